@@ -1,0 +1,49 @@
+"""The entry point: finds the subcommand, and turns known errors into a message and an exit code."""
+
+import importlib
+import logging
+import pkgutil
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from wattif.errors import InputError, WattifError
+from wattif_cli import commands
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"wattif {version('wattif')}")
+        raise typer.Exit
+
+
+def _root(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Energy-aware, fair batch scheduling for Kubernetes that you can try before you deploy."""
+
+
+def _app(arguments: list[str]) -> typer.Typer:
+    """Loads only the command that was asked for, so that each pays for its own imports alone."""
+    app = typer.Typer(
+        no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
+    app.callback()(_root)
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    for name in [name for name in names if [name] == arguments[:1]] or names:
+        app.command(name)(importlib.import_module(f"{commands.__name__}.{name}").command)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    logging.basicConfig(format="%(levelname)s: %(message)s")
+    try:
+        _app(arguments)(arguments, prog_name="wattif")
+    except WattifError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,1 @@
+"""Carries out, on a live cluster, what admission decides."""

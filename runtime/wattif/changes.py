@@ -1,0 +1,49 @@
+"""A log of which rows' pods changed, so that a reader can redo those rows alone."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wattif.kernel import kernel
+
+_RING = 1 << 14
+_WRAP = _RING - 1
+
+
+class Changes:
+    def __init__(self, rows: int) -> None:
+        self.position = 0
+        """The number of changes so far. A reader remembers it, and later asks `since`."""
+        self._ring = np.zeros(_RING, np.int64)
+        self._ring_view = self._ring.data
+        self.reset(rows)
+
+    def reset(self, rows: int) -> None:
+        """Rows were renumbered: positions from before mean nothing any more."""
+        self._latest = np.full(rows, -1, np.int64)
+        self._latest_view = self._latest.data
+
+    def note(self, row: int) -> None:
+        position = self.position
+        self._ring_view[position & _WRAP] = row
+        self._latest_view[row] = position
+        self.position = position + 1
+
+    def since(self, position: int) -> NDArray[np.int64]:
+        """Each row that changed at or after `position`, once, in no particular order."""
+        return _since(self._ring, self._latest, position, self.position)
+
+
+@kernel
+def _since(ring: NDArray[np.int64], latest: NDArray[np.int64], start: int, end: int) -> NDArray[np.int64]:
+    rows = np.empty(min(end - start, len(latest)) + 1, np.int64)
+    count = 0
+    if end - start > min(len(latest), _RING):
+        for row in range(len(latest)):
+            rows[count] = row
+            count += latest[row] >= start
+    else:
+        for position in range(start, end):
+            row = ring[position & _WRAP]
+            rows[count] = row
+            count += latest[row] == position
+    return rows[:count]

@@ -1,0 +1,24 @@
+"""The names, labels and annotations that wattif gives a meaning to."""
+
+SCHEDULER_NAME = "energy-scheduler"
+DEFAULT_QUEUE = "default"
+
+# On nodes.
+ENERGY_SCORE = "energy-score"
+CPU_WATTS = "wattif.dev/cpu-watts"
+GPU_WATTS = "wattif.dev/gpu-watts"
+HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+
+# On pods, written by their owners.
+QUEUE = "wattif.dev/queue"
+POD_GROUP = "wattif.dev/pod-group"
+MIN_MEMBER = "wattif.dev/min-member"
+EXPECTED_DURATION = "wattif.dev/expected-duration"
+MAX_DELAY = "wattif.dev/max-delay"
+RUN_FOR = "wattif.dev/run-for"
+
+# On pods, written by the operator alone.
+PLANNED_NODE = "wattif.dev/node"
+ADMITTED = "wattif.dev/admitted"
+GATE = "wattif.dev/admission"

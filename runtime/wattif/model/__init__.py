@@ -1,0 +1,1 @@
+"""Typed, immutable values for the Kubernetes objects that decisions read."""

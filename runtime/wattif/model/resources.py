@@ -1,0 +1,15 @@
+"""Resource names and amounts. CPU is in millicores and everything else in whole units."""
+
+from wattif.model.frozen import FrozenMap
+
+CPU = "cpu"
+MEMORY = "memory"
+EPHEMERAL_STORAGE = "ephemeral-storage"
+PODS = "pods"
+GPU = "nvidia.com/gpu"
+
+Resources = FrozenMap[int]
+
+# What NodeResourcesFit scores a container as when it has no request.
+DEFAULT_MILLICORES = 100
+DEFAULT_MEMORY_BYTES = 200 * 2**20

@@ -1,0 +1,79 @@
+"""The cluster's numbers, as int64 tables indexed `[resource column, node row]`."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wattif.model.node import Node
+from wattif.model.pod import Pod, PodShape
+from wattif.model.resources import CPU, MEMORY, PODS, Resources
+
+Ints = NDArray[np.int64]
+
+# Totals with NodeResourcesFit's defaults for missing requests. Only `requested` fills them.
+NON_ZERO = {CPU: "non-zero cpu", MEMORY: "non-zero memory"}
+
+MAX_SHAPES = 65_536
+
+
+class Tables:
+    """A resource keeps its column for good, but the arrays are replaced when they grow."""
+
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self.columns = {name: i for i, name in enumerate([PODS, CPU, MEMORY, *NON_ZERO.values()])}
+        self._amounts: dict[PodShape, tuple[tuple[int, int], ...]] = {}
+        self._adopt(np.zeros((3, len(self.columns), len(nodes)), np.int64))
+        for row, node in enumerate(nodes):
+            self.set_allocatable(row, node.allocatable)
+
+    def _adopt(self, block: Ints) -> None:
+        self._block = np.ascontiguousarray(block)
+        self.allocatable: Ints = self._block[0]
+        self.requested: Ints = self._block[1]
+        self.held: Ints = self._block[2]
+        # A memoryview updates one number several times faster than an array does.
+        self._requested = [column.data for column in self.requested]
+
+    def column(self, resource: str) -> int:
+        """The resource's column, added if it is new. Read the tables only after calling this."""
+        if resource not in self.columns:
+            self.columns[resource] = len(self.columns)
+            self._adopt(np.pad(self._block, ((0, 0), (0, 1), (0, 0))))
+        return self.columns[resource]
+
+    def set_allocatable(self, row: int, allocatable: Resources) -> None:
+        columns = [self.column(resource) for resource in allocatable]
+        self.allocatable[:, row] = 0
+        self.allocatable[columns, row] = list(allocatable.values())
+
+    def insert(self, row: int, placed: Iterable[Pod], holding: Iterable[Pod]) -> None:
+        self._adopt(np.insert(self._block, row, 0, axis=2))
+        for pod in placed:
+            self.add_requested(pod.shape, row, 1)
+        for pod in holding:
+            self.add_held(pod.shape, row, 1)
+
+    def delete(self, row: int) -> None:
+        self._adopt(np.delete(self._block, row, axis=2))
+
+    def add_requested(self, shape: PodShape, row: int, change: int) -> None:
+        amounts = self._amounts.get(shape) or self._learn(shape)
+        requested = self._requested
+        for column, amount in amounts:
+            requested[column][row] += change * amount
+
+    def add_held(self, shape: PodShape, row: int, change: int) -> None:
+        for resource, amount in {**shape.requests, PODS: 1}.items():
+            column = self.column(resource)
+            self.held[column, row] += change * amount
+
+    def _learn(self, shape: PodShape) -> tuple[tuple[int, int], ...]:
+        if len(self._amounts) >= MAX_SHAPES:
+            self._amounts.clear()
+        non_zero = {NON_ZERO[resource]: amount for resource, amount in shape.non_zero_requests.items()}
+        amounts = {**shape.requests, **non_zero, PODS: 1}
+        self._amounts[shape] = tuple(
+            (self.column(name), amount) for name, amount in amounts.items() if amount
+        )
+        return self._amounts[shape]

@@ -1,0 +1,1 @@
+"""Replays a workload through the runtime on a virtual clock."""
