@@ -48,6 +48,8 @@ class Plugin:
     """What all plugins share. A config names a plugin by its class's name."""
 
     reads: Reads = Reads.CLUSTER
+    in_tree: ClassVar[bool] = False
+    """Whether kube-scheduler has this plugin itself, so that the extender must not run it again."""
     Args: ClassVar[type[Any]] = NoArgs
     """The msgspec Struct or dataclass that the plugin's `pluginConfig` args are checked against."""
 
@@ -89,5 +91,5 @@ class ScorePlugin(Plugin):
         raise NotImplementedError
 
     def normalize(self, scores: NDArray[np.int64]) -> Scores:
-        """Rescales the scores of all the feasible nodes together. Equal scores must stay equal."""
+        """Rescales the scores of all the feasible nodes together, by their values and not their number."""
         return scores

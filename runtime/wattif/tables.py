@@ -1,6 +1,6 @@
 """The cluster's numbers, as int64 tables indexed `[resource column, node row]`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ Ints = NDArray[np.int64]
 # Totals with NodeResourcesFit's defaults for missing requests. Only `requested` fills them.
 NON_ZERO = {CPU: "non-zero cpu", MEMORY: "non-zero memory"}
 
-MAX_SHAPES = 65_536
+MAX_SHAPES = 16_384
 
 
 class Tables:
@@ -23,6 +23,7 @@ class Tables:
     def __init__(self, nodes: Sequence[Node]) -> None:
         self.columns = {name: i for i, name in enumerate([PODS, CPU, MEMORY, *NON_ZERO.values()])}
         self._amounts: dict[PodShape, tuple[tuple[int, int], ...]] = {}
+        self._demands: dict[tuple[Callable[..., Ints], PodShape], Ints] = {}
         self._adopt(np.zeros((3, len(self.columns), len(nodes)), np.int64))
         for row, node in enumerate(nodes):
             self.set_allocatable(row, node.allocatable)
@@ -41,6 +42,15 @@ class Tables:
             self.columns[resource] = len(self.columns)
             self._adopt(np.pad(self._block, ((0, 0), (0, 1), (0, 0))))
         return self.columns[resource]
+
+    def demand(self, shape: PodShape, compute: Callable[[PodShape, "Tables"], Ints]) -> Ints:
+        """`compute(shape, self)`, remembered: a shape's numbers by column, as a kernel wants them."""
+        demand = self._demands.get((compute, shape))
+        if demand is None:
+            if len(self._demands) >= MAX_SHAPES:
+                self._demands.clear()
+            demand = self._demands[compute, shape] = compute(shape, self)
+        return demand
 
     def set_allocatable(self, row: int, allocatable: Resources) -> None:
         columns = [self.column(resource) for resource in allocatable]

@@ -1,8 +1,10 @@
 """The unit that trace readers yield and the simulator runs."""
 
+import math
+
 from msgspec import Struct
 
-from wattif.model.pod import PodShape
+from wattif.model.pod import Pod, PodShape
 
 
 class Job(Struct, gc=False):
@@ -19,3 +21,7 @@ class Job(Struct, gc=False):
     max_delay_seconds: float | None = None
     gang: bool = True
     """Whether the members start together, or each as soon as it can."""
+    pod: Pod | None = None
+    """For a job of one that came from a manifest: the pod itself, with its UID, group, gates and node."""
+    delete_at: float = math.inf
+    """When its pods are deleted, whether they have started or not."""
