@@ -3,6 +3,14 @@
 from msgspec import Struct
 
 from wattif import keys
+from wattif.model.constraints import (
+    HostPort,
+    NodePreference,
+    NodeRequirements,
+    PodAffinity,
+    SpreadConstraint,
+    Toleration,
+)
 from wattif.model.frozen import EMPTY, FrozenMap, Labels
 from wattif.model.resources import CPU, DEFAULT_MEMORY_BYTES, DEFAULT_MILLICORES, MEMORY, Resources
 
@@ -24,7 +32,19 @@ class PodShape(Struct, frozen=True, cache_hash=True, kw_only=True):
     priority_class: str = ""
     preempts: bool = True
     """False under `preemptionPolicy: Never`."""
-    pod_affinity: None = None
+    needs_priority: bool = False
+    """True while `priority` is still to be filled in from a class, which `with_priority` does."""
+    tolerations: tuple[Toleration, ...] = ()
+    node_requirements: NodeRequirements | None = None
+    node_preferences: tuple[NodePreference, ...] = ()
+    host_ports: tuple[HostPort, ...] = ()
+    spread: tuple[SpreadConstraint, ...] = ()
+    controller: tuple[str, str] | None = None
+    """The kind and name of the controller whose pods are spread by default, if it has one."""
+    pod_affinity: PodAffinity | None = None
+    images: tuple[str, ...] = ()
+    """One for each container and init container."""
+    volume_images: tuple[str, ...] = ()
     unmodelled: tuple[str, ...] = ()
     """Features of the pod that affect scheduling and that wattif does not model."""
 
@@ -63,6 +83,12 @@ class Pod(Struct, eq=False, gc=False):
     max_delay_seconds: float | None = None
     planned_node: str = ""
     admitted: bool = False
+    preempted: bool = False
+    """Whether kube-scheduler has chosen it as a victim."""
+    owner_kind: str = ""
+    """The kind of its controller, such as DaemonSet, or Node for a static pod."""
+    fault: str = ""
+    """What is wrong with one of wattif's annotations on it, which is then read as absent."""
 
     @property
     def namespace(self) -> str:

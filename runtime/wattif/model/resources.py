@@ -7,6 +7,8 @@ MEMORY = "memory"
 EPHEMERAL_STORAGE = "ephemeral-storage"
 PODS = "pods"
 GPU = "nvidia.com/gpu"
+HUGEPAGES = "hugepages-"
+"""The prefix of a resource for each page size."""
 
 Resources = FrozenMap[int]
 

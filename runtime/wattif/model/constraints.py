@@ -1,0 +1,100 @@
+"""What a pod asks of its node and of its neighbours."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from wattif.model.node import Node, Taint
+from wattif.model.selector import EVERYTHING, NOTHING, NodeTerm, Selector
+
+ANY_ADDRESS = "0.0.0.0"
+
+
+class Toleration(Struct, frozen=True):
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+
+    def tolerates(self, taint: Taint) -> bool:
+        return (
+            self.effect in ("", taint.effect)
+            and self.key in ("", taint.key)
+            and (self.operator == "Exists" or (self.operator == "Equal" and self.value == taint.value))
+        )
+
+
+def untolerated(node: Node, tolerations: tuple[Toleration, ...], *, soft: bool = False) -> list[Taint]:
+    """The node's taints that keep a pod off it or, with `soft`, that only count against it."""
+    return [
+        taint
+        for taint in node.taints
+        if (taint.effect == "PreferNoSchedule") == soft
+        and not any(toleration.tolerates(taint) for toleration in tolerations)
+    ]
+
+
+class NodeRequirements(Struct, frozen=True, cache_hash=True):
+    """A pod's `nodeSelector` and its required node affinity."""
+
+    selector: Selector = EVERYTHING
+    terms: tuple[NodeTerm, ...] | None = None
+    """One of them must match, unless this is None."""
+
+    def matches(self, node: Node) -> bool:
+        return self.selector.matches(node.labels) and (
+            self.terms is None or any(term.matches(node) for term in self.terms)
+        )
+
+
+class NodePreference(Struct, frozen=True):
+    weight: int
+    term: NodeTerm
+
+
+class HostPort(Struct, frozen=True):
+    port: int
+    protocol: str = "TCP"
+    address: str = ANY_ADDRESS
+    sidecar: bool = False
+
+    def conflicts(self, other: "HostPort") -> bool:
+        return (
+            self.port == other.port
+            and self.protocol == other.protocol
+            and (self.address == other.address or ANY_ADDRESS in (self.address, other.address))
+        )
+
+
+class SpreadConstraint(Struct, frozen=True, cache_hash=True):
+    topology_key: str
+    max_skew: int
+    hard: bool
+    """True for DoNotSchedule, and False for ScheduleAnyway."""
+    selector: Selector = NOTHING
+    min_domains: int = 1
+    honors_affinity: bool = True
+    honors_taints: bool = False
+
+
+class PodTerm(Struct, frozen=True, cache_hash=True):
+    """One term of a pod affinity or anti-affinity: some pods, and the label that says what is near them."""
+
+    topology_key: str
+    selector: Selector
+    namespaces: frozenset[str]
+    namespace_selector: Selector = NOTHING
+    weight: int = 0
+    """Zero in a required term, and negative in a preferred anti-affinity term."""
+
+    def matches(self, labels: Mapping[str, str], namespace: str, namespace_labels: Mapping[str, str]) -> bool:
+        return self.selector.matches(labels) and (
+            namespace in self.namespaces or self.namespace_selector.matches(namespace_labels)
+        )
+
+
+class PodAffinity(Struct, frozen=True, cache_hash=True):
+    required: tuple[PodTerm, ...] = ()
+    forbidden: tuple[PodTerm, ...] = ()
+    """The required anti-affinity terms."""
+    preferred: tuple[PodTerm, ...] = ()
