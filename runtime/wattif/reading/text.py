@@ -35,7 +35,7 @@ _copies_of_pipes: dict[Path, IO[bytes]] = {}
 
 
 def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    """Bytes that aren't UTF-8 come from a spreadsheet's plain "CSV" far more often than from anything else."""
+    """Bytes that are not UTF-8 most often come from a spreadsheet saved as plain "CSV" on Windows."""
     assert isinstance(error, UnicodeDecodeError)
     return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
 

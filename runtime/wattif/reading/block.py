@@ -1,0 +1,146 @@
+"""Some rows of a table, held by column so that each column is converted in one pass at C speed."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, compress
+from typing import TypeVar
+
+from wattif.errors import InputError
+from wattif.reading.dates import AmbiguousDateError, parse_date, puts_day_first
+from wattif.reading.numbers import decimal_marks, plain_number
+
+T = TypeVar("T")
+
+_NO_VALUE = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "none"})
+_UNPLAIN = re.compile(r"[^-+.0-9A-Za-z]")
+
+
+def to_number(text: str) -> float:
+    """A finite number."""
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number) or "_" in text:
+        raise InputError(f"{text[:40]!r} is not a number")
+    return number
+
+
+def to_integer(text: str) -> int:
+    """A whole number, which a spreadsheet may have written as `4.0`."""
+    number = to_number(text)
+    if not number.is_integer() or abs(number) > 2**53:
+        raise InputError(f"{text[:40]!r} is not a whole number of a usable size")
+    return int(number)
+
+
+class Spelling:
+    """How one file writes numbers and dates, worked out from the cells that leave no doubt."""
+
+    def __init__(self, separator: str, blocks: Callable[[], Iterator["Block"]]) -> None:
+        self._separator = separator
+        self._blocks = blocks
+        self._marks: dict[str, str | None] = {}
+        self._day_first: dict[str, bool | None] = {}
+
+    def decimal_mark(self, column: str, block: "Block") -> str | None:
+        """Judged by the column's first block, or else by the columns beside it, or else by the separator."""
+        if column not in self._marks:
+            cells = block.cells[column]
+            marks = decimal_marks(set(cells))
+            if not marks and any("," in cell or "." in cell for cell in cells):
+                marks = decimal_marks(set(chain.from_iterable(block.cells.values())))
+                if not marks and self._separator == ";" and any("," in cell for cell in cells):
+                    marks = {","}
+            if not marks:
+                return None
+            self._marks[column] = marks.pop() if len(marks) == 1 else None
+        return self._marks[column]
+
+    def date(self, column: str, text: str) -> float:
+        try:
+            return parse_date(text, self._day_first.get(column))
+        except AmbiguousDateError:
+            orders = {puts_day_first(cell) for block in self._blocks() for cell in block.cells[column]} - {
+                None
+            }
+            if len(orders) != 1:
+                raise
+            self._day_first[column] = orders.pop()
+            return parse_date(text, self._day_first[column])
+
+
+@dataclass
+class Block:
+    """Every conversion reports the first bad cell by file, line and column."""
+
+    name: str
+    lines: Sequence[int]
+    cells: dict[str, list[str]]
+    spelling: Spelling
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def error(self, row: int, column: str, cause: object) -> InputError:
+        return InputError(f"{self.name}:{self.lines[row]}: column {column}: {cause}")
+
+    def only(self, keep: Sequence[bool]) -> "Block":
+        """The rows for which `keep` is true."""
+        cells = {column: list(compress(each, keep)) for column, each in self.cells.items()}
+        return Block(self.name, list(compress(self.lines, keep)), cells, self.spelling)
+
+    def texts(self, column: str) -> list[str]:
+        """The cells without their outer spaces. A column that the table lacks is empty."""
+        return list(map(str.strip, self.cells[column])) if column in self.cells else [""] * len(self)
+
+    def numbers(self, column: str, parse: Callable[[str], float] = to_number) -> list[float]:
+        """A column of mostly different numbers. `parse` must read a plain number of 0 or more as itself."""
+        cells = self.cells[column]
+        if self.spelling.decimal_mark(column, self) != ",":
+            try:
+                numbers = list(map(float, cells))
+            except ValueError:
+                pass
+            else:
+                if numbers and sum(numbers) < math.inf and min(numbers) >= 0 and "_" not in "".join(cells):
+                    return numbers
+        return self.values(column, parse)
+
+    def values(self, column: str, parse: Callable[[str], T]) -> list[T]:
+        """`parse` of each cell, once for each distinct one, with numbers respelled plainly."""
+        respell = self._respeller(column)
+        return self._each(column, lambda cell: parse(respell(_filled(cell))))
+
+    def optional(self, column: str, parse: Callable[[str], T], default: T) -> list[T]:
+        """As `values`, with `default` for a missing column, an empty cell, or one such as `N/A`."""
+        if column not in self.cells:
+            return [default] * len(self)
+        respell = self._respeller(column)
+        return self._each(column, lambda cell: default if cell.lower() in _NO_VALUE else parse(respell(cell)))
+
+    def dates(self, column: str) -> list[float]:
+        """Seconds since the epoch."""
+        return self._each(column, lambda cell: self.spelling.date(column, _filled(cell)))
+
+    def _respeller(self, column: str) -> Callable[[str], str]:
+        mark = self.spelling.decimal_mark(column, self)
+        return lambda cell: plain_number(cell, mark) if mark == "," or _UNPLAIN.search(cell) else cell
+
+    def _each(self, column: str, parse: Callable[[str], T]) -> list[T]:
+        cells = self.cells[column]
+        parsed = {}
+        for cell in dict.fromkeys(cells):
+            try:
+                parsed[cell] = parse(cell.strip())
+            except InputError as error:
+                raise self.error(cells.index(cell), column, error) from None
+        return list(map(parsed.__getitem__, cells))
+
+
+def _filled(cell: str) -> str:
+    if not cell:
+        raise InputError("the cell is empty")
+    return cell
