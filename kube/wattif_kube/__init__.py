@@ -1,1 +1,18 @@
-"""Talks to the Kubernetes API server on behalf of the extender, the operator and the commands."""
+"""Talks to the API server: lists and watches into the runtime's model, writes, and Leases."""
+
+from wattif_kube.client import ApiError, Client, Manifest, api_path
+from wattif_kube.lease import Election, LeaseLostError
+from wattif_kube.mirror import Mirror
+from wattif_kube.watch import Event, Watch
+
+__all__ = [
+    "ApiError",
+    "Client",
+    "Election",
+    "Event",
+    "LeaseLostError",
+    "Manifest",
+    "Mirror",
+    "Watch",
+    "api_path",
+]

@@ -1,0 +1,194 @@
+"""An asyncio client for the API server. It moves JSON, and leaves its meaning to the caller."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import quote
+
+import aiohttp
+import msgspec
+
+from wattif.errors import WattifError
+from wattif_kube.credentials import Credentials
+
+Manifest = dict[str, Any]
+Params = Mapping[str, str]
+
+JSON = "application/json"
+MERGE_PATCH = "application/merge-patch+json"
+JSON_PATCH = "application/json-patch+json"
+STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+
+TIMEOUT_SECONDS = 30.0
+CONNECT_SECONDS = 5.0
+MAX_CONNECTIONS = 32
+
+
+class ApiError(WattifError):
+    """The API server refused a request, or, with `status` 0, did not answer it."""
+
+    def __init__(self, request: str, status: int, message: str, reason: str = "") -> None:
+        super().__init__(f"{request}: {message}")
+        self.status = status
+        self.message = message
+        self.reason = reason
+        """Kubernetes' word for it, such as NotFound, AlreadyExists or Conflict."""
+
+    @property
+    def transient(self) -> bool:
+        """Whether the same request may succeed later. A write may even have been carried out."""
+        return self.status in (0, 429) or self.status >= 500
+
+
+class _Status(msgspec.Struct):
+    code: int = 500
+    message: str = ""
+    reason: str = ""
+
+
+def status_error(request: str, body: bytes | msgspec.Raw, code: int | None = None) -> ApiError:
+    """The error for a Status object, or for whatever a proxy sent in its place."""
+    try:
+        status = msgspec.json.decode(body, type=_Status)
+    except msgspec.DecodeError:
+        status = _Status(message=bytes(body)[:200].decode(errors="replace").strip())
+    code = code or status.code
+    return ApiError(request, code, status.message or f"status {code}", status.reason)
+
+
+def api_path(
+    api_version: str, plural: str, namespace: str = "", name: str = "", subresource: str = ""
+) -> str:
+    parts = ["/apis" if "/" in api_version else "/api", api_version]
+    if namespace:
+        parts += ["namespaces", quote(namespace, safe="")]
+    return "/".join(part for part in (*parts, plural, quote(name, safe=""), subresource) if part)
+
+
+class Client:
+    """Use it as `async with Client(kubeconfig) as client`. Every failure is an `ApiError`."""
+
+    def __init__(self, kubeconfig: Path | None = None, user_agent: str = "wattif") -> None:
+        self.credentials = Credentials(kubeconfig)
+        self._headers = {"User-Agent": user_agent, "Accept": JSON, "Accept-Encoding": "identity"}
+
+    async def __aenter__(self) -> Self:
+        self._calls = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=MAX_CONNECTIONS))
+        # A stream gets a new connection, so that it never inherits one that has silently died.
+        self._streams = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0, force_close=True))
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._calls.close()
+        await self._streams.close()
+
+    async def get(self, path: str, params: Params | None = None) -> Manifest:
+        return _manifest(await self.request("GET", path, params=params))
+
+    async def find(self, path: str) -> Manifest | None:
+        """As `get`, but None where there is no such object."""
+        try:
+            return await self.get(path)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    async def create(self, path: str, body: Manifest) -> Manifest:
+        return _manifest(await self.request("POST", path, body))
+
+    async def replace(self, path: str, body: Manifest) -> Manifest:
+        return _manifest(await self.request("PUT", path, body))
+
+    async def patch(self, path: str, body: object, content_type: str = MERGE_PATCH) -> Manifest:
+        return _manifest(await self.request("PATCH", path, body, content_type=content_type))
+
+    async def apply(self, path: str, body: Manifest, manager: str = "wattif") -> Manifest:
+        """Server-side apply, taking over any field that another manager holds."""
+        params = {"fieldManager": manager, "force": "true"}
+        return _manifest(await self.request("PATCH", path, body, params, "application/apply-patch+yaml"))
+
+    async def delete(self, path: str, uid: str = "") -> bool:
+        """Deletes an object, but only the one with `uid` if given. False if it was gone already."""
+        try:
+            await self.request("DELETE", path, {"preconditions": {"uid": uid}} if uid else None)
+        except ApiError as error:
+            if error.status == 404 or (uid and error.status == 409):
+                return False
+            raise
+        return True
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        params: Params | None = None,
+        content_type: str = JSON,
+        timeout_seconds: float = TIMEOUT_SECONDS,
+    ) -> bytes:
+        data = None if body is None else msgspec.json.encode(body)
+        timeout = aiohttp.ClientTimeout(total=timeout_seconds, sock_connect=CONNECT_SECONDS)
+        async with self._open(
+            self._calls, method, path, content_type, data=data, params=params, timeout=timeout
+        ) as response:
+            return await response.read()
+
+    async def stream(self, path: str, params: Params, silence_seconds: float) -> AsyncGenerator[list[bytes]]:
+        """A response's lines as they come, after an empty batch for its start. Silence is an error."""
+        timeout = aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=silence_seconds)
+        async with self._open(self._streams, "GET", path, JSON, params=params, timeout=timeout) as response:
+            yield []
+            unfinished = b""
+            async for chunk in response.content.iter_any():
+                *lines, unfinished = (unfinished + chunk).split(b"\n")
+                yield lines
+
+    @asynccontextmanager
+    async def _open(
+        self, session: aiohttp.ClientSession, method: str, path: str, content_type: str, **options: Any
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        try:
+            response = await self._send(session, method, path, content_type, options)
+            if response.status == 401:  # The token or certificate may have been replaced on disk.
+                response.release()
+                await self._reload_credentials(f"{method} {path}")
+                response = await self._send(session, method, path, content_type, options)
+            async with response:
+                if response.status >= 300:
+                    raise status_error(f"{method} {path}", await response.read(), response.status)
+                yield response
+        except (aiohttp.ClientError, OSError) as error:
+            cause = "timed out" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
+            message = f"no answer from the API server at {self.credentials.server}: {cause}"
+            raise ApiError(f"{method} {path}", 0, message) from error
+
+    async def _reload_credentials(self, request: str) -> None:
+        try:
+            self.credentials = await asyncio.to_thread(Credentials, self.credentials.kubeconfig)
+        except WattifError as error:
+            raise ApiError(request, 401, f"Unauthorized, and {error}", "Unauthorized") from error
+
+    async def _send(
+        self, session: aiohttp.ClientSession, method: str, path: str, content_type: str, options: Manifest
+    ) -> aiohttp.ClientResponse:
+        credentials = self.credentials
+        headers = {**self._headers, "Content-Type": content_type}
+        if authorization := credentials.authorization():
+            headers["Authorization"] = authorization
+        return await session.request(
+            method,
+            credentials.server + path,
+            headers=headers,
+            ssl=credentials.tls,
+            server_hostname=credentials.server_name,
+            proxy=credentials.proxy,
+            allow_redirects=False,
+            **options,
+        )
+
+
+def _manifest(body: bytes) -> Manifest:
+    return msgspec.json.decode(body, type=Manifest)

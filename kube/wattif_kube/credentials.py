@@ -1,0 +1,62 @@
+"""Finds the API server and how to prove who we are. The `kubernetes` package reads the files."""
+
+import os
+import ssl
+from pathlib import Path
+from typing import Any
+
+from kubernetes import client, config
+
+from wattif.errors import InputError
+
+
+class Credentials:
+    """From `kubeconfig`, else $KUBECONFIG, else ~/.kube/config, else the pod's service account."""
+
+    def __init__(self, kubeconfig: Path | None = None) -> None:
+        self.kubeconfig = kubeconfig
+        files = _files(kubeconfig)
+        self._settings: Any = client.Configuration()
+        try:
+            if files is None:
+                config.load_incluster_config(self._settings)
+            else:
+                config.load_kube_config(files, client_configuration=self._settings, persist_config=False)
+            self.tls = _tls(self._settings)
+        except Exception as error:  # The loader lets all kinds through for a file of the wrong shape.
+            cause = " ".join(str(error).split())
+            raise InputError(f"{files or 'the service account'}: not a usable kubeconfig: {cause}") from error
+        self.server: str = self._settings.host.rstrip("/")
+        self.server_name: str | None = self._settings.tls_server_name
+        self.proxy: str | None = self._settings.proxy
+
+    def authorization(self) -> str | None:
+        """The Authorization header. Asking renews a token that is known to have expired."""
+        bearer = self._settings.auth_settings().get("BearerToken")
+        return bearer["value"].strip() if bearer and bearer["value"] else None
+
+
+def _files(kubeconfig: Path | None) -> str | None:
+    if kubeconfig is not None:
+        if not kubeconfig.is_file():
+            raise InputError(f"{kubeconfig}: no such kubeconfig file")
+        return str(kubeconfig)
+    if listed := os.environ.get("KUBECONFIG"):
+        return listed
+    if (usual := Path("~/.kube/config").expanduser()).is_file():
+        return str(usual)
+    if "KUBERNETES_SERVICE_HOST" in os.environ:
+        return None
+    raise InputError("no cluster to talk to: give --kubeconfig, set KUBECONFIG, or create ~/.kube/config")
+
+
+def _tls(settings: Any) -> ssl.SSLContext:
+    context = ssl.create_default_context(cafile=settings.ssl_ca_cert)
+    # Python 3.13 asks for certificate extensions that many clusters' own authorities lack.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    if not settings.verify_ssl:
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+    if settings.cert_file:
+        context.load_cert_chain(settings.cert_file, settings.key_file)
+    return context

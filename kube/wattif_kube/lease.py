@@ -1,0 +1,132 @@
+"""Leader election on a Lease, by the same rules as Kubernetes' own components.
+
+No two clocks are compared. A leader counts its term from before it sent the renewal; a rival counts
+the longer lease duration from after it saw that renewal. So the term always ends first.
+"""
+
+import asyncio
+import logging
+import socket
+import time
+import uuid
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+from wattif.errors import WattifError
+from wattif_kube.client import ApiError, Client, Manifest, api_path
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_API_VERSION = "coordination.k8s.io/v1"
+
+
+class LeaseLostError(WattifError):
+    """The Lease could not be renewed in time, or another holder took it."""
+
+
+class Election:
+    """`identity` must differ between processes that run at once. A restart that reuses it need not wait."""
+
+    def __init__(
+        self, client: Client, namespace: str, name: str, identity: str = "", duration_seconds: int = 15
+    ) -> None:
+        self.identity = identity or f"{socket.gethostname()}_{uuid.uuid4()}"
+        self._client = client
+        self._namespace = namespace
+        self._name = name
+        self._path = api_path(_API_VERSION, "leases", namespace, name)
+        self._duration_seconds = duration_seconds
+        self._term_seconds = duration_seconds * 2 / 3
+        self._retry_seconds = duration_seconds / 10
+        self._term_ends = 0.0
+        self._seen: Manifest = {}
+        self._seen_at = 0.0
+
+    @property
+    def leading(self) -> bool:
+        """Ask before each write: it is right even just after the process was frozen."""
+        return time.monotonic() < self._term_ends
+
+    async def lead(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """Waits for the Lease, and runs `work` while holding it.
+
+        If the Lease is lost, `work` is cancelled and `LeaseLostError` raised. Any other end hands it over.
+        """
+        while not await self._try(self._term_seconds):
+            await asyncio.sleep(self._retry_seconds)
+        logger.info("leading as %s", self.identity)
+        working = asyncio.create_task(work())
+        renewing = asyncio.create_task(self._renew())
+        try:
+            await asyncio.wait([working, renewing], return_when=asyncio.FIRST_COMPLETED)
+            if not working.done():
+                self._term_ends = 0.0
+                renewing.result()
+                raise LeaseLostError(f"lost the Lease {self._namespace}/{self._name}")
+            return working.result()
+        finally:
+            working.cancel()
+            renewing.cancel()
+            await asyncio.wait([working, renewing])
+            await self._hand_over()
+
+    async def _renew(self) -> None:
+        """Returns when the term is over."""
+        while self.leading:
+            await asyncio.sleep(min(self._retry_seconds, self._term_ends - time.monotonic()))
+            if self.leading:
+                await self._try(min(self._term_seconds / 2, self._term_ends - time.monotonic()))
+
+    async def _try(self, timeout_seconds: float) -> bool:
+        try:
+            async with asyncio.timeout(timeout_seconds):
+                return await self._claim()
+        except (ApiError, TimeoutError) as error:
+            if not isinstance(error, ApiError) or error.status != 409:
+                logger.warning("cannot claim the Lease %s: %s", self._name, str(error) or "timed out")
+            return False
+
+    async def _claim(self) -> bool:
+        started = time.monotonic()
+        lease = await self._client.find(self._path)
+        # A deleted Lease says nothing of its holder, who may not know yet: go by what was last seen.
+        if lease is not None and lease["spec"] != self._seen:
+            self._seen, self._seen_at = lease["spec"], time.monotonic()
+        holder = self._seen.get("holderIdentity")
+        if holder and holder != self.identity:
+            self._term_ends = 0.0
+            if time.monotonic() < self._seen_at + self._seen.get("leaseDurationSeconds", 0):
+                return False
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        spec = self._seen | {"leaseDurationSeconds": self._duration_seconds, "renewTime": now}
+        if holder != self.identity:
+            transitions = spec.get("leaseTransitions", -1) + 1
+            spec |= {"holderIdentity": self.identity, "acquireTime": now, "leaseTransitions": transitions}
+        if lease is None:
+            body = {
+                "apiVersion": _API_VERSION,
+                "kind": "Lease",
+                "metadata": {"name": self._name},
+                "spec": spec,
+            }
+            await self._client.create(api_path(_API_VERSION, "leases", self._namespace), body)
+        else:
+            await self._client.replace(self._path, lease | {"spec": spec})
+        self._seen, self._seen_at = spec, time.monotonic()
+        self._term_ends = started + self._term_seconds
+        return self.leading
+
+    async def _hand_over(self) -> None:
+        if not self.leading:
+            return
+        self._term_ends = 0.0
+        with suppress(ApiError, TimeoutError):  # Then it simply expires.
+            async with asyncio.timeout(self._term_seconds / 4):
+                lease = await self._client.get(self._path)
+                if lease["spec"].get("holderIdentity") == self.identity:
+                    lease["spec"]["holderIdentity"] = ""
+                    await self._client.replace(self._path, lease)

@@ -1,0 +1,88 @@
+"""Keeps a `Cluster` equal to what the API server holds."""
+
+import asyncio
+from collections.abc import Callable, Collection, Iterable
+
+from wattif.cluster import Cluster, Keyed
+from wattif.model.pod import Pod
+from wattif.plans import holds_room
+from wattif_kube.client import Client
+from wattif_kube.watch import SILENCE_SECONDS, Event, Watch
+
+
+class Mirror:
+    """Bound pods take their room, and the planned pods of the schedulers in `planned_for` hold theirs.
+
+    An object that can no longer be parsed stays as it was last read.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        kinds: Iterable[str],
+        planned_for: Collection[str] = (),
+        silence_seconds: float = SILENCE_SECONDS,
+    ) -> None:
+        self.cluster = Cluster()
+        self.pods: dict[str, Pod] = {}
+        """Every pod by UID, pending and finished ones too."""
+        self.listeners: list[Callable[[Event], object]] = []
+        """Each is called with every event, once `cluster` and `pods` show it."""
+        self.watches = {kind: Watch(client, kind, self.apply, silence_seconds) for kind in kinds}
+        self._planned_for = planned_for
+        self._others: dict[str, Keyed] = {}
+
+    @property
+    def synced(self) -> bool:
+        return all(watch.synced.is_set() for watch in self.watches.values())
+
+    async def wait_synced(self) -> None:
+        for watch in self.watches.values():
+            await watch.synced.wait()
+
+    async def run(self) -> None:
+        """Follows the API server until it is cancelled."""
+        async with asyncio.TaskGroup() as tasks:
+            for watch in self.watches.values():
+                tasks.create_task(watch.run())
+
+    async def snapshot(self) -> None:
+        """Reads every kind once, in place of `run`. The first failure is raised."""
+        for watch in self.watches.values():
+            await watch.relist()
+
+    def apply(self, event: Event) -> None:
+        if event.deleted:
+            self._forget(event)
+        elif event.value is None:
+            pass
+        elif event.kind == "Pod":
+            self._set_pod(event.value)
+        elif event.kind == "Node":
+            self.cluster.set_node(event.value)
+        else:
+            self._others[event.uid] = event.value
+            self.cluster.put(event.value)
+        for listener in self.listeners:
+            listener(event)
+
+    def _set_pod(self, pod: Pod) -> None:
+        self.pods[pod.uid] = pod
+        if pod.shape.scheduler_name in self._planned_for and holds_room(pod):
+            self.cluster.hold(pod, pod.planned_node)
+        else:
+            self.cluster.release(pod.uid)
+        if pod.node_name and not pod.finished:
+            self.cluster.place(pod, pod.node_name)
+        else:
+            self.cluster.remove(pod.uid)
+
+    def _forget(self, event: Event) -> None:
+        if event.kind == "Pod":
+            self.pods.pop(event.uid, None)
+            self.cluster.release(event.uid)
+            self.cluster.remove(event.uid)
+        elif event.kind == "Node":
+            self.cluster.remove_node(event.name)
+        elif (item := self._others.pop(event.uid, None)) is not None:
+            self.cluster.delete(type(item), item.key)

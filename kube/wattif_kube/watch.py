@@ -1,0 +1,232 @@
+"""Lists and watches one kind, and reports each change once, whatever happens to the connection."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from wattif.errors import WattifError
+from wattif.wire.kinds import KINDS
+from wattif_kube.client import ApiError, Client, api_path, status_error
+
+logger = logging.getLogger(__name__)
+
+PAGE_SIZE = 500
+SILENCE_SECONDS = 40.0
+FIRST_RETRY_SECONDS = 0.1
+LAST_RETRY_SECONDS = 2.0
+
+
+class Event(Struct, gc=False):
+    """An object appeared, changed or went. A name that is reused gives a deletion, then an addition."""
+
+    kind: str
+    namespace: str
+    name: str
+    uid: str
+    resource_version: str
+    deleted: bool = False
+    value: Any = None
+    """The typed value. None if it could not be parsed, or if a relist found the object gone."""
+    error: str = ""
+    """Why it could not be parsed."""
+    raw: Raw | None = None
+    """The object's JSON. It pins the whole page that it came in, so keep a copy, not this."""
+
+
+class _Metadata(Struct, rename="camel", gc=False):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    next_page: str = msgspec.field(default="", name="continue")
+
+
+class _Object(Struct, gc=False):
+    metadata: _Metadata
+
+
+class _Page(Struct):
+    metadata: _Metadata
+    items: list[Raw] | None = None
+
+
+class _Line(Struct, gc=False):
+    type: str
+    object: Raw
+
+
+_OBJECT = msgspec.json.Decoder(_Object)
+_PAGE = msgspec.json.Decoder(_Page)
+_LINE = msgspec.json.Decoder(_Line)
+
+
+class Watch:
+    """Calls `on_event` for every object of a kind in `KINDS`, and then for every change."""
+
+    def __init__(
+        self,
+        client: Client,
+        kind: str,
+        on_event: Callable[[Event], object],
+        silence_seconds: float = SILENCE_SECONDS,
+    ) -> None:
+        self.kind = kind
+        self.synced = asyncio.Event()
+        """Set once the first list has been reported, or the kind has turned out not to be served."""
+        self.served = False
+        self.failures = 0
+        """Lists and watches that ended in an error."""
+        self.unreadable = 0
+        """Object versions that could not be parsed."""
+        self._client = client
+        self._on_event = on_event
+        self._silence_seconds = silence_seconds
+        self._path = api_path(KINDS[kind].api_version, KINDS[kind].plural)
+        self._decode = msgspec.json.Decoder(KINDS[kind].wire).decode
+        self._convert = KINDS[kind].convert
+        self._known: dict[tuple[str, str], tuple[str, str]] = {}
+        self._version = ""
+        self._heard = time.monotonic()
+        self._retry_seconds = FIRST_RETRY_SECONDS
+        self._last_failure: int | None = None
+
+    @property
+    def age_seconds(self) -> float:
+        """The time since the API server last answered. While all is well it is under `silence_seconds`."""
+        return time.monotonic() - self._heard
+
+    async def run(self) -> None:
+        """Runs until it is cancelled."""
+        while True:
+            try:
+                if not self._version:
+                    await self.relist()
+                await self._follow()
+            except ApiError as error:
+                self._failed(error)
+            except msgspec.DecodeError as error:
+                self._failed(ApiError(f"GET {self._path}", 0, f"the answer is garbled: {error}"))
+            await asyncio.sleep(self._retry_seconds * random.uniform(0.5, 1))
+            self._retry_seconds = min(2 * self._retry_seconds, LAST_RETRY_SECONDS)
+
+    async def relist(self) -> None:
+        """Reports what differs from the last that was reported, deletions included."""
+        gone = set(self._known)
+        version = ""
+        async for page in self._pages():
+            version = page.metadata.resource_version
+            for raw in page.items or ():
+                metadata = _OBJECT.decode(raw).metadata
+                gone.discard((metadata.namespace, metadata.name))
+                self._changed(metadata, raw)
+        for key in sorted(gone):
+            self._vanished(key)
+        self._version = version
+        self._heard = time.monotonic()
+        self.synced.set()
+
+    async def _pages(self) -> AsyncIterator[_Page]:
+        params = {"limit": str(PAGE_SIZE)}
+        while True:
+            try:
+                body = await self._client.request(
+                    "GET", self._path, params=params, timeout_seconds=self._silence_seconds
+                )
+            except ApiError as error:
+                if error.status != 404 or self._path.startswith("/api/"):  # Core kinds are always served.
+                    raise
+                self.served = False
+                return
+            self.served = True
+            page = _PAGE.decode(body)
+            yield page
+            if not page.metadata.next_page:
+                return
+            params["continue"] = page.metadata.next_page
+
+    async def _follow(self) -> None:
+        if not self.served:
+            return
+        params = {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version,
+            # The server ends a healthy watch before we would give up on it, so silence means trouble.
+            "timeoutSeconds": str(max(1, int(self._silence_seconds * 0.75))),
+        }
+        async with aclosing(self._client.stream(self._path, params, self._silence_seconds)) as batches:
+            async for lines in batches:
+                self._heard = time.monotonic()
+                for line in lines:
+                    self._read(_LINE.decode(line))
+                if self._last_failure is not None:
+                    logger.info("watching %s objects again", self.kind)
+                    self._last_failure = None
+        self._retry_seconds = FIRST_RETRY_SECONDS
+
+    def _read(self, line: _Line) -> None:
+        if line.type == "ERROR":
+            self._version = ""
+            raise status_error(f"watch {self._path}", line.object)
+        metadata = _OBJECT.decode(line.object).metadata
+        if line.type == "DELETED":
+            self._known.pop((metadata.namespace, metadata.name), None)
+            self._report(self._event(metadata, line.object, deleted=True))
+        elif line.type != "BOOKMARK":
+            self._changed(metadata, line.object)
+        self._version = metadata.resource_version
+
+    def _failed(self, error: ApiError) -> None:
+        self.failures += 1
+        if error.status not in (0, 429, 503):
+            self._version = ""
+        if error.status == 410:
+            logger.info("the watch of %s objects expired; listing them again", self.kind)
+            self._retry_seconds = FIRST_RETRY_SECONDS
+        elif error.status != self._last_failure:
+            logger.warning("cannot watch %s objects, and will keep trying: %s", self.kind, error)
+            self._last_failure = error.status
+
+    def _changed(self, metadata: _Metadata, raw: Raw) -> None:
+        key = metadata.namespace, metadata.name
+        known = self._known.get(key)
+        if known == (metadata.uid, metadata.resource_version):
+            return
+        if known is not None and known[0] != metadata.uid:
+            self._vanished(key)
+        self._known[key] = metadata.uid, metadata.resource_version
+        self._report(self._event(metadata, raw, deleted=False))
+
+    def _vanished(self, key: tuple[str, str]) -> None:
+        self._report(Event(self.kind, *key, *self._known.pop(key), deleted=True))
+
+    def _event(self, metadata: _Metadata, raw: Raw, deleted: bool) -> Event:
+        event = Event(
+            self.kind, metadata.namespace, metadata.name, metadata.uid, metadata.resource_version, deleted
+        )
+        event.raw = raw
+        try:
+            event.value = self._convert(self._decode(raw))
+        except (WattifError, msgspec.DecodeError, ValueError, OverflowError, RecursionError) as error:
+            event.error = str(error)
+            self.unreadable += 1
+            logger.warning("cannot read %s: %s", _named(event), error)
+        return event
+
+    def _report(self, event: Event) -> None:
+        try:
+            self._on_event(event)
+        except Exception:  # One strange object must not freeze our view of all the others.
+            self.unreadable += 1
+            logger.exception("cannot take in %s", _named(event))
+
+
+def _named(event: Event) -> str:
+    return f"{event.kind} {event.namespace}/{event.name}" if event.namespace else f"{event.kind} {event.name}"
