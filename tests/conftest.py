@@ -1,0 +1,44 @@
+"""Fixtures for live tests. A test that uses one is marked `live`, and prints the logs when it fails."""
+
+import os
+
+import pytest
+
+from tests.rig import Rig
+from wattif_cli.sandbox.programs import ProgramsMissingError, find_programs
+
+
+@pytest.fixture(scope="session")
+def programs():
+    """The paths of etcd, kube-apiserver and the rest, by name."""
+    try:
+        return find_programs()
+    except ProgramsMissingError as error:
+        if os.environ.get("CI", "").lower() == "true":
+            pytest.fail(f"live tests can't be skipped under CI: {error}", pytrace=False)
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="module")
+def rig(programs):
+    """etcd and kube-apiserver, shared by a module's tests."""
+    with Rig(programs) as started:
+        yield started
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "programs" in item.fixturenames:
+            item.add_marker(pytest.mark.live)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.failed:
+        for active in Rig.active:
+            for process in list(active.processes.by_name.values()):
+                lines = 5 if process.name in ("etcd", "kube-apiserver") else 40
+                report.sections.append((f"log of {process.name}", process.tail(lines)))
+    return report
