@@ -46,7 +46,7 @@ class Calls:
             scores: Any = plugin.score(pod, nodes)
         except Exception as error:
             raise _failure(plugin, error) from error
-        if plugin.in_tree and scores.dtype is _INT:
+        if plugin.in_tree and type(scores) is np.ndarray and scores.dtype is _INT:
             return scores  # type: ignore[no-any-return]
         return _whole_scores(plugin, "score", scores, len(nodes))
 

@@ -28,22 +28,26 @@ class Changes:
         self._latest_view[row] = position
         self.position = position + 1
 
-    def since(self, position: int) -> NDArray[np.int64]:
-        """Each row that changed at or after `position`, once, in no particular order."""
-        return _since(self._ring, self._latest, position, self.position)
+    def since(self, position: int, rows: NDArray[np.int64]) -> int:
+        """Writes each row that changed at or after `position` into `rows`, once, and counts them.
+
+        Position -1 gives every row. `rows` needs room for one more than all the rows.
+        """
+        return _since(self._ring, self._latest, position, self.position, rows)
 
 
 @kernel
-def _since(ring: NDArray[np.int64], latest: NDArray[np.int64], start: int, end: int) -> NDArray[np.int64]:
-    rows = np.empty(min(end - start, len(latest)) + 1, np.int64)
+def _since(
+    ring: NDArray[np.int64], latest: NDArray[np.int64], start: int, end: int, rows: NDArray[np.int64]
+) -> int:
     count = 0
-    if end - start > min(len(latest), _RING):
+    if start < 0 or end - start > min(len(latest), _RING):
         for row in range(len(latest)):
-            rows[count] = row
+            rows[np.uint64(count)] = row
             count += latest[row] >= start
     else:
         for position in range(start, end):
-            row = ring[position & _WRAP]
-            rows[count] = row
-            count += latest[row] == position
-    return rows[:count]
+            row = ring[np.uint64(position & _WRAP)]
+            rows[np.uint64(count)] = row
+            count += latest[np.uint64(row)] == position
+    return count

@@ -4,12 +4,13 @@ import numpy as np
 
 from wattif.calls import Calls, ObservedCalls, Observer
 from wattif.cluster import Cluster
+from wattif.compiled import REFUSED
 from wattif.decision import active_filters, active_scorers, weighted_scores
 from wattif.model.pod import Pod, PodShape
 from wattif.nodes import Nodes
 from wattif.plugin import Mask
 from wattif.profile import Profile
-from wattif.shape_cache import REFUSED, ShapeCache
+from wattif.shape_cache import ShapeCache
 from wattif.tables import Ints
 
 MAX_CACHED_SHAPES = 4096
@@ -81,6 +82,8 @@ class Framework:
         cache = self._shapes.pop(pod.shape, None)
         if cache is None or cache.plugins != plugins:
             cache = ShapeCache(self.calls, cluster, pod, *plugins)
+            if self._shapes:
+                cache.share_with(next(reversed(self._shapes.values())))
         cache.context = cluster.context
         if len(self._shapes) >= min(MAX_CACHED_SHAPES, MAX_CACHED_CELLS // (len(nodes) + 1) + 1):
             del self._shapes[next(iter(self._shapes))]

@@ -4,14 +4,12 @@ import numpy as np
 
 from wattif.calls import Calls, normalizes
 from wattif.cluster import Cluster
+from wattif.compiled import REFUSED, CompiledFilter, CompiledScore, Step
 from wattif.kernel import kernel
 from wattif.model.pod import Pod
 from wattif.nodes import Nodes
 from wattif.plugin import FilterPlugin, Mask, Reads, ScorePlugin
 from wattif.tables import Ints
-
-REFUSED = -(2**62)
-"""The total of a node that a filter refused."""
 
 Scorers = list[tuple[ScorePlugin, int]]
 
@@ -27,32 +25,38 @@ class ShapeCache:
         self._calls = calls
         self._cluster = cluster
         self._position = -1
-        self._usage_filters = [plugin for plugin in filters if plugin.reads is Reads.USAGE]
-        self._cluster_filters = [plugin for plugin in filters if plugin.reads is Reads.CLUSTER]
+        self._rows = cluster.memo(ShapeCache, lambda: np.empty(len(cluster.nodes) + 1, np.int64))
+        self._steps: list[tuple[Step, Ints, int]] = []
+        self._usage_filters: list[FilterPlugin] = []
         self._usage_scorers: Scorers = []
+        self._cluster_filters = [plugin for plugin in filters if plugin.reads is Reads.CLUSTER]
         self._cluster_scorers = [pair for pair in scorers if pair[0].reads is Reads.CLUSTER]
         # Scores that are rescaled over the feasible nodes are kept raw, outside the totals.
         self._raw: list[tuple[ScorePlugin, int, Ints]] = []
         self._fixed = np.full(len(cluster.nodes), REFUSED, np.int64)
-        nodes = self._passing(
-            [plugin for plugin in filters if plugin.reads is Reads.NODE], pod, Nodes(cluster)
-        )
+
+        nodes = self._passing([item for item in filters if item.reads is Reads.NODE], pod, Nodes(cluster))
         self._fixed[nodes.rows] = 0
-        self._narrowed = len(nodes) < len(cluster.nodes)
         if len(nodes):
+            for check in filters:
+                self._learn_filter(check, pod)
             for plugin, weight in scorers:
-                self._learn(plugin, weight, pod, nodes)
+                self._learn_scorer(plugin, weight, pod, nodes)
         self.totals = self._fixed.copy()
+        self._plain = bool(self._usage_filters or self._usage_scorers or self._raw)
         self.complete = not (self._cluster_filters or self._cluster_scorers or self._raw)
         """Whether `totals` alone decide."""
 
-    def _learn(self, plugin: ScorePlugin, weight: int, pod: Pod, nodes: Nodes) -> None:
-        if plugin.reads is Reads.USAGE:
-            if normalizes(plugin):
-                self._raw.append((plugin, weight, np.zeros_like(self._fixed)))
-            else:
-                self._usage_scorers.append((plugin, weight))
-        elif plugin.reads is Reads.NODE:
+    def _learn_filter(self, plugin: FilterPlugin, pod: Pod) -> None:
+        if plugin.reads is not Reads.USAGE:
+            return
+        if isinstance(plugin, CompiledFilter) and type(plugin).filter is CompiledFilter.filter:
+            self._steps.append((plugin.filter_step, plugin.filter_demand(pod.shape, self._cluster.tables), 0))
+        else:
+            self._usage_filters.append(plugin)
+
+    def _learn_scorer(self, plugin: ScorePlugin, weight: int, pod: Pod, nodes: Nodes) -> None:
+        if plugin.reads is Reads.NODE:
             scores = self._calls.score(plugin, pod, nodes)
             if normalizes(plugin) and scores.min() != scores.max():
                 raw = np.zeros_like(self._fixed)
@@ -60,29 +64,45 @@ class ShapeCache:
                 self._raw.append((plugin, weight, raw))
             else:
                 self._fixed[nodes.rows] += weight * self._calls.normalize(plugin, scores)
+        elif plugin.reads is Reads.USAGE:
+            if normalizes(plugin):
+                self._raw.append((plugin, weight, np.zeros_like(self._fixed)))
+            elif isinstance(plugin, CompiledScore) and type(plugin).score is CompiledScore.score:
+                demand = plugin.score_demand(pod.shape, self._cluster.tables)
+                self._steps.append((plugin.score_step, demand, weight))
+            else:
+                self._usage_scorers.append((plugin, weight))
+
+    def share_with(self, other: "ShapeCache") -> None:
+        """Most shapes have the same fixed totals, and one copy of them stays in the CPU's cache."""
+        if np.array_equal(self._fixed, other._fixed):
+            self._fixed = other._fixed
 
     def refresh(self, pod: Pod) -> None:
         """Brings `totals` up to date. This is replay's inner loop."""
         changes = self._cluster.changes
         if self._position == changes.position:
             return
-        calls, totals = self._calls, self.totals
-        rows = np.arange(len(totals)) if self._position < 0 else changes.since(self._position)
-        if self._narrowed:
-            rows = rows[self._fixed[rows] != REFUSED]
-        nodes = Nodes(self._cluster, rows)
-        if not self._usage_filters:
-            totals[rows] = self._fixed[rows]
-        for check in self._usage_filters:
-            if len(rows):
-                nodes.rows = rows = _restart(totals, self._fixed, rows, calls.filter(check, pod, nodes))
-        if len(rows):
+        rows, totals, block = self._rows, self.totals, self._cluster.tables.block
+        count = _reopen(rows, changes.since(self._position, rows), self._fixed, totals)
+        for step, demand, weight in self._steps:
+            count = step(block, demand, rows, count, totals, weight)
+        if self._plain and count:
+            self._refresh_plain(pod, rows[:count].copy())
+        self._position = changes.position
+
+    def _refresh_plain(self, pod: Pod, rows: Ints) -> None:
+        nodes = self._passing(self._usage_filters, pod, Nodes(self._cluster, rows))
+        if len(nodes) < len(rows):
+            kept = self.totals[nodes.rows]
+            self.totals[rows] = REFUSED
+            self.totals[nodes.rows] = kept
+        if len(nodes):
             for plugin, weight in self._usage_scorers:
-                _add(totals, rows, calls.score(plugin, pod, nodes), weight)
+                self.totals[nodes.rows] += weight * self._calls.score(plugin, pod, nodes)
             for plugin, _, raw in self._raw:
                 if plugin.reads is Reads.USAGE:
-                    raw[rows] = calls.score(plugin, pod, nodes)
-        self._position = changes.position
+                    raw[nodes.rows] = self._calls.score(plugin, pod, nodes)
 
     def feasible(self, pod: Pod, among: Mask | None) -> Nodes:
         mask = self.totals != REFUSED
@@ -108,20 +128,12 @@ class ShapeCache:
 
 
 @kernel
-def _restart(totals: Ints, fixed: Ints, rows: Ints, passed: Mask) -> Ints:
-    """Refuses the rows that failed, sets the others back to their fixed part, and returns those."""
-    kept = np.empty(len(rows), np.int64)
-    count = 0
-    for index in range(len(rows)):
-        row = rows[index]
-        start = fixed[row]
-        totals[row] = start if passed[index] else REFUSED
-        kept[count] = row
-        count += passed[index]
-    return kept[:count]
-
-
-@kernel
-def _add(totals: Ints, rows: Ints, scores: Ints, weight: int) -> None:
-    for index in range(len(rows)):
-        totals[rows[index]] += weight * scores[index]
+def _reopen(rows: Ints, count: int, fixed: Ints, totals: Ints) -> int:
+    """Sets the rows' totals back to their fixed part, and drops the rows that are refused for good."""
+    kept = 0
+    for index in range(count):
+        row = np.uint64(rows[index])
+        totals[row] = fixed[row]
+        rows[np.uint64(kept)] = row
+        kept += fixed[row] != REFUSED
+    return kept

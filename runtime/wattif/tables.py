@@ -14,6 +14,8 @@ Ints = NDArray[np.int64]
 # Totals with NodeResourcesFit's defaults for missing requests. Only `requested` fills them.
 NON_ZERO = {CPU: "non-zero cpu", MEMORY: "non-zero memory"}
 
+ALLOCATABLE, REQUESTED, HELD = range(3)
+
 MAX_SHAPES = 16_384
 
 
@@ -29,10 +31,11 @@ class Tables:
             self.set_allocatable(row, node.allocatable)
 
     def _adopt(self, block: Ints) -> None:
-        self._block = np.ascontiguousarray(block)
-        self.allocatable: Ints = self._block[0]
-        self.requested: Ints = self._block[1]
-        self.held: Ints = self._block[2]
+        self.block = np.ascontiguousarray(block)
+        """The three tables below as one array, so that a kernel takes one argument."""
+        self.allocatable: Ints = self.block[ALLOCATABLE]
+        self.requested: Ints = self.block[REQUESTED]
+        self.held: Ints = self.block[HELD]
         # A memoryview updates one number several times faster than an array does.
         self._requested = [column.data for column in self.requested]
 
@@ -40,7 +43,7 @@ class Tables:
         """The resource's column, added if it is new. Read the tables only after calling this."""
         if resource not in self.columns:
             self.columns[resource] = len(self.columns)
-            self._adopt(np.pad(self._block, ((0, 0), (0, 1), (0, 0))))
+            self._adopt(np.pad(self.block, ((0, 0), (0, 1), (0, 0))))
         return self.columns[resource]
 
     def demand(self, shape: PodShape, compute: Callable[[PodShape, "Tables"], Ints]) -> Ints:
@@ -58,14 +61,14 @@ class Tables:
         self.allocatable[columns, row] = list(allocatable.values())
 
     def insert(self, row: int, placed: Iterable[Pod], holding: Iterable[Pod]) -> None:
-        self._adopt(np.insert(self._block, row, 0, axis=2))
+        self._adopt(np.insert(self.block, row, 0, axis=2))
         for pod in placed:
             self.add_requested(pod.shape, row, 1)
         for pod in holding:
             self.add_held(pod.shape, row, 1)
 
     def delete(self, row: int) -> None:
-        self._adopt(np.delete(self._block, row, axis=2))
+        self._adopt(np.delete(self.block, row, axis=2))
 
     def add_requested(self, shape: PodShape, row: int, change: int) -> None:
         amounts = self._amounts.get(shape) or self._learn(shape)

@@ -1,20 +1,21 @@
 """NodeResourcesBalancedAllocation: prefers nodes whose resources would be equally full."""
 
 import math
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
+from wattif.compiled import CompiledScore
 from wattif.kernel import kernel
 from wattif.model.pod import Pod, PodShape
 from wattif.nodes import Nodes
-from wattif.plugin import MAX_SCORE, Reads, ScorePlugin, Scores
+from wattif.plugin import MAX_SCORE
 from wattif.plugins.resource_weights import ResourceWeight, scored_resources
-from wattif.tables import Ints, Tables
+from wattif.tables import ALLOCATABLE, REQUESTED, Ints, Tables
 
 
-class NodeResourcesBalancedAllocation(ScorePlugin):
-    reads = Reads.USAGE
+class NodeResourcesBalancedAllocation(CompiledScore):
     in_tree = True
 
     class Args(Struct, frozen=True, forbid_unknown_fields=True):
@@ -27,48 +28,72 @@ class NodeResourcesBalancedAllocation(ScorePlugin):
             if len({resource.name for resource in resources}) < len(resources):
                 raise ValueError("a resource is listed twice")
 
+    def __init__(self, args: Any = None, kube_minor: int = 34) -> None:
+        super().__init__(args, kube_minor)
+        self.score_step = _balance if kube_minor < 36 else _improvement
+
     def scores(self, pod: Pod, nodes: Nodes) -> bool:
         return any(
             pod.requests.get(item.name) for item in scored_resources(self.args.resources, pod.requests)
         )
 
-    def score(self, pod: Pod, nodes: Nodes) -> Scores:
-        tables = nodes.cluster.tables
-        demand = tables.demand(pod.shape, self._demand)
-        after = _balance(tables.allocatable, tables.requested, nodes.rows, demand)
-        if self.kube_minor < 36:
-            return after
-        before = _balance(tables.allocatable, tables.requested, nodes.rows, demand * (1, 0))
-        return 50 + (50 + after - before) // 2
-
-    def _demand(self, shape: PodShape, tables: Tables) -> Ints:
+    def score_demand(self, shape: PodShape, tables: Tables) -> Ints:
         names = [resource.name for resource in scored_resources(self.args.resources, shape.requests)]
         demand = [(tables.column(name), shape.requests.get(name, 0)) for name in names]
         return np.array(demand, np.int64).reshape(-1, 2)
 
 
 @kernel
-def _balance(allocatable: Ints, requested: Ints, rows: Ints, demand: Ints) -> Ints:
+def _balance(block: Ints, demand: Ints, rows: Ints, count: int, totals: Ints, weight: int) -> int:
     """The float operations come in kube-scheduler's order, so that truncation agrees."""
-    scores = np.empty(len(rows), np.int64)
-    shares = np.empty(len(demand))
-    for index in range(len(rows)):
-        row = np.uint64(rows[index])
-        count, total = 0, 0.0
-        for entry in range(len(demand)):
-            column = np.uint64(demand[entry, 0])
-            room = allocatable[column, row]
-            if room > 0:
-                shares[count] = min(1.0, (requested[column, row] + demand[entry, 1]) / room)
-                total += shares[count]
-                count += 1
-        deviation = 0.0
-        if count == 2:
-            deviation = abs((shares[0] - shares[1]) / 2)
-        elif count > 2:
-            mean, squares = total / count, 0.0
-            for entry in range(count):
-                squares += (shares[entry] - mean) * (shares[entry] - mean)
-            deviation = math.sqrt(squares / count)
-        scores[index] = int((1 - deviation) * MAX_SCORE)
-    return scores
+    shares = np.empty((len(demand) + 1, count))  # NaN where a node has none of the resource.
+    spare = shares[len(demand)]
+    for entry in range(len(demand)):
+        column, amount, share = demand[entry, 0], demand[entry, 1], shares[entry]
+        room, used = block[ALLOCATABLE, column], block[REQUESTED, column]
+        for index in range(count):
+            row = np.uint64(rows[index])
+            share[index], spare[index] = used[row] + amount, room[row]
+        for index in range(count):
+            ratio = share[index] / spare[index]
+            share[index] = (ratio if ratio < 1 else 1.0) if spare[index] > 0 else math.nan
+    if len(demand) == 2:
+        first, second = shares[0], shares[1]
+        for index in range(count):
+            deviation = abs((first[index] - second[index]) / 2)
+            spare[index] = deviation if deviation > 0 else 0.0
+    else:
+        for index in range(count):
+            spare[index] = _deviation(shares, index)
+    for index in range(count):
+        totals[np.uint64(rows[index])] += weight * int((1 - spare[index]) * MAX_SCORE)
+    return count
+
+
+@kernel
+def _deviation(shares: Any, index: int) -> float:
+    present, total, previous, last = 0, 0.0, 0.0, 0.0
+    for entry in range(len(shares) - 1):
+        if not math.isnan(shares[entry, index]):
+            previous, last = last, shares[entry, index]
+            present += 1
+            total += last
+    if present <= 2:
+        return abs((previous - last) / 2) if present == 2 else 0.0
+    mean, squares = total / present, 0.0
+    for entry in range(len(shares) - 1):
+        if not math.isnan(shares[entry, index]):
+            squares += (shares[entry, index] - mean) * (shares[entry, index] - mean)
+    return math.sqrt(squares / present)
+
+
+@kernel
+def _improvement(block: Ints, demand: Ints, rows: Ints, count: int, totals: Ints, weight: int) -> int:
+    """From 1.36 the score is how much the pod would improve the node's balance."""
+    gains, nothing = np.zeros(len(totals), np.int64), demand.copy()
+    nothing[:, 1] = 0
+    _balance(block, demand, rows, count, gains, 1)
+    _balance(block, nothing, rows, count, gains, -1)
+    for row in rows[:count]:
+        totals[row] += weight * (50 + (50 + gains[row]) // 2)
+    return count

@@ -7,15 +7,17 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from msgspec import Meta, Struct
 
+from wattif.compiled import REFUSED, CompiledFilter, CompiledScore
 from wattif.kernel import kernel
 from wattif.model.pod import Pod, PodShape
 from wattif.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY, PODS
 from wattif.nodes import Nodes
-from wattif.plugin import MAX_SCORE, FilterPlugin, Mask, Reads, Refusal, ScorePlugin, Scores
+from wattif.plugin import MAX_SCORE, Refusal
 from wattif.plugins.resource_weights import ResourceWeight, scored_resources
-from wattif.tables import NON_ZERO, Ints, Tables
+from wattif.tables import ALLOCATABLE, NON_ZERO, REQUESTED, Ints, Tables
 
 _NATIVE = (CPU, MEMORY, EPHEMERAL_STORAGE)
+_EXACT_IN_FLOATS = 2**45
 
 
 class Point(Struct, frozen=True, forbid_unknown_fields=True):
@@ -42,8 +44,7 @@ class Strategy(Struct, frozen=True, forbid_unknown_fields=True, rename="camel"):
             raise ValueError("RequestedToCapacityRatio needs requestedToCapacityRatio.shape")
 
 
-class NodeResourcesFit(FilterPlugin, ScorePlugin):
-    reads = Reads.USAGE
+class NodeResourcesFit(CompiledFilter, CompiledScore):
     in_tree = True
 
     class Args(Struct, frozen=True, forbid_unknown_fields=True, rename="camel"):
@@ -54,14 +55,8 @@ class NodeResourcesFit(FilterPlugin, ScorePlugin):
     def __init__(self, args: Any = None, kube_minor: int = 34) -> None:
         super().__init__(args, kube_minor)
         self._strategy: Strategy = self.args.scoring_strategy or Strategy()
-        self._least = self._strategy.type == "LeastAllocated"
-        ratio = self._strategy.requested_to_capacity_ratio
-        self._curve = _curve(ratio.shape) if ratio and self._strategy.type.startswith("Requested") else None
-
-    def filter(self, pod: Pod, nodes: Nodes) -> Mask:
-        tables = nodes.cluster.tables
-        demand = tables.demand(pod.shape, self._filter_demand)
-        return _fits(tables.allocatable, tables.requested, nodes.rows, demand)
+        self.filter_step = _fits
+        self.score_step = _on_curve if self._strategy.type == "RequestedToCapacityRatio" else _allocated
 
     def refusals(self, pod: Pod, nodes: Nodes) -> Sequence[Refusal]:
         reasons: list[list[str]] = [[] for _ in range(len(nodes))]
@@ -76,13 +71,6 @@ class NodeResourcesFit(FilterPlugin, ScorePlugin):
             Refusal(tuple(why), not never) for why, never in zip(reasons, too_large.tolist(), strict=True)
         ]
 
-    def score(self, pod: Pod, nodes: Nodes) -> Scores:
-        tables = nodes.cluster.tables
-        demand = tables.demand(pod.shape, self._score_demand)
-        if self._curve is None:
-            return _allocation(tables.allocatable, tables.requested, nodes.rows, demand, self._least)
-        return _on_curve(tables.allocatable, tables.requested, nodes.rows, demand, self._curve)
-
     def _checked(self, shape: PodShape) -> dict[str, int]:
         """The amounts that must fit, in the order of kube-scheduler's reasons."""
         names = [*_NATIVE, *sorted(shape.requests.keys() - {*_NATIVE, PODS})]
@@ -96,75 +84,98 @@ class NodeResourcesFit(FilterPlugin, ScorePlugin):
             or resource.partition("/")[0] in (self.args.ignored_resource_groups or ())
         )
 
-    def _filter_demand(self, shape: PodShape, tables: Tables) -> Ints:
+    def filter_demand(self, shape: PodShape, tables: Tables) -> Ints:
         return np.array([(tables.column(name), n) for name, n in self._checked(shape).items()], np.int64)
 
-    def _score_demand(self, shape: PodShape, tables: Tables) -> Ints:
-        """For each resource: its column, the column of what is in use, the pod's amount, the weight."""
+    def score_demand(self, shape: PodShape, tables: Tables) -> Ints:
+        """For each resource: its column, the column of what is in use, amount, weight, and strategy."""
+        ratio = self._strategy.requested_to_capacity_ratio
+        strategy = [int(self._strategy.type == "LeastAllocated")]
+        if ratio and self.score_step is _on_curve:
+            strategy = _curve(ratio.shape)
         demand = [
             (
                 tables.column(resource.name),
                 tables.column(NON_ZERO.get(resource.name, resource.name)),
                 shape.scored_requests.get(resource.name, 0),
                 resource.weight or 1,
+                *strategy,
             )
             for resource in scored_resources(self._strategy.resources, shape.scored_requests)
         ]
-        return np.array(demand, np.int64).reshape(-1, 4)
+        return np.array(demand, np.int64).reshape(-1, 4 + len(strategy))
 
 
-def _curve(shape: Sequence[Point]) -> Ints:
+def _curve(shape: Sequence[Point]) -> list[int]:
     """The score at each whole percentage of use."""
-    curve = np.full(101, 10 * shape[-1].score, np.int64)
-    curve[: shape[0].utilization + 1] = 10 * shape[0].score
+    curve = [10 * shape[0].score] * shape[0].utilization
     for left, right in pairwise(shape):
         rise, run = 10 * (right.score - left.score), right.utilization - left.utilization
-        for step in range(run):
-            curve[left.utilization + step] = 10 * left.score + int(rise * step / run)
-    return curve
+        curve += [10 * left.score + int(rise * step / run) for step in range(run)]
+    return curve + [10 * shape[-1].score] * (101 - len(curve))
+
+
+# The kernels index with unsigned numbers, which need no check for wrapping round.
 
 
 @kernel
-def _fits(allocatable: Ints, requested: Ints, rows: Ints, demand: Ints) -> Mask:
-    passed = np.ones(len(rows), np.bool_)
+def _fits(block: Ints, demand: Ints, rows: Ints, count: int, totals: Ints, weight: int) -> int:
+    slack = np.zeros(count, np.int64)
     for entry in range(len(demand)):
-        room, used, amount = allocatable[demand[entry, 0]], requested[demand[entry, 0]], demand[entry, 1]
-        for index in range(len(rows)):
-            row = np.uint64(rows[index])  # An unsigned index needs no check for wrapping round.
-            passed[index] &= amount <= room[row] - used[row]
-    return passed
-
-
-@kernel
-def _allocation(allocatable: Ints, requested: Ints, rows: Ints, demand: Ints, least: bool) -> Ints:
-    scores = np.empty(len(rows), np.int64)
-    for index in range(len(rows)):
+        room, used = block[ALLOCATABLE, demand[entry, 0]], block[REQUESTED, demand[entry, 0]]
+        amount = demand[entry, 1]
+        for index in range(count):
+            row = np.uint64(rows[index])
+            slack[index] |= room[row] - used[row] - amount  # Only the sign matters.
+    kept = 0
+    for index in range(count):
         row = np.uint64(rows[index])
-        total = weights = np.uint64(0)
-        for entry in range(len(demand)):
-            room = allocatable[np.uint64(demand[entry, 0]), row]
-            if room > 0:
-                used = min(room, requested[np.uint64(demand[entry, 1]), row] + demand[entry, 2])
-                weight = np.uint64(demand[entry, 3])
-                total += weight * (np.uint64(MAX_SCORE * (room - used if least else used)) // np.uint64(room))
-                weights += weight
-        scores[index] = total // weights if weights else total
-    return scores
+        short = slack[index] >> 63  # All ones or all zeros, since a branch would be mispredicted.
+        totals[row] = totals[row] & ~short | REFUSED & short
+        rows[np.uint64(kept)] = row
+        kept += 1 + short
+    return kept
 
 
 @kernel
-def _on_curve(allocatable: Ints, requested: Ints, rows: Ints, demand: Ints, curve: Ints) -> Ints:
-    scores = np.zeros(len(rows), np.int64)
-    for index in range(len(rows)):
-        row = rows[index]
+def _allocated(block: Ints, demand: Ints, rows: Ints, count: int, totals: Ints, weight: int) -> int:
+    """Gathers first and divides in floats, which have vector instructions. The floors are exact."""
+    scratch = np.zeros((4, count))
+    wholes, parts, sums, weights = scratch[0], scratch[1], scratch[2], scratch[3]
+    for entry in range(len(demand)):
+        room, used = block[ALLOCATABLE, demand[entry, 0]], block[REQUESTED, demand[entry, 1]]
+        amount, share, least = demand[entry, 2], float(demand[entry, 3]), demand[entry, 4]
+        for index in range(count):
+            row = np.uint64(rows[index])
+            whole = room[row]
+            part = min(whole, used[row] + amount)
+            part = whole - part if least else part
+            if whole > _EXACT_IN_FLOATS:
+                whole, part = MAX_SCORE, MAX_SCORE * part // whole
+            wholes[index], parts[index] = whole, part
+        for index in range(count):
+            score = np.floor(MAX_SCORE * parts[index] / wholes[index])
+            sums[index] += share * score if wholes[index] > 0 else 0.0
+            weights[index] += share if wholes[index] > 0 else 0.0
+    for index in range(count):
+        sums[index] /= weights[index] if weights[index] > 0 else 1.0
+    for index in range(count):
+        totals[np.uint64(rows[index])] += weight * int(sums[index])
+    return count
+
+
+@kernel
+def _on_curve(block: Ints, demand: Ints, rows: Ints, count: int, totals: Ints, weight: int) -> int:
+    for row in rows[:count]:
         total = weights = 0
         for entry in range(len(demand)):
-            room = allocatable[demand[entry, 0], row]
+            room = block[ALLOCATABLE, demand[entry, 0], row]
             if room > 0:
-                score = curve[100 * min(room, requested[demand[entry, 1], row] + demand[entry, 2]) // room]
+                full = min(room, block[REQUESTED, demand[entry, 1], row] + demand[entry, 2])
+                score = demand[entry, 4 + 100 * full // room]
                 if score > 0:
                     total += demand[entry, 3] * score
                     weights += demand[entry, 3]
         if weights:
-            scores[index] = (2 * total + weights) // (2 * weights)  # Halves round up.
-    return scores
+            totals[row] += weight * ((2 * total + weights) // (2 * weights))  # Halves round up.
+    return count
