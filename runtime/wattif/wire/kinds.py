@@ -12,6 +12,7 @@ from wattif.model.node import Node
 from wattif.model.pod import Pod
 from wattif.reading.convert import convert, located
 from wattif.wire import objects as wire
+from wattif.wire import queues
 from wattif.wire.nodes import WireNode, convert_node
 from wattif.wire.pod_spec import WirePod
 from wattif.wire.pods import convert_pod
@@ -45,6 +46,8 @@ KINDS: dict[str, Kind] = {
     "ReplicationController": _pod_set("v1", model.ReplicationController, wire.WireSetByLabels),
     "ReplicaSet": _pod_set("apps/v1", model.ReplicaSet, wire.WireSetBySelector),
     "StatefulSet": _pod_set("apps/v1", model.StatefulSet, wire.WireSetBySelector),
+    "Queue": Kind(queues.API_VERSION, "queues", False, queues.WireQueue, queues.convert_queue),
+    "PodGroup": Kind(queues.API_VERSION, "podgroups", True, queues.WirePodGroup, queues.convert_pod_group),
 }
 
 

@@ -1,0 +1,72 @@
+"""Admission's plugin points: the order of the line, and checks that keep a group waiting."""
+
+import math
+
+from msgspec import Struct
+
+from wattif.cluster import Cluster
+from wattif.model.pod import Pod
+from wattif.model.queue import Queue
+from wattif.model.resources import Resources
+from wattif.plugin import Plugin
+
+
+class WaitingGroup(Struct, frozen=True):
+    """A gang, or a lone pod. Times are on the same clock as `now`."""
+
+    namespace: str
+    name: str
+    queue: Queue
+    pods: tuple[Pod, ...]
+    """The members that would start together."""
+    requests: Resources
+    """Their sum."""
+    priority: int
+    """Before any penalty."""
+    created: float
+    expected_seconds: float | None
+    """The longest of the members' estimates, if all have one."""
+
+
+class Standing(Struct, frozen=True):
+    """How a queue stands at this moment."""
+
+    queue: Queue
+    allocated: Resources
+    share: float
+    penalty: float
+
+
+class Moment(Struct, frozen=True):
+    now: float
+    timestamp: float
+    """The same moment in seconds since the epoch. In replay, `now` counts from the trace's start."""
+    cluster: Cluster
+
+
+class Wait(Struct, frozen=True):
+    """A check's answer: not yet, because of `message`."""
+
+    message: str
+    until: float = math.inf
+    """The group is asked about again at this time, and not before. Left out, it is asked in every cycle."""
+
+
+class OrderPlugin(Plugin):
+    """Orders groups of equal effective priority, ahead of fair share. Lower goes first."""
+
+    def rank_queue(self, standing: Standing, moment: Moment) -> float:
+        """Asked afresh whenever queues are compared. It counts before `rank`."""
+        return 0
+
+    def rank(self, group: WaitingGroup) -> float:
+        """Asked when the group joins the line, so it may not depend on the time."""
+        return 0
+
+
+class CheckPlugin(Plugin):
+    """Keeps a group waiting for a reason of its own."""
+
+    def check(self, group: WaitingGroup, moment: Moment) -> Wait | None:
+        """None lets the group go on to be placed. It may be asked many times about one group."""
+        raise NotImplementedError
