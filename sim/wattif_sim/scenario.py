@@ -34,10 +34,11 @@ class NodeGroup:
     autoscale: Autoscale | None = None
 
     def node(self, number: int) -> Node:
-        name = f"{self.name}-{number}"
-        return replace(
-            self.template, name=name, labels=FrozenMap({**self.template.labels, keys.HOSTNAME: name})
-        )
+        return node_like(self.template, f"{self.name}-{number}")
+
+
+def node_like(template: Node, name: str) -> Node:
+    return replace(template, name=name, labels=FrozenMap({**template.labels, keys.HOSTNAME: name}))
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,12 @@ class AutoscalerSettings:
 
 
 @dataclass(frozen=True)
+class PodAutoscalerSettings:
+    scan_seconds: float = 15
+    tolerance: float = 0.1
+
+
+@dataclass(frozen=True)
 class CarbonSettings:
     series: Mapping[str, Path] = field(default_factory=dict)
     """A file of grid intensity for each region. The key "" serves nodes of any other region."""
@@ -91,6 +98,7 @@ class Settings:
     attempt_seconds: float = 0
     attempt_seconds_per_node: float = 0
     autoscaler: AutoscalerSettings = AutoscalerSettings()
+    pod_autoscaler: PodAutoscalerSettings = PodAutoscalerSettings()
     carbon: CarbonSettings = CarbonSettings()
     price_per_kwh: float | None = None
     queue_all: bool = False
@@ -109,15 +117,19 @@ class Scenario:
     """In time order."""
     resident_pods: list[Pod] = field(default_factory=list)
     """Bound pods of the cluster files. They hold their room, and are not part of the workload."""
+    resident_ends: dict[str, float] = field(default_factory=dict)
+    """By UID, when those resident pods end that say how long they run."""
     objects: list[Keyed] = field(default_factory=list)
     """Namespaces, PriorityClasses, Queues and the like."""
     settings: Settings = Settings()
     jobs: Iterable[Job] = ()
-    """In order of submission. It may be a stream, which can be read once."""
+    """In order of submission. It may be a stream, which can be read once. Names may repeat."""
     job_count: int | None = None
     """How many jobs there are, roughly, for the progress bar."""
     manifests: list[tuple[dict[str, Any], str]] = field(default_factory=list)
     """Controllers and their like, each with where it was read."""
+    origin: float = 0
+    """The timestamp in the files, such as a manifest's `creationTimestamp`, that time 0 stands for."""
     left_out: Counter[str] = field(default_factory=Counter)
     """Rows that were not replayed, by reason. It is complete once `jobs` has been read."""
     notes: list[str] = field(default_factory=list)

@@ -157,7 +157,7 @@ def find_table(
 
 
 def find_rows(path: Path, is_row: Callable[[Sequence[str]], bool], head: str | None = None) -> Table | None:
-    """The table from the first row that `is_row` accepts, with unnamed columns: for formats with no header."""
+    """The table from the first row that `is_row` accepts, with unnamed columns, for headerless formats."""
     for index, separator, cells in _opening_rows(read_head(path) if head is None else head):
         if is_row([cell.strip() for cell in cells]):
             return Table(path, separator, ("",) * len(cells), index)

@@ -1,0 +1,7 @@
+"""Reads cluster and workload files, of any supported format, into a `Scenario`."""
+
+from wattif_sim.inputs.formats import FORMATS
+from wattif_sim.inputs.loading import load_scenario
+from wattif_sim.inputs.options import WorkloadOptions
+
+__all__ = ["FORMATS", "WorkloadOptions", "load_scenario"]

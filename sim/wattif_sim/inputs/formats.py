@@ -1,0 +1,66 @@
+"""The formats that can be read, and how a file's content picks one."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from wattif.errors import InputError
+from wattif.reading.convert import did_you_mean
+from wattif_sim.inputs import manifests, philly, workload_csv
+from wattif_sim.inputs.draft import Draft
+from wattif_sim.inputs.source import Source
+
+
+class Format(NamedTuple):
+    recognises: Callable[[Source], bool]
+    """Looks at `Source.head` alone."""
+    read: Callable[[list[Source], Draft], None]
+    """Gets all the files of its format together, since some formats are joined across files."""
+    workload_only: bool = False
+
+
+def _each(read: Callable[[Source, Draft], None]) -> Callable[[list[Source], Draft], None]:
+    def read_all(sources: list[Source], draft: Draft) -> None:
+        for source in sources:
+            read(source, draft)
+
+    return read_all
+
+
+_ANY_OTHER_DOCUMENT = "kubernetes"
+
+FORMATS: dict[str, Format] = {
+    _ANY_OTHER_DOCUMENT: Format(lambda _: False, manifests.read),
+    "philly-tenants": Format(philly.recognises_tenants, _each(philly.read_tenants)),
+    "csv": Format(workload_csv.recognises, _each(workload_csv.read), workload_only=True),
+    "philly": Format(philly.recognises, _each(philly.read), workload_only=True),
+}
+"""In the order of reading: files that name others come first, and clusters before workloads."""
+
+
+def settle_format(source: Source) -> None:
+    """Fills in the file's format, unless the user has named it, and checks that it suits the file's role."""
+    if not source.head.strip():
+        raise InputError(f"{source.path}: the file is empty")
+    source.format = source.format.lower() or _recognise(source)
+    if source.format not in FORMATS:
+        raise InputError(f"--format: unknown format {source.format!r}{did_you_mean(source.format, FORMATS)}")
+    if FORMATS[source.format].workload_only and not source.is_workload:
+        raise InputError(
+            f"{source.path}: this is a workload ({source.format}), but it was given as a cluster"
+        )
+
+
+def _recognise(source: Source) -> str:
+    for name, candidate in FORMATS.items():
+        if candidate.recognises(source):
+            return name
+    if source.is_document or {".yaml", ".yml", ".json"} & {each.lower() for each in source.path.suffixes}:
+        return _ANY_OTHER_DOCUMENT
+    opening = source.head.strip().partition("\n")[0][:60]
+    expected = "Kubernetes objects in YAML or JSON"
+    if source.is_workload:
+        expected = f"a table with the columns name, submit, duration, cpu and memory, {expected}"
+    raise InputError(
+        f"{source.path}:1: can't tell the format of a file that starts with {opening!r}; "
+        f"expected {expected}, or one of the public traces"
+    )

@@ -1,0 +1,139 @@
+"""Files of Kubernetes objects, with the simulator's own kinds among them: sends each where it belongs."""
+
+from collections import Counter
+from dataclasses import fields, replace
+from typing import Any
+
+from wattif.errors import InputError
+from wattif.model.node import Node
+from wattif.reading.convert import closest, did_you_mean, located
+from wattif.reading.dates import parse_date
+from wattif.reading.documents import read_objects
+from wattif.wire.kinds import KINDS, parse_object
+from wattif_sim.inputs.draft import Draft
+from wattif_sim.inputs.node_events import read_node_events
+from wattif_sim.inputs.pods import PodFiles
+from wattif_sim.inputs.sim_kinds import API_VERSION, parse_node_group, parse_simulation
+from wattif_sim.inputs.source import Source
+from wattif_sim.scenario import Settings
+
+CONTROLLERS = {
+    "CronJob": "batch",
+    "DaemonSet": "apps",
+    "Deployment": "apps",
+    "HorizontalPodAutoscaler": "autoscaling",
+    "Job": "batch",
+    "LimitRange": "",
+    "ReplicaSet": "apps",
+    "StatefulSet": "apps",
+}
+"""The kinds that go into `Scenario.manifests`, each with its API group."""
+
+_OUR_KINDS = dict.fromkeys(("NodeGroup", "NodeEvents", "Simulation"), API_VERSION) | {
+    name: kind.api_version for name, kind in KINDS.items() if "wattif" in kind.api_version
+}
+
+
+def read(sources: list[Source], draft: Draft) -> None:
+    reader = _Reader(draft)
+    for source in sources:
+        for manifest, where in read_objects(source.path):
+            reader.add(manifest, where, source)
+    reader.finish()
+
+
+class _Reader:
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        self._pods = PodFiles(draft)
+        self._passed_over: Counter[str] = Counter()
+        self._idle_controllers: Counter[str] = Counter()
+        self._setting_places: dict[str, str] = {}
+
+    def add(self, manifest: dict[str, Any], where: str, source: Source) -> None:
+        kind, group = _kind_and_group(manifest, where)
+        if kind == "Pod" and not group:
+            self._pods.add(manifest, where, source)
+        elif group == API_VERSION.partition("/")[0]:
+            self._add_own(kind, manifest, where, source)
+        else:
+            value = parse_object(manifest, where)
+            if isinstance(value, Node):
+                self._draft.add_node(value, where)
+            elif value is not None:
+                self._draft.add_object(value, where)
+            if CONTROLLERS.get(kind) == group:
+                self._add_controller(kind, manifest, where, source)
+            elif value is None:
+                self._passed_over[f"{kind}.{group}" if kind in KINDS or kind in CONTROLLERS else kind] += 1
+
+    def finish(self) -> None:
+        self._pods.finish()
+        if self._passed_over:
+            self._draft.note(f"Kinds that aren't modelled were passed over: {_counts(self._passed_over)}.")
+        if self._idle_controllers:
+            counts = _counts(self._idle_controllers)
+            self._draft.note(f"Controllers in cluster files make no pods; give them as a workload: {counts}.")
+
+    def _add_own(self, kind: str, manifest: dict[str, Any], where: str, source: Source) -> None:
+        if kind == "NodeEvents":
+            read_node_events(manifest, where, self._draft)
+        elif kind == "NodeGroup":
+            with located(f"{where}: NodeGroup"):
+                group = parse_node_group(manifest)
+            self._draft.add_node_group(group, where)
+        else:
+            with located(f"{where}: Simulation"):
+                self._merge_settings(parse_simulation(manifest, source.path.parent), where)
+
+    def _merge_settings(self, settings: Settings, where: str) -> None:
+        """Several Simulations may each set their own part, such as one the autoscaler and one the carbon."""
+        scenario = self._draft.scenario
+        for name in (field.name for field in fields(Settings)):
+            value = getattr(settings, name)
+            if value in (getattr(Settings(), name), getattr(scenario.settings, name)):
+                continue
+            if name in self._setting_places:
+                raise InputError(f"its {name} differs from that of the one at {self._setting_places[name]}")
+            self._setting_places[name] = where
+            scenario.settings = replace(scenario.settings, **{name: value})
+
+    def _add_controller(self, kind: str, manifest: dict[str, Any], where: str, source: Source) -> None:
+        metadata = manifest.get("metadata")
+        metadata = metadata if isinstance(metadata, dict) else {}
+        # A controller dumped from a cluster has its pods beside it already, and would double them.
+        part_of_cluster = kind == "LimitRange" or (kind == "DaemonSet" and not metadata.get("uid"))
+        if not (source.is_workload or part_of_cluster):
+            self._idle_controllers[kind] += 1
+            return
+        self._draft.scenario.manifests.append((manifest, where))
+        if metadata.get("creationTimestamp") and not part_of_cluster:
+            with located(f"{where}: metadata.creationTimestamp"):
+                self._draft.dates.append(parse_date(str(metadata["creationTimestamp"])))
+
+
+def _kind_and_group(manifest: dict[str, Any], where: str) -> tuple[str, str]:
+    kind, version = manifest.get("kind"), manifest.get("apiVersion")
+    if not kind or not isinstance(kind, str):
+        near = closest("kind", manifest.keys() - {"kind"})
+        raise InputError(
+            f"{where}: the object has no 'kind'" + (f"; is {near!r} meant to be it?" if near else "")
+        )
+    if not version:
+        usual = KINDS[kind].api_version if kind in KINDS else f"{CONTROLLERS.get(kind, '')}/v1"
+        version = _OUR_KINDS.get(kind, usual)
+    group = str(version).rpartition("/")[0]
+    if "wattif" in str(version).lower() or (kind in _OUR_KINDS and not group):
+        if kind not in _OUR_KINDS:
+            raise InputError(f"{where}: unknown kind {kind!r}{did_you_mean(kind, _OUR_KINDS)}")
+        if version != _OUR_KINDS[kind]:
+            raise InputError(f"{where}: the apiVersion of {kind} is {_OUR_KINDS[kind]}, not {version}")
+    elif kind not in KINDS and kind not in CONTROLLERS and "." not in group:
+        for known in (*KINDS, *CONTROLLERS):
+            if kind.strip().lower() in (known.lower(), f"{known.lower()}s"):
+                raise InputError(f"{where}: unknown kind {kind!r}; did you mean {known!r}?")
+    return kind, group
+
+
+def _counts(kinds: Counter[str]) -> str:
+    return ", ".join(f"{count} {kind}" for kind, count in sorted(kinds.items()))

@@ -1,0 +1,92 @@
+"""The NodeEvents kind, a trace of what happens to a cluster's nodes, and the checks on any such trace."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+from wattif.errors import InputError
+from wattif.model.duration import parse_duration
+from wattif.model.node import Taint
+from wattif.reading.convert import closest, located
+from wattif.reading.dates import parse_date
+from wattif.wire.constraints import Effect
+from wattif.wire.meta import Scalar, text
+from wattif_sim.inputs.draft import Draft
+from wattif_sim.inputs.sim_kinds import Manifest, Strict, decode, node_from_template
+from wattif_sim.scenario import NodeEvent, node_like
+
+_NEEDED_KEY = {"add": "template", "label": "labels", "taint": "taints", "untaint": "taints"}
+
+
+class _Taint(Strict):
+    key: str
+    value: Scalar = ""
+    effect: Effect = "NoSchedule"
+
+
+class _Event(Strict):
+    at: str | float
+    action: Literal["add", "remove", "fail", "cordon", "uncordon", "label", "taint", "untaint"]
+    node: str | int
+    template: dict[str, Any] = {}
+    labels: dict[str, Scalar] = {}
+    taints: tuple[_Taint, ...] = ()
+
+
+class _Spec(Strict):
+    events: list[_Event]
+
+
+class _NodeEvents(Manifest, kw_only=True):
+    spec: _Spec
+
+
+def read_node_events(manifest: dict[str, Any], where: str, draft: Draft) -> None:
+    with located(where):
+        events = decode(manifest, _NodeEvents).spec.events
+    for index, written in enumerate(events):
+        place = f"{where}: spec.events[{index}]"
+        with located(place):
+            event, dated = _event(written)
+        draft.add_event(event, place, dated=dated)
+
+
+def _event(written: _Event) -> tuple[NodeEvent, bool]:
+    for key in ("template", "labels", "taints"):
+        if bool(getattr(written, key)) != (needed := key == _NEEDED_KEY.get(written.action)):
+            raise InputError(f"the action {written.action} {'needs' if needed else 'takes no'} {key!r}")
+    name, node = str(written.node), None
+    if written.template:
+        with located("template"):
+            node = node_like(node_from_template(name, written.template), name)
+    with located("at"):
+        dated = isinstance(written.at, str) and any(mark in written.at[1:] for mark in "-/:")
+        time = parse_date(str(written.at)) if dated else parse_duration(written.at)
+    labels = {key: None if value is None else text(value) for key, value in written.labels.items()}
+    taints = tuple(Taint(taint.key, text(taint.value), taint.effect) for taint in written.taints)
+    return NodeEvent(time, written.action, name, node, labels, taints), dated
+
+
+def ordered_events(draft: Draft, origin: float | None) -> list[NodeEvent]:
+    """All events on the virtual clock, once it is sure that each finds its node. `origin` dates time 0."""
+    timed = []
+    for event, where, dated in draft.events:
+        if dated and origin is None:
+            raise InputError(f"{where}: at: a date needs a dated workload, or a Simulation with a start")
+        seconds = max(event.time - origin, 0) if dated and origin is not None else event.time
+        timed.append((replace(event, time=seconds / draft.options.speedup), where))
+    timed.sort(key=lambda pair: pair[0].time)
+
+    present = set(draft.node_places)
+    autoscaled = {group.name for group in draft.scenario.node_groups if group.autoscale}
+    for event, where in timed:
+        if event.action == "add":
+            if event.name in present:
+                raise InputError(f"{where}: duplicate node name {event.name!r}; that node is still there")
+            present.add(event.name)
+        elif event.name not in present and event.name.rpartition("-")[0] not in autoscaled:
+            near = closest(event.name, present)
+            hint = f"; did you mean {near!r}?" if near else ""
+            raise InputError(f"{where}: there is no node {event.name!r} at that time{hint}")
+        elif event.action in ("remove", "fail"):
+            present.discard(event.name)
+    return [event for event, _ in timed]

@@ -1,0 +1,45 @@
+"""What the user may say about a workload, beside the files themselves."""
+
+from dataclasses import dataclass
+
+from wattif.errors import InputError
+from wattif.model.duration import parse_duration
+from wattif.model.quantity import parse_amount
+from wattif.model.resources import CPU, MEMORY
+from wattif.reading.convert import located
+
+_MAX_FACTOR = 1_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkloadOptions:
+    """Each field is the flag of the same name, and is spelled as on the command line."""
+
+    format: str | None = None
+    """The format of the workload files, where their content isn't to decide."""
+    cpu_per_gpu: str = "8"
+    memory_per_gpu: str = "48Gi"
+    """With `cpu_per_gpu`, the requests of Philly's jobs, for which the trace has none."""
+    speedup: float = 1
+    """Jobs arrive this many times faster. They run as long as before."""
+    scale: float = 1
+    """There are this many times as many jobs."""
+    max_pods: int | None = None
+    """Keeps only this many pods, from the start."""
+    expected_duration: str | float | None = None
+    max_delay: str | float | None = None
+    """With `expected_duration`, the value for every job that has none of its own."""
+
+    def __post_init__(self) -> None:
+        for flag, factor in (("--speedup", self.speedup), ("--scale", self.scale)):
+            if not 1 / _MAX_FACTOR <= factor <= _MAX_FACTOR:
+                raise InputError(f"{flag}: {factor:g} is not between {1 / _MAX_FACTOR:f} and {_MAX_FACTOR}")
+        if self.max_pods is not None and self.max_pods < 1:
+            raise InputError(f"--max-pods: {self.max_pods} is not 1 or more")
+        with located("--cpu-per-gpu"):
+            parse_amount(CPU, self.cpu_per_gpu)
+        with located("--memory-per-gpu"):
+            parse_amount(MEMORY, self.memory_per_gpu)
+        for flag, text in (("--expected-duration", self.expected_duration), ("--max-delay", self.max_delay)):
+            with located(flag):
+                parse_duration(text or 0)

@@ -1,0 +1,153 @@
+"""Pod manifests. In a cluster file a bound pod holds its room, and in a workload file every pod is a job."""
+
+import math
+from collections.abc import Iterator
+from datetime import datetime
+from functools import partial
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from wattif import keys
+from wattif.errors import InputError
+from wattif.model.duration import parse_duration
+from wattif.model.pod import Pod, PodShape
+from wattif.priority import with_priority
+from wattif.reading.convert import convert, located
+from wattif.wire.kinds import parse_pod
+from wattif.wire.meta import seconds, text
+from wattif_sim.inputs.draft import Draft, Trace
+from wattif_sim.inputs.source import Source
+from wattif_sim.job import Job
+
+_PLACED_BY_NODE = ("DaemonSet", "Node")
+
+
+class _Read(NamedTuple):
+    pod: Pod
+    run_seconds: float
+    where: str
+    source: Source
+
+
+class PodFiles:
+    """Gathers pods until every file's nodes and PriorityClasses are known."""
+
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        self._of_workload: dict[tuple[str, str], _Read] = {}
+        self._of_cluster: dict[tuple[str, str], _Read] = {}
+        self._shapes: dict[PodShape, PodShape] = {}
+
+    def add(self, manifest: dict[str, Any], where: str, source: Source) -> None:
+        pod = parse_pod(manifest, where)
+        metadata = manifest["metadata"]
+        pods = self._of_workload if source.is_workload else self._of_cluster
+        if not metadata.get("name"):  # It has a generateName.
+            pod.name += str(len(self._of_workload) + len(self._of_cluster) + 1)
+            pod.uid = f"{pod.namespace}/{pod.name}"
+        if other := pods.get((pod.namespace, pod.name)):
+            raise InputError(
+                f"{where}: duplicate Pod {pod.namespace}/{pod.name}; another is at {other.where}"
+            )
+        run_seconds = _run_seconds(manifest, pod, where)
+        if (
+            source.is_workload
+            and metadata.get("uid")
+            and pod.node_name
+            and pod.owner_kind not in _PLACED_BY_NODE
+        ):
+            pod.node_name = ""
+            self._draft.note("Pods saved from a cluster are scheduled afresh, whichever node they were on.")
+        pods[pod.namespace, pod.name] = _Read(pod, run_seconds, where, source)
+
+    def finish(self) -> None:
+        self._add_residents([read for key, read in self._of_cluster.items() if key not in self._of_workload])
+        for _, of_one_file in groupby(self._of_workload.values(), lambda read: read.source.position):
+            reads = [read._replace(pod=self._with_priority(read)) for read in of_one_file]
+            reads.sort(key=lambda read: read.pod.created)
+            if first := next((read.pod.created for read in reads if read.pod.created), None):
+                self._draft.dates.append(first)
+            self._draft.traces.append(Trace(reads[0].source, len(reads), partial(_jobs, reads)))
+
+    def _add_residents(self, reads: list[_Read]) -> None:
+        scenario = self._draft.scenario
+        latest = max((max(read.pod.created, read.pod.started or 0) for read in reads), default=0)
+        uids = {read.pod.uid for read in self._of_workload.values()}
+        for read in reads:
+            if read.pod.finished:
+                self._draft.leave_out("finished pod in a cluster file")
+            elif not read.pod.node_name:
+                self._draft.leave_out("unbound pod in a cluster file; give it as a workload to schedule it")
+            elif read.pod.node_name not in self._draft.node_places:
+                self._draft.leave_out("pod bound to a node that the cluster files don't have")
+            else:
+                # They all started by time 0, in their own order, which preemption goes by.
+                pod = self._with_priority(read)
+                pod.created -= latest
+                pod.started = None if pod.started is None else pod.started - latest
+                if pod.uid in uids:  # A pasted manifest that kept the original's UID.
+                    pod.uid = f"{pod.namespace}/{pod.name}"
+                uids.add(pod.uid)
+                scenario.resident_pods.append(pod)
+                if read.run_seconds < math.inf:
+                    scenario.resident_ends[pod.uid] = read.run_seconds
+
+    def _with_priority(self, read: _Read) -> Pod:
+        pod = read.pod
+        if pod.shape not in self._shapes:
+            with located(read.where):
+                self._shapes[pod.shape] = with_priority(pod, self._draft.cluster).shape
+        pod.shape = self._shapes[pod.shape]
+        return pod
+
+
+def _jobs(reads: list[_Read], origin: float) -> Iterator[Job]:
+    for saved, run_seconds, _, _ in reads:
+        submit = round(saved.created - origin, 6) if saved.created else 0.0
+        # As it was when it was submitted, without what a cluster has done to it since.
+        pod = replace(
+            saved,
+            uid=f"{saved.namespace}/{saved.name}",
+            created=submit,
+            started=None,
+            phase="Pending",
+            terminating=False,
+            preempted=False,
+            nominated_node="",
+            planned_node="",
+            admitted=False,
+            gates=tuple(gate for gate in saved.gates if gate != keys.GATE),
+        )
+        expected, delay = pod.expected_seconds, pod.max_delay_seconds
+        yield Job(pod.name, submit, run_seconds, pod.shape, 1, pod.queue, expected, delay, pod=pod)
+
+
+class _Terminated(Struct, rename="camel"):
+    finished_at: datetime | None = None
+
+
+class _Container(Struct):
+    state: dict[str, _Terminated | None] | None = None
+
+
+class _Status(Struct, rename="camel"):
+    container_statuses: list[_Container] | None = None
+
+
+def _run_seconds(manifest: dict[str, Any], pod: Pod, where: str) -> float:
+    """What the annotation says, or else how long a finished pod took, or else for ever."""
+    annotations = manifest["metadata"].get("annotations") or {}
+    if keys.RUN_FOR in annotations:
+        try:
+            return parse_duration(text(annotations[keys.RUN_FOR]))
+        except InputError as error:
+            raise InputError(f"{where}: Pod {pod.name}: annotation {keys.RUN_FOR}: {error}") from None
+    if not pod.finished or pod.started is None:
+        return math.inf
+    containers = convert(manifest["status"], _Status, f"{where}: status").container_statuses or []
+    states = [(container.state or {}).get("terminated") for container in containers]
+    ends = [seconds(state.finished_at) for state in states if state and state.finished_at]
+    return max([pod.started, *ends]) - pod.started

@@ -1,0 +1,109 @@
+"""Makes the workload heavier or lighter, as the options ask."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from fractions import Fraction
+
+from msgspec.structs import replace
+
+from wattif.model.duration import parse_duration
+from wattif.model.queue import PodGroup
+from wattif_sim.inputs.options import WorkloadOptions
+from wattif_sim.job import Job
+
+
+def reshaped(jobs: Iterator[Job], options: WorkloadOptions, left_out: Counter[str]) -> Iterator[Job]:
+    """Changes the jobs in place. An option at its default adds no step."""
+    if options.speedup != 1:
+        jobs = _faster(jobs, options.speedup)
+    if options.expected_duration is not None or options.max_delay is not None:
+        jobs = _with_defaults(jobs, options)
+    if options.scale != 1:
+        jobs = _scaled(jobs, options.scale, left_out)
+    if options.max_pods is not None:
+        jobs = _first_pods(jobs, options.max_pods, left_out)
+    return jobs
+
+
+def reshaped_group(group: PodGroup, origin: float, options: WorkloadOptions) -> Iterator[PodGroup]:
+    """The PodGroup on the virtual clock, and one more for each copy that `scale` may make of its pods."""
+    group = replace(group, created=max(group.created - origin, 0) / options.speedup if origin else 0)
+    yield group
+    for number in range(2, math.ceil(options.scale) + 1):
+        yield replace(group, name=_copy_name(group.name, number), uid=_copy_name(group.uid, number))
+
+
+def _copy_name(name: str, number: int) -> str:
+    return f"{name}.copy{number}"
+
+
+def _faster(jobs: Iterator[Job], speedup: float) -> Iterator[Job]:
+    for job in jobs:
+        submit = job.submit / speedup
+        job.delete_at += submit - job.submit
+        job.submit = submit
+        if job.pod:
+            job.pod.created = submit
+        yield job
+
+
+def _with_defaults(jobs: Iterator[Job], options: WorkloadOptions) -> Iterator[Job]:
+    expected = None if options.expected_duration is None else parse_duration(options.expected_duration)
+    delay = None if options.max_delay is None else parse_duration(options.max_delay)
+    for job in jobs:
+        if job.expected_seconds is None:
+            job.expected_seconds = expected
+        if job.max_delay_seconds is None:
+            job.max_delay_seconds = delay
+        if job.pod:
+            job.pod.expected_seconds, job.pod.max_delay_seconds = job.expected_seconds, job.max_delay_seconds
+        yield job
+
+
+def _scaled(jobs: Iterator[Job], scale: float, left_out: Counter[str]) -> Iterator[Job]:
+    """The first n jobs always become n x scale, rounded up, so a fraction is spread evenly and needs no seed."""
+    numerator, denominator = Fraction(str(scale)).as_integer_ratio()
+    taken = made = dropped = 0
+    of_group: dict[tuple[str, str], int] = {}
+    for job in jobs:
+        group = (job.pod.namespace, job.pod.group) if job.pod and job.pod.group else None
+        if group is not None and group in of_group:
+            copies = of_group[group]
+        else:
+            taken += 1
+            copies = -(-taken * numerator // denominator) - made
+            made += copies
+            if group:
+                of_group[group] = copies
+        if not copies:
+            dropped += 1
+            continue
+        others = [_copy(job, number) for number in range(2, copies + 1)]  # Before the engine changes its pod.
+        yield job
+        yield from others
+    if dropped:
+        left_out["job thinned out by --scale"] = dropped
+
+
+def _copy(job: Job, number: int) -> Job:
+    copy = replace(job, name=_copy_name(job.name, number))
+    if pod := job.pod:
+        group = pod.group and _copy_name(pod.group, number)
+        copy.pod = replace(pod, name=copy.name, uid=_copy_name(pod.uid, number), group=group)
+    return copy
+
+
+def _first_pods(jobs: Iterator[Job], limit: int, left_out: Counter[str]) -> Iterator[Job]:
+    """A gang that the limit would cut is left out whole."""
+    room = limit
+    for job in jobs:
+        if job.members > room:
+            cut = room > 0 and not job.gang
+            if cut:
+                yield replace(job, members=room)
+            if rest := sum(1 for _ in jobs) + (not cut):
+                left_out[f"job after the first {limit:,} pods"] = rest
+            return
+        room -= job.members
+        yield job
