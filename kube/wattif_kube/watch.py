@@ -98,6 +98,10 @@ class Watch:
         self._last_failure: int | None = None
 
     @property
+    def objects(self) -> int:
+        return len(self._known)
+
+    @property
     def age_seconds(self) -> float:
         """The time since the API server last answered. While all is well it is under `silence_seconds`."""
         return time.monotonic() - self._heard

@@ -1,0 +1,87 @@
+"""`wattif extender`."""
+
+from typing import Annotated
+
+import typer
+
+from wattif.errors import InputError
+from wattif_cli import options
+from wattif_cli.logs import LogFormat, LogFormatOption, LogLevel, LogLevelOption, set_up_logs
+from wattif_extender.limits import GANG_TIMEOUT_SECONDS, MAX_HOLD_SECONDS
+from wattif_extender.scores import ScoreRange
+
+
+def command(
+    config: options.ConfigFile = None,
+    kubeconfig: options.Kubeconfig = None,
+    listen: Annotated[
+        str,
+        typer.Option(
+            metavar="HOST:PORT",
+            help="Where kube-scheduler calls. Keep it on loopback: whoever reaches it can bind pods.",
+        ),
+    ] = "127.0.0.1:8888",
+    grpc_listen: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Also serve Filter, Score and Explain over gRPC.")
+    ] = None,
+    metrics_listen: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT", help="Also serve /healthz, /readyz and /metrics, and no more, here."
+        ),
+    ] = None,
+    score_range: Annotated[
+        ScoreRange, typer.Option(help="The same as was given to `wattif render`. Standard is 0 to 10.")
+    ] = ScoreRange.EXACT,
+    queues: Annotated[
+        bool, typer.Option(help="Make queued pods wait for admission. Turn it off where no operator runs.")
+    ] = True,
+    gang_timeout: Annotated[
+        str,
+        typer.Option(metavar="DURATION", help="How long a gang with no PodGroup waits for its next member."),
+    ] = f"{GANG_TIMEOUT_SECONDS:g}s",
+    watch_timeout: Annotated[
+        str, typer.Option(metavar="DURATION", help="The silence after which a watch is given up and renewed.")
+    ] = "40s",
+    plugin: options.PluginFiles = None,
+    skip_unknown_plugins: options.SkipUnknownPlugins = False,
+    kube_version: options.KubeVersion = None,
+    log_format: LogFormatOption = LogFormat.TEXT,
+    log_level: LogLevelOption = LogLevel.INFO,
+) -> None:
+    """Serve wattif's plugins to a stock kube-scheduler."""
+    import uvloop
+
+    from wattif.config import load_config
+    from wattif_extender.server import Settings, serve
+
+    set_up_logs(log_format, log_level)
+    settings = Settings(
+        listen=_address("--listen", listen),
+        grpc_listen=None if grpc_listen is None else _address("--grpc-listen", grpc_listen),
+        metrics_listen=None if metrics_listen is None else _address("--metrics-listen", metrics_listen),
+        kubeconfig=kubeconfig,
+        score_range=score_range,
+        queues=queues,
+        gang_timeout_seconds=_seconds("--gang-timeout", gang_timeout, 1, MAX_HOLD_SECONDS),
+        silence_seconds=_seconds("--watch-timeout", watch_timeout, 2, 3600),
+    )
+    uvloop.run(serve(load_config(config, plugin, skip_unknown_plugins, kube_version), settings))
+
+
+def _address(flag: str, text: str) -> tuple[str, int]:
+    host, colon, port = text.rpartition(":")
+    if not (colon and port.isdecimal() and len(port) <= 5 and 0 < int(port) < 2**16):
+        raise InputError(f"{flag}: expected HOST:PORT, such as 127.0.0.1:8888, not {text!r}")
+    return host.removeprefix("[").removesuffix("]"), int(port)
+
+
+def _seconds(flag: str, text: str, least: float, most: float) -> float:
+    from wattif.model.duration import parse_duration
+    from wattif.reading.convert import located
+
+    with located(flag):
+        seconds = parse_duration(text)
+        if not least <= seconds <= most:
+            raise InputError(f"expected {least:g}s to {most:g}s, not {text}")
+    return seconds

@@ -1,0 +1,173 @@
+"""The bind barrier: no member of a gang is bound until enough of them have a node.
+
+kube-scheduler keeps a pod's room while its bind is pending, and goes on to the next pod. So holding
+the binds makes a gang all or nothing, even where a member is refused for a reason that we don't model.
+"""
+
+import asyncio
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from wattif import plans
+from wattif.model.pod import Pod
+from wattif.model.queue import Phase, PodGroup
+from wattif_extender.errors import BindError, GangIncompleteError
+from wattif_extender.limits import MAX_HOLD_SECONDS
+from wattif_kube import Event, Mirror
+
+_NOT_ADMITTED = "the pod is no longer admitted"
+
+
+@dataclass
+class _Gang:
+    """Its members by UID, so that a pod made again under the same name starts afresh."""
+
+    key: str
+    bound: set[str] = field(default_factory=set)
+    succeeded: dict[str, float] = field(default_factory=dict)
+    """When each was created."""
+    held: dict[str, "asyncio.Future[None]"] = field(default_factory=dict)
+    min_member: int = 0
+    """As the held pods' annotation has it."""
+    holding_since: float = 0.0
+    timer: asyncio.TimerHandle | None = None
+
+
+class Barrier:
+    def __init__(
+        self, mirror: Mirror, schedulers: Collection[str], queues: bool, timeout_seconds: float
+    ) -> None:
+        self._mirror = mirror
+        self._schedulers = schedulers
+        self._queues = queues
+        self._timeout_seconds = timeout_seconds
+        self._gangs: dict[str, _Gang] = {}
+        self._gang_of: dict[str, _Gang] = {}
+        mirror.listeners.append(self._on_event)
+
+    def count_held(self) -> int:
+        return sum(len(gang.held) for gang in self._gangs.values())
+
+    async def wait(self, pod: Pod) -> None:
+        """Returns when the pod may be bound, and raises `BindError` when it may not."""
+        if not self._is_member(pod):
+            return
+        if self._lost_admission(pod):
+            raise BindError(f"wattif: {_NOT_ADMITTED}")
+        self._leave(pod.uid, "kube-scheduler asked to bind the pod again")
+        gang = self._join(pod)
+        loop = asyncio.get_running_loop()
+        if not gang.held:
+            gang.holding_since = loop.time()
+        gang.min_member = pod.min_member
+        released = gang.held[pod.uid] = loop.create_future()
+        self._restart_timer(gang)
+        self._release_if_whole(gang)
+        try:
+            await released
+        finally:
+            if gang.held.get(pod.uid) is released:  # kube-scheduler hung up, and has given the room away.
+                self._leave(pod.uid, "")
+
+    def close(self) -> None:
+        for uid in list(self._gang_of):
+            self._leave(uid, "the extender is stopping")
+
+    def _is_member(self, pod: Pod) -> bool:
+        return bool(pod.group) and plans.is_queued(pod) and pod.shape.scheduler_name in self._schedulers
+
+    def _lost_admission(self, pod: Pod) -> bool:
+        """A gated pod is an old version: our watch has not caught up with kube-scheduler's."""
+        return self._queues and not pod.admitted and not pod.gates
+
+    def _on_event(self, event: Event) -> None:
+        if event.kind == "Pod":
+            self._on_pod(event.uid, self._mirror.pods.get(event.uid))
+        elif event.kind == "PodGroup" and (gang := self._gangs.get(f"{event.namespace}/{event.name}")):
+            self._release_if_whole(gang)
+
+    def _on_pod(self, uid: str, pod: Pod | None) -> None:
+        if pod is None or (pod.terminating and pod.phase != "Succeeded"):
+            self._leave(uid, "the pod was deleted")
+        elif not self._is_member(pod) or pod.phase == "Failed":
+            self._leave(uid, "the pod is no longer in its gang")
+        elif pod.node_name or pod.finished:
+            self._leave(uid, "the pod is bound already")
+            gang = self._join(pod)
+            if pod.finished:
+                gang.succeeded[uid] = pod.created
+            else:
+                gang.bound.add(uid)
+            self._release_if_whole(gang)
+        elif uid in self._gang_of:
+            if self._lost_admission(pod):
+                self._leave(uid, _NOT_ADMITTED)
+            elif self._gang_of[uid].key != _key(pod):
+                self._leave(uid, "the pod is no longer in its gang")
+
+    def _join(self, pod: Pod) -> _Gang:
+        key = _key(pod)
+        gang = self._gang_of[pod.uid] = self._gangs.setdefault(key, _Gang(key))
+        return gang
+
+    def _leave(self, uid: str, why: str, error: type[BindError] = BindError) -> None:
+        """Forgets a member. If its bind is held, that fails with `why`."""
+        if (gang := self._gang_of.pop(uid, None)) is None:
+            return
+        gang.bound.discard(uid)
+        gang.succeeded.pop(uid, None)
+        if (released := gang.held.pop(uid, None)) is not None and not released.done():
+            released.set_exception(error(f"wattif: {why}"))
+        if not gang.held and gang.timer is not None:
+            gang.timer.cancel()
+        if not (gang.held or gang.bound or gang.succeeded):
+            del self._gangs[gang.key]
+
+    def _group(self, gang: _Gang) -> PodGroup | None:
+        return self._mirror.cluster.objects(PodGroup).get(gang.key)
+
+    def _release_if_whole(self, gang: _Gang) -> None:
+        if not gang.held or len(gang.held) + len(gang.bound) < self._needed(gang):
+            return
+        for uid, released in list(gang.held.items()):
+            if not released.done():
+                released.set_result(None)
+            self._leave(uid, "")
+
+    def _needed(self, gang: _Gang) -> float:
+        """How many members must be held or bound."""
+        if (group := self._group(gang)) is not None:
+            return group.min_member - _succeeded(gang, group)
+        if self._queues and not gang.min_member:
+            return float("inf")  # Its PodGroup has yet to reach the cache.
+        return gang.min_member - len(gang.succeeded)
+
+    def _restart_timer(self, gang: _Gang) -> None:
+        """The timeout runs from the latest member, since a large gang takes a while just to arrive."""
+        loop = asyncio.get_running_loop()
+        group = self._group(gang)
+        patience = self._timeout_seconds if group is None else group.timeout_seconds
+        if gang.timer is not None:
+            gang.timer.cancel()
+        deadline = min(loop.time() + patience, gang.holding_since + MAX_HOLD_SECONDS)
+        gang.timer = loop.call_at(deadline, self._give_up, gang)
+
+    def _give_up(self, gang: _Gang) -> None:
+        for uid in list(gang.held):
+            self._leave(
+                uid, "the gang is incomplete: too few members got a node in time", GangIncompleteError
+            )
+
+
+def _key(pod: Pod) -> str:
+    return f"{pod.namespace}/{pod.group}"
+
+
+def _succeeded(gang: _Gang, group: PodGroup) -> int:
+    """The status also counts members since deleted, but it lags, and stands still if the operator is down."""
+    status = group.status
+    if status.phase in (Phase.COMPLETED, Phase.FAILED):  # The held pods begin another run.
+        return 0
+    if status.run:  # Only the operator knows which pods are of an earlier run.
+        return status.succeeded
+    return max(status.succeeded, sum(created >= group.created for created in gang.succeeded.values()))

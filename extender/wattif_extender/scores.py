@@ -1,0 +1,41 @@
+"""How the plugins' weighted sums travel to kube-scheduler, which adds `score x weight x 10` to its totals."""
+
+from enum import StrEnum
+
+import numpy as np
+
+from wattif.config import Config
+from wattif.plugin import MAX_SCORE
+from wattif.tables import Ints
+
+RANKS = 10_000
+WEIGHT_SCALE = 10 * RANKS
+"""What every other score weight is multiplied by, so that a point of theirs equals a point of ours."""
+
+
+class ScoreRange(StrEnum):
+    EXACT = "exact"
+    STANDARD = "standard"
+
+
+def extender_weight(config: Config, score_range: ScoreRange) -> int:
+    """The `weight` of the extender's entry. All profiles share it, so the heaviest one sets it."""
+    if score_range is ScoreRange.EXACT:
+        return 1
+    profiles = (profile.out_of_tree() for profile in config.profiles.values())
+    return max([1, *(sum(abs(weight) for _, weight in profile.scorers) for profile in profiles)])
+
+
+def exact_scores(sums: Ints, ranks: Ints) -> Ints:
+    """The sums, with a tie-break for the first name that never outweighs one point.
+
+    Names past the first 10,000 on offer share the last rank.
+    """
+    return RANKS * sums + np.maximum(RANKS - 1 - ranks, 0)
+
+
+def standard_scores(sums: Ints, weight: int) -> Ints:
+    """The sums rounded to 0 to 10. Where any is outside 0 to 100 times `weight`, all shrink to fit."""
+    low = min(0, int(sums.min()))
+    span = max(MAX_SCORE * weight, int(sums.max())) - low
+    return np.floor(10.0 * (sums - low) / span + 0.5).astype(np.int64)

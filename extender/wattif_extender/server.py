@@ -1,0 +1,79 @@
+"""Puts the extender together, and runs it until SIGINT or SIGTERM."""
+
+import asyncio
+import logging
+import resource
+import signal
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from wattif.config import Config
+from wattif_extender.barrier import Barrier
+from wattif_extender.binder import Binder
+from wattif_extender.http_server import extender_app, probes_app, serve_http
+from wattif_extender.limits import GANG_TIMEOUT_SECONDS
+from wattif_extender.scores import ScoreRange
+from wattif_extender.service import Service
+from wattif_extender.warm_up import warm_up
+from wattif_kube import Client, Mirror
+from wattif_kube.watch import SILENCE_SECONDS
+
+logger = logging.getLogger(__name__)
+
+Address = tuple[str, int]
+
+
+@dataclass(frozen=True)
+class Settings:
+    listen: Address
+    grpc_listen: Address | None = None
+    metrics_listen: Address | None = None
+    kubeconfig: Path | None = None
+    score_range: ScoreRange = ScoreRange.EXACT
+    queues: bool = True
+    gang_timeout_seconds: float = GANG_TIMEOUT_SECONDS
+    silence_seconds: float = SILENCE_SECONDS
+
+
+async def serve(config: Config, settings: Settings) -> None:
+    _allow_many_connections()
+    stopping = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    async with AsyncExitStack() as stack:
+        client = await stack.enter_async_context(Client(settings.kubeconfig, "wattif-extender"))
+        kinds = ["Node", "Pod", "Namespace", *(["PodGroup"] if settings.queues else [])]
+        mirror = Mirror(client, kinds, config.profiles if settings.queues else (), settings.silence_seconds)
+        service = Service(config, mirror, settings.score_range, settings.queues)
+        barrier = Barrier(mirror, config.profiles, settings.queues, settings.gang_timeout_seconds)
+        service.metrics.held_binds.set_function(barrier.count_held)
+        app = extender_app(service, Binder(client, mirror, barrier))
+        await stack.enter_async_context(serve_http(app, *settings.listen))
+        if settings.metrics_listen:
+            await stack.enter_async_context(serve_http(probes_app(service), *settings.metrics_listen))
+        if settings.grpc_listen:
+            from wattif_extender.grpc_server import serve_grpc  # grpc is slow to import.
+
+            await stack.enter_async_context(serve_grpc(service, *settings.grpc_listen))
+        logger.info("listening on %s:%d for %s", *settings.listen, ", ".join(config.profiles))
+        async with asyncio.TaskGroup() as tasks:
+            following = tasks.create_task(_follow(config, mirror))
+            await stopping.wait()
+            following.cancel()
+        barrier.close()
+
+
+async def _follow(config: Config, mirror: Mirror) -> None:
+    await asyncio.to_thread(warm_up, config)
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(mirror.run())
+        await mirror.wait_synced()
+        logger.info("ready, with %d nodes and %d pods", len(mirror.cluster.nodes), len(mirror.pods))
+
+
+def _allow_many_connections() -> None:
+    """Each held bind is an open connection, and the usual limit of 1,024 files would cap a gang's size."""
+    with suppress(ValueError, OSError):
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

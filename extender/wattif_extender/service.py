@@ -1,0 +1,146 @@
+"""Answers kube-scheduler's questions from the watch cache, whatever transport they came by."""
+
+import asyncio
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from itertools import repeat
+
+import numpy as np
+
+from wattif import plans
+from wattif.config import Config
+from wattif.framework import Framework
+from wattif.model.node import Node
+from wattif.model.pod import Pod
+from wattif.plugin import Refusal
+from wattif.tables import Ints
+from wattif_extender.errors import NotReadyError
+from wattif_extender.metrics import Metrics
+from wattif_extender.scores import ScoreRange, exact_scores, extender_weight, standard_scores
+from wattif_kube import Event, Mirror
+
+UNKNOWN_NODE = Refusal(("node(s) were not in wattif's cache yet",))
+CATCH_UP_SECONDS = 0.5
+_UNKNOWN = -1
+
+
+class Service:
+    """Its methods run on the mirror's event loop. They raise `NotReadyError` and `PluginError`.
+
+    Each takes the `names` of the nodes on offer. Any `nodes` stand in for the cached ones of the same
+    name, for that call alone. A pod of a scheduler that the config doesn't name is given no opinion.
+    """
+
+    def __init__(
+        self, config: Config, mirror: Mirror, score_range: ScoreRange = ScoreRange.EXACT, queues: bool = True
+    ) -> None:
+        self.config = config
+        self.mirror = mirror
+        self.cluster = mirror.cluster
+        self.queues = queues
+        self.metrics = Metrics(mirror)
+        self._score_range = score_range
+        self._weight = extender_weight(config, score_range)
+        self._frameworks = {
+            name: Framework(self.cluster, profile.out_of_tree(), self.metrics.plugin)
+            for name, profile in config.profiles.items()
+        }
+        for profile in (framework.profile for framework in self._frameworks.values()):
+            for plugin in (*profile.filters, *(plugin for plugin, _ in profile.scorers)):
+                self.metrics.plugin_errors.labels(plugin.name)
+        self._node_changed = asyncio.Event()
+        self._given_up: set[str] = set()
+        mirror.listeners.append(self._on_event)
+
+    @property
+    def ready(self) -> bool:
+        return self.mirror.synced
+
+    def framework_for(self, pod: Pod) -> Framework | None:
+        profile = self.config.profile_for(pod.shape.scheduler_name)
+        return None if profile is None else self._frameworks[profile.name]
+
+    async def filter(self, pod: Pod, names: Sequence[str], nodes: Sequence[Node] = ()) -> dict[str, Refusal]:
+        """The nodes that are refused. All others pass."""
+        framework = self.framework_for(pod)
+        if framework is None:
+            return {}
+        queued = self.queues and plans.is_queued(pod)
+        if queued and not pod.admitted:
+            return dict.fromkeys(names, plans.NOT_ADMITTED)
+        await self.catch_up(() if nodes else names)
+        with self.given(nodes):
+            rows = self._rows(names)
+            known = rows[rows != _UNKNOWN]
+            by_row = (plans.refuse_admitted if queued else plans.refuse_plain)(framework, pod, known)
+            refused = {self.cluster.names[row]: refusal for row, refusal in by_row.items()}
+            if len(known) < len(rows):
+                refused |= self._refuse_unknown(framework, pod, names, refused)
+        return refused
+
+    async def score(self, pod: Pod, names: Sequence[str], nodes: Sequence[Node] = ()) -> list[int]:
+        """A score for each name, in the configured range. A node that isn't cached has the sum 0."""
+        framework = self.framework_for(pod)
+        if framework is None or not names:
+            return [0] * len(names)
+        await self.catch_up(() if nodes else names)
+        with self.given(nodes):
+            rows = self._rows(names)
+            # One row more than the cluster has, at index -1, stands for the unknown nodes.
+            among = np.zeros(len(self.cluster.nodes) + 1, np.bool_)
+            among[rows] = True
+            sums = np.zeros(len(among), np.int64)
+            sums[:-1][among[:-1]] = framework.totals(pod, among[:-1])
+        if self._score_range is ScoreRange.STANDARD:
+            scores = standard_scores(sums[rows], self._weight)
+        elif among[_UNKNOWN]:
+            rank_of = {name: rank for rank, name in enumerate(sorted(set(names)))}
+            scores = exact_scores(sums[rows], np.array([rank_of[name] for name in names], np.int64))
+        else:
+            scores = exact_scores(sums[rows], among.cumsum()[rows] - 1)
+        answer: list[int] = scores.tolist()
+        return answer
+
+    async def catch_up(self, names: Sequence[str]) -> None:
+        """Waits briefly for nodes that kube-scheduler's watch has heard of before ours, once for each."""
+        if not self.ready:
+            raise NotReadyError("wattif: the extender has not read the cluster yet")
+        missing = set(names).difference(self.cluster.rows, self._given_up)
+        if not missing:
+            return
+        with suppress(TimeoutError):
+            async with asyncio.timeout(CATCH_UP_SECONDS):
+                while missing := missing.difference(self.cluster.rows):
+                    self._node_changed.clear()
+                    await self._node_changed.wait()
+        self._given_up = missing | self._given_up.intersection(names)
+        self.metrics.unknown_nodes.inc(len(missing))
+
+    @contextmanager
+    def given(self, nodes: Sequence[Node]) -> Iterator[None]:
+        """Shows `nodes` in the cluster for a block, which must not await."""
+        with self.cluster.trial():
+            for node in nodes:
+                self.cluster.set_node(node)
+            yield
+
+    def _rows(self, names: Sequence[str]) -> Ints:
+        return np.fromiter(map(self.cluster.rows.get, names, repeat(_UNKNOWN)), np.int64, len(names))
+
+    def _refuse_unknown(
+        self, framework: Framework, pod: Pod, names: Sequence[str], refused: Mapping[str, Refusal]
+    ) -> dict[str, Refusal]:
+        """A node that isn't cached passes only where nothing could have refused it."""
+        unknown = {name for name in names if name not in self.cluster.rows}
+        if plans.PLANNED_ELSEWHERE in refused.values():
+            return dict.fromkeys(unknown, plans.PLANNED_ELSEWHERE)
+        if not framework.profile.filters:
+            unknown &= {node for other, node in self.cluster.holds.values() if other.uid != pod.uid}
+        if unknown and unknown.union(refused).issuperset(names):
+            # An error is retried within seconds. A refusal would wait for an event that has passed.
+            raise NotReadyError("wattif: the only nodes left are not in the extender's cache yet")
+        return dict.fromkeys(unknown, UNKNOWN_NODE)
+
+    def _on_event(self, event: Event) -> None:
+        if event.kind == "Node":
+            self._node_changed.set()

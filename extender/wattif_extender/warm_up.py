@@ -1,0 +1,35 @@
+"""Has Numba compile the kernels before the first pod, which would otherwise wait seconds for it."""
+
+from dataclasses import replace
+
+from wattif import keys
+from wattif.cluster import Cluster
+from wattif.config import Config
+from wattif.framework import Framework
+from wattif.model.frozen import FrozenMap
+from wattif.model.node import Node
+from wattif.model.pod import Pod, container_shape
+from wattif.model.resources import CPU, MEMORY, PODS
+from wattif.plugin import Plugin
+
+
+def warm_up(config: Config) -> None:
+    """Runs only wattif's own plugins: a user's might tell someone about the made-up pod."""
+    room = FrozenMap({CPU: 4000, MEMORY: 2**32, PODS: 10})
+    shape = container_shape({CPU: 1000})
+    for profile in (profile.out_of_tree() for profile in config.profiles.values()):
+        own = replace(
+            profile,
+            filters=tuple(plugin for plugin in profile.filters if _is_built_in(plugin)),
+            scorers=tuple(pair for pair in profile.scorers if _is_built_in(pair[0])),
+        )
+        cluster = Cluster([Node("node", room, annotations=FrozenMap({keys.CPU_WATTS: "1,2"}))])
+        framework = Framework(cluster, own)
+        pod = Pod("pod", "pod", shape)
+        for uid in ("first", "second"):  # The second round takes the path for rows that changed.
+            cluster.hold(Pod(uid, uid, shape), "node")
+            framework.totals(pod, framework.feasible(pod))
+
+
+def _is_built_in(plugin: Plugin) -> bool:
+    return type(plugin).__module__.startswith("wattif.plugins.")
