@@ -41,11 +41,6 @@ class NodeRequirements(Struct, frozen=True, cache_hash=True):
     terms: tuple[NodeTerm, ...] | None = None
     """One of them must match, unless this is None."""
 
-    def matches(self, node: Node) -> bool:
-        return self.selector.matches(node.labels) and (
-            self.terms is None or any(term.matches(node) for term in self.terms)
-        )
-
 
 class NodePreference(Struct, frozen=True):
     weight: int

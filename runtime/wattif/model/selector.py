@@ -5,8 +5,6 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from wattif.model.node import Node
-
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 
 
@@ -46,7 +44,10 @@ class Selector(Struct, frozen=True, cache_hash=True):
         return Selector(tuple(sorted({*self.requirements, *other.requirements})))
 
     def matches(self, labels: Mapping[str, str]) -> bool:
-        return all(requirement.matches(labels) for requirement in self.requirements)
+        for requirement in self.requirements:  # noqa: SIM110 (a generator takes twice as long)
+            if not requirement.matches(labels):
+                return False
+        return True
 
 
 EVERYTHING = Selector()
@@ -59,10 +60,3 @@ class NodeTerm(Struct, frozen=True):
 
     labels: Selector = EVERYTHING
     fields: Selector = EVERYTHING
-
-    def matches(self, node: Node) -> bool:
-        return (
-            bool(self.labels.requirements or self.fields.requirements)
-            and self.labels.matches(node.labels)
-            and self.fields.matches({"metadata.name": node.name})
-        )

@@ -1,0 +1,42 @@
+"""ImageLocality: prefers nodes that already hold the pod's images, the more so if many nodes do."""
+
+import numpy as np
+
+from wattif.cluster import Cluster
+from wattif.model.pod import Pod
+from wattif.nodes import Nodes
+from wattif.plugin import MAX_SCORE, Reads, ScorePlugin, Scores
+
+MIN_BYTES = 23 * 2**20
+MAX_BYTES_PER_CONTAINER = 1000 * 2**20
+
+
+class ImageLocality(ScorePlugin):
+    reads = Reads.NODE  # It reads other nodes too, but a change to any node empties the cache.
+    in_tree = True
+
+    def scores(self, pod: Pod, nodes: Nodes) -> bool:
+        return bool(pod.shape.images)
+
+    def score(self, pod: Pod, nodes: Nodes) -> Scores:
+        cluster, shape = nodes.cluster, pod.shape
+        holders = cluster.memo(ImageLocality, lambda: _holders(cluster))
+        held = np.zeros(len(cluster.nodes), np.int64)
+        for image in map(_tagged, shape.images + (shape.volume_images if self.kube_minor >= 36 else ())):
+            if rows := holders.get(image):
+                # kube-scheduler keeps one size for an image, from the first node that it hears of.
+                held[rows] += int(cluster.nodes[rows[0]].image_bytes[image] * (len(rows) / len(held)))
+        most = MAX_BYTES_PER_CONTAINER * len(shape.images)
+        return MAX_SCORE * (held[nodes.rows].clip(MIN_BYTES, most) - MIN_BYTES) // (most - MIN_BYTES)
+
+
+def _holders(cluster: Cluster) -> dict[str, list[int]]:
+    holders: dict[str, list[int]] = {}
+    for row, node in enumerate(cluster.nodes):
+        for image in node.image_bytes:
+            holders.setdefault(image, []).append(row)
+    return holders
+
+
+def _tagged(image: str) -> str:
+    return image if image.rfind(":") > image.rfind("/") else f"{image}:latest"

@@ -1,0 +1,52 @@
+"""NodePorts: two pods on a node can't listen on the same host port."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from wattif.cluster import Cluster
+from wattif.model.constraints import HostPort
+from wattif.model.pod import Pod
+from wattif.nodes import Nodes
+from wattif.plugin import FilterPlugin, Mask, Reads, Refusal
+
+
+class NodePorts(FilterPlugin):
+    reads = Reads.USAGE
+    in_tree = True
+
+    def filters(self, pod: Pod, nodes: Nodes) -> bool:
+        return bool(pod.shape.host_ports)
+
+    def filter(self, pod: Pod, nodes: Nodes) -> Mask:
+        in_use = nodes.cluster.index(_PortsInUse).rows
+        free = np.ones(len(nodes.cluster.nodes), np.bool_)
+        for wanted in filter(self._counts, pod.shape.host_ports):
+            for port, rows in in_use.get(wanted.port, {}).items():
+                if self._counts(port) and port.conflicts(wanted):
+                    free[list(rows)] = False
+        return free[nodes.rows]
+
+    def refusals(self, pod: Pod, nodes: Nodes) -> Sequence[Refusal]:
+        refusal = Refusal(("node(s) didn't have free ports for the requested pod ports",), resolvable=True)
+        return [refusal] * len(nodes)
+
+    def _counts(self, port: HostPort) -> bool:
+        return self.kube_minor >= 34 or not port.sidecar
+
+
+class _PortsInUse:
+    def __init__(self, cluster: Cluster) -> None:
+        self.rows: dict[int, dict[HostPort, Counter[int]]] = {}
+        """For each port number and each way of listening on it, the pods that do so on each row."""
+
+    def update(self, pod: Pod, row: int, change: int) -> None:
+        for port in pod.shape.host_ports:
+            listeners = self.rows.setdefault(port.port, {})
+            rows = listeners.setdefault(port, Counter())
+            rows[row] += change
+            if not rows[row]:
+                del rows[row]
+            if not rows:
+                del listeners[port]

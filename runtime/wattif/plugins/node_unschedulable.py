@@ -1,0 +1,22 @@
+"""NodeUnschedulable: keeps pods off cordoned nodes, unless they tolerate the cordon."""
+
+from collections.abc import Sequence
+
+from wattif.model.node import Taint
+from wattif.model.pod import Pod
+from wattif.nodes import Nodes
+from wattif.plugin import FilterPlugin, Mask, Reads, Refusal
+
+_CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
+
+
+class NodeUnschedulable(FilterPlugin):
+    reads = Reads.NODE
+    in_tree = True
+
+    def filter(self, pod: Pod, nodes: Nodes) -> Mask:
+        tolerated = any(toleration.tolerates(_CORDON) for toleration in pod.shape.tolerations)
+        return nodes.column("schedulable", lambda node: not node.unschedulable, bool) | tolerated
+
+    def refusals(self, pod: Pod, nodes: Nodes) -> Sequence[Refusal]:
+        return [Refusal(("node(s) were unschedulable",))] * len(nodes)

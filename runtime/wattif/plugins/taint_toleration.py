@@ -1,0 +1,32 @@
+"""TaintToleration: a pod must tolerate a node's hard taints, and prefers nodes with few soft ones."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from wattif.model.constraints import untolerated
+from wattif.model.pod import Pod
+from wattif.nodes import Nodes
+from wattif.plugin import MAX_SCORE, FilterPlugin, Mask, Reads, Refusal, ScorePlugin, Scores
+from wattif.tables import Ints
+from wattif.topology.node_matching import untolerated_counts
+
+
+class TaintToleration(FilterPlugin, ScorePlugin):
+    reads = Reads.NODE
+    in_tree = True
+
+    def filter(self, pod: Pod, nodes: Nodes) -> Mask:
+        return np.equal(untolerated_counts(nodes.cluster, pod.shape.tolerations)[nodes.rows], 0)
+
+    def refusals(self, pod: Pod, nodes: Nodes) -> Sequence[Refusal]:
+        if self.kube_minor >= 34:
+            return [Refusal(("node(s) had untolerated taint(s)",))] * len(nodes)
+        taints = (untolerated(node, pod.shape.tolerations)[0] for node in nodes)
+        return [Refusal((f"node(s) had untolerated taint {{{t.key}: {t.value}}}",)) for t in taints]
+
+    def score(self, pod: Pod, nodes: Nodes) -> Scores:
+        return untolerated_counts(nodes.cluster, pod.shape.tolerations, soft=True)[nodes.rows]
+
+    def normalize(self, scores: Ints) -> Scores:
+        return MAX_SCORE - MAX_SCORE * scores // max(int(scores.max()), 1)
