@@ -1,4 +1,4 @@
-"""kube-scheduler's rules for which plugins run at each extension point, in what order and with what weight."""
+"""kube-scheduler's rules for which plugins run at each extension point, in what order and at what weight."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import get_args
