@@ -72,6 +72,7 @@ class AutoscalerSettings:
     drain: bool = False
     utilization_threshold: float = 0.5
     max_nodes: int | None = None
+    """The most nodes that the autoscaled groups may have together."""
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,10 @@
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain, compress
-from typing import TypeVar
+from itertools import chain, compress, filterfalse
+from typing import Any, TypeVar
 
 from wattif.errors import InputError
 from wattif.reading.dates import AmbiguousDateError, parse_date, puts_day_first
@@ -14,6 +15,7 @@ from wattif.reading.numbers import decimal_marks, plain_number
 T = TypeVar("T")
 
 _NO_VALUE = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "none"})
+_KNOWN_CELLS = 2**14
 _UNPLAIN = re.compile(r"[^-+.0-9A-Za-z]")
 
 
@@ -43,21 +45,29 @@ class Spelling:
         self._separator = separator
         self._blocks = blocks
         self._marks: dict[str, str | None] = {}
+        self._known: dict[str, tuple[object, dict[str, Any]]] = {}
         self._day_first: dict[str, bool | None] = {}
 
     def decimal_mark(self, column: str, block: "Block") -> str | None:
         """Judged by the column's first block, or else by the columns beside it, or else by the separator."""
         if column not in self._marks:
             cells = block.cells[column]
-            marks = decimal_marks(set(cells))
-            if not marks and any("," in cell or "." in cell for cell in cells):
-                marks = decimal_marks(set(chain.from_iterable(block.cells.values())))
-                if not marks and self._separator == ";" and any("," in cell for cell in cells):
-                    marks = {","}
-            if not marks:
+            text = "".join(cells)
+            if "," not in text and "." not in text:
                 return None
+            marks = decimal_marks(set(cells)) or decimal_marks(set(chain.from_iterable(block.cells.values())))
+            if not marks and self._separator == ";" and "," in text:
+                marks = {","}
             self._marks[column] = marks.pop() if len(marks) == 1 else None
         return self._marks[column]
+
+    def known_cells(self, column: str, reading: object) -> dict[str, Any]:
+        """What cells of earlier blocks came to, if the column is being read in the same way as then."""
+        before, known = self._known.get(column, (None, {}))
+        if before != reading or len(known) > _KNOWN_CELLS:
+            known = {}
+        self._known[column] = reading, known
+        return known
 
     def date(self, column: str, text: str) -> float:
         try:
@@ -111,33 +121,39 @@ class Block:
 
     def values(self, column: str, parse: Callable[[str], T]) -> list[T]:
         """`parse` of each cell, once for each distinct one, with numbers respelled plainly."""
-        respell = self._respeller(column)
-        return self._each(column, lambda cell: parse(respell(_filled(cell))))
+        mark = self.spelling.decimal_mark(column, self)
+        return self._each(column, lambda cell: parse(_respelled(_filled(cell), mark)), parse)
 
     def optional(self, column: str, parse: Callable[[str], T], default: T) -> list[T]:
         """As `values`, with `default` for a missing column, an empty cell, or one such as `N/A`."""
         if column not in self.cells:
             return [default] * len(self)
-        respell = self._respeller(column)
-        return self._each(column, lambda cell: default if cell.lower() in _NO_VALUE else parse(respell(cell)))
+        mark = self.spelling.decimal_mark(column, self)
+
+        def read(cell: str) -> T:
+            return default if cell.lower() in _NO_VALUE else parse(_respelled(cell, mark))
+
+        return self._each(column, read, (parse, default))
 
     def dates(self, column: str) -> list[float]:
         """Seconds since the epoch."""
-        return self._each(column, lambda cell: self.spelling.date(column, _filled(cell)))
+        return self._each(column, lambda cell: self.spelling.date(column, _filled(cell)), parse_date)
 
-    def _respeller(self, column: str) -> Callable[[str], str]:
-        mark = self.spelling.decimal_mark(column, self)
-        return lambda cell: plain_number(cell, mark) if mark == "," or _UNPLAIN.search(cell) else cell
-
-    def _each(self, column: str, parse: Callable[[str], T]) -> list[T]:
+    def _each(self, column: str, read: Callable[[str], T], reading: object) -> list[T]:
         cells = self.cells[column]
-        parsed = {}
-        for cell in dict.fromkeys(cells):
+        known = self.spelling.known_cells(column, reading)
+        with suppress(KeyError):
+            return list(map(known.__getitem__, cells))
+        for cell in filterfalse(known.__contains__, cells):
             try:
-                parsed[cell] = parse(cell.strip())
+                known[cell] = read(cell.strip())
             except InputError as error:
                 raise self.error(cells.index(cell), column, error) from None
-        return list(map(parsed.__getitem__, cells))
+        return list(map(known.__getitem__, cells))
+
+
+def _respelled(cell: str, mark: str | None) -> str:
+    return plain_number(cell, mark) if mark == "," or _UNPLAIN.search(cell) else cell
 
 
 def _filled(cell: str) -> str:

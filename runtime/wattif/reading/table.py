@@ -158,9 +158,12 @@ def find_table(
 
 def find_rows(path: Path, is_row: Callable[[Sequence[str]], bool], head: str | None = None) -> Table | None:
     """The table from the first row that `is_row` accepts, with unnamed columns, for headerless formats."""
+    first_numbered: dict[str, int] = {}
     for index, separator, cells in _opening_rows(read_head(path) if head is None else head):
+        if cells[0].strip("- ").isdigit():  # No title, then: if it is a bad row, it must be reported.
+            first_numbered.setdefault(separator, index)
         if is_row([cell.strip() for cell in cells]):
-            return Table(path, separator, ("",) * len(cells), index)
+            return Table(path, separator, ("",) * len(cells), first_numbered.get(separator, index))
     return None
 
 

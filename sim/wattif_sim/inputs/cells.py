@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import cache
 
 from wattif.errors import InputError
 from wattif.model.duration import MAX_SECONDS, parse_duration
@@ -36,6 +37,7 @@ def to_amount(text: str) -> float:
     return amount
 
 
+@cache
 def whole(low: int, high: int) -> Callable[[str], int]:
     def parse(text: str) -> int:
         number = to_integer(text)

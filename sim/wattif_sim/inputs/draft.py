@@ -1,4 +1,4 @@
-"""A scenario while its files are being read: what readers add to, and what checks one file against another."""
+"""A scenario while it is being read: what readers add to, and what checks one file against another."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -49,10 +49,12 @@ class Draft:
     """Holds the objects read so far, for priority admission."""
     node_places: dict[str, str] = field(default_factory=dict)
     """Where each node that exists at the start was defined."""
+    autoscales_pod_groups: bool = True
+    """Whether kubernetriks' pod groups get a HorizontalPodAutoscaler, which its config may switch off."""
     _object_places: dict[tuple[type, str], tuple[object, str]] = field(default_factory=dict)
 
     def include(self, path: Path, *, is_workload: bool, format: str = "") -> None:
-        """Adds a file to read. One that is given both as cluster and as workload is read once, as workload."""
+        """Adds a file to read. One given both as cluster and as workload is read once, as workload."""
         for source in self.sources:
             if source.path.resolve() == path.resolve() and source.is_workload != is_workload:
                 source.is_workload, source.format = True, format or source.format

@@ -5,7 +5,16 @@ from typing import NamedTuple
 
 from wattif.errors import InputError
 from wattif.reading.convert import did_you_mean
-from wattif_sim.inputs import manifests, philly, workload_csv
+from wattif_sim.inputs import (
+    alibaba_2017,
+    alibaba_gpu,
+    kubernetriks_config,
+    kubernetriks_traces,
+    manifests,
+    philly,
+    swf,
+    workload_csv,
+)
 from wattif_sim.inputs.draft import Draft
 from wattif_sim.inputs.source import Source
 
@@ -29,10 +38,17 @@ def _each(read: Callable[[Source, Draft], None]) -> Callable[[list[Source], Draf
 _ANY_OTHER_DOCUMENT = "kubernetes"
 
 FORMATS: dict[str, Format] = {
+    "kubernetriks-config": Format(kubernetriks_config.recognises, kubernetriks_config.read),
+    "kubernetriks": Format(kubernetriks_traces.recognises, _each(kubernetriks_traces.read)),
+    "alibaba-gpu-2023-nodes": Format(alibaba_gpu.recognises_nodes, _each(alibaba_gpu.read_nodes)),
+    "swf-machines": Format(swf.recognises_machines, _each(swf.read_machines)),
     _ANY_OTHER_DOCUMENT: Format(lambda _: False, manifests.read),
     "philly-tenants": Format(philly.recognises_tenants, _each(philly.read_tenants)),
     "csv": Format(workload_csv.recognises, _each(workload_csv.read), workload_only=True),
     "philly": Format(philly.recognises, _each(philly.read), workload_only=True),
+    "alibaba-gpu-2023": Format(alibaba_gpu.recognises_pods, _each(alibaba_gpu.read_pods), workload_only=True),
+    "alibaba-2017": Format(alibaba_2017.recognises, alibaba_2017.read),
+    "swf": Format(swf.recognises, _each(swf.read), workload_only=True),
 }
 """In the order of reading: files that name others come first, and clusters before workloads."""
 

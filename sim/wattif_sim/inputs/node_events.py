@@ -27,8 +27,8 @@ class _Event(Strict):
     at: str | float
     action: Literal["add", "remove", "fail", "cordon", "uncordon", "label", "taint", "untaint"]
     node: str | int
-    template: dict[str, Any] = {}
-    labels: dict[str, Scalar] = {}
+    template: dict[str, Any] | None = None
+    labels: dict[str, Scalar] | None = None
     taints: tuple[_Taint, ...] = ()
 
 
@@ -61,7 +61,7 @@ def _event(written: _Event) -> tuple[NodeEvent, bool]:
     with located("at"):
         dated = isinstance(written.at, str) and any(mark in written.at[1:] for mark in "-/:")
         time = parse_date(str(written.at)) if dated else parse_duration(written.at)
-    labels = {key: None if value is None else text(value) for key, value in written.labels.items()}
+    labels = {key: None if value is None else text(value) for key, value in (written.labels or {}).items()}
     taints = tuple(Taint(taint.key, text(taint.value), taint.effect) for taint in written.taints)
     return NodeEvent(time, written.action, name, node, labels, taints), dated
 

@@ -62,7 +62,7 @@ def _with_defaults(jobs: Iterator[Job], options: WorkloadOptions) -> Iterator[Jo
 
 
 def _scaled(jobs: Iterator[Job], scale: float, left_out: Counter[str]) -> Iterator[Job]:
-    """The first n jobs always become n x scale, rounded up, so a fraction is spread evenly and needs no seed."""
+    """The first n jobs always become n x scale, rounded up, so a fraction is spread evenly."""
     numerator, denominator = Fraction(str(scale)).as_integer_ratio()
     taken = made = dropped = 0
     of_group: dict[tuple[str, str], int] = {}

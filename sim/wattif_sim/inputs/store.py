@@ -67,6 +67,9 @@ class JobStore:
         self._earliest = self._end_of_run = math.inf
         self._dated = False
 
+    def __len__(self) -> int:
+        return self._size
+
     def add(self, rows: Rows) -> None:
         self._waiting.append(rows)
         self._size += len(rows.names)

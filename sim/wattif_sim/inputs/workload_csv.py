@@ -19,6 +19,8 @@ from wattif_sim.inputs.store import JobStore, Rows
 
 _REQUIRED = ("name", "submit", "duration", "cpu", "memory")
 _OPTIONAL = ("gpu", "members", "queue", "priority", "expected_duration", "max_delay")
+_to_millicores = partial(parse_amount, CPU)
+_to_bytes = partial(parse_amount, MEMORY)
 _to_priority = cells.whole(-(2**31), 2**31 - 1)
 
 
@@ -60,8 +62,8 @@ def _rows(block: Block, dated: bool, draft: Draft) -> Rows:
         names=cells.names(block, "name"),
         submits=block.dates("submit") if dated else cells.seconds(block, "submit"),
         durations=cells.seconds(block, "duration"),
-        millicores=block.values("cpu", partial(parse_amount, CPU)),
-        memory_bytes=block.values("memory", partial(parse_amount, MEMORY)),
+        millicores=block.values("cpu", _to_millicores),
+        memory_bytes=block.values("memory", _to_bytes),
     )
     if "gpu" in block.cells:
         rows.gpus = block.optional("gpu", cells.whole(0, 1_000_000), 0)
