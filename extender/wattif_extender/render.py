@@ -89,8 +89,8 @@ def _without_empty(values: dict[str, Any]) -> dict[str, Any]:
 def _scaled(profile: str, plugin: str, weight: int, scale: int) -> int:
     if abs(weight) * scale > MAX_WEIGHT:
         raise InputError(
-            f"profile {profile}: the weight {weight:,} of {plugin} is too large for exact scores, which allow "
-            f"{MAX_WEIGHT // scale:,}; lower the weights, or use --score-range standard"
+            f"profile {profile}: the weight {weight:,} of {plugin} is too large for exact scores, which "
+            f"allow {MAX_WEIGHT // scale:,}; lower the weights, or use --score-range standard"
         )
     return weight * scale
 

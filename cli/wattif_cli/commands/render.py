@@ -36,7 +36,7 @@ def command(
         str | None,
         typer.Option(
             metavar="NAMESPACE/NAME",
-            help="Run beside the cluster's scheduler: elect on this Lease, and drop the config's clientConnection.",
+            help="Elect on this Lease, beside the cluster's scheduler. Drops the config's clientConnection.",
         ),
     ] = None,
     kubeconfig: Annotated[

@@ -1,0 +1,70 @@
+"""`wattif explain`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+
+from wattif.config import load_config
+from wattif.errors import InputError
+from wattif.explanation import explain
+from wattif_cli import options
+from wattif_cli.explain_sources import find_pod, read_pods, snapshot_of_cluster, snapshot_of_files
+from wattif_cli.explanation_table import explanation_table
+
+
+def command(
+    name: Annotated[
+        str | None,
+        typer.Argument(metavar="[[NAMESPACE/]NAME]", help="A pod of the cluster, or one of those in --pod."),
+    ] = None,
+    cluster: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE", help="Nodes, pods and other objects. Repeats. Without it, the live cluster."
+        ),
+    ] = None,
+    pod: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The pod. Several are explained each on its own.")
+    ] = None,
+    namespace: Annotated[
+        str | None, typer.Option("--namespace", "-n", help="The namespace of NAME, if it is in several.")
+    ] = None,
+    config: options.ConfigFile = None,
+    kubeconfig: options.Kubeconfig = None,
+    output: options.Output = options.Format.TABLE,
+    plugin: options.PluginFiles = None,
+    skip_unknown_plugins: options.SkipUnknownPlugins = False,
+    kube_version: options.KubeVersion = None,
+) -> None:
+    """Show one decision in full: why each node was refused or how it scored, and who would be evicted."""
+    if cluster and kubeconfig:
+        raise InputError("give --cluster for files or --kubeconfig for a live cluster, not both")
+    if not (name or pod):
+        raise InputError("say which pod to explain: --pod FILE, or the name of one in the cluster")
+    if pod and not (name or cluster or pod.exists()) and not pod.suffix:
+        name, pod = pod.as_posix(), None
+    loaded = load_config(config, plugin, skip_unknown_plugins, kube_version)
+    snapshot = snapshot_of_files(cluster) if cluster else snapshot_of_cluster(kubeconfig, loaded.profiles)
+    pods = read_pods(pod, snapshot.cluster) if pod else snapshot.pods
+    if name:
+        pods = [find_pod(pods, name, namespace)]
+    explanations = [
+        explain(
+            snapshot.cluster,
+            loaded,
+            each,
+            others=snapshot.pods,
+            now=snapshot.now,
+            admission=snapshot.admission,
+        )
+        for each in pods
+    ]
+    for explanation in explanations:
+        explanation.notes += snapshot.notes
+    if output is options.Format.JSON:
+        encoded = msgspec.json.encode(explanations if len(explanations) > 1 else explanations[0])
+        print(msgspec.json.format(encoded).decode())
+    else:
+        print("\n\n".join(map(explanation_table, explanations)))

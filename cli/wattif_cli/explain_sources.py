@@ -1,0 +1,102 @@
+"""Where `wattif explain` gets its cluster and its pods: files, or an API server."""
+
+import asyncio
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from wattif.cluster import Cluster
+from wattif.errors import InputError
+from wattif.model.pod import Pod
+from wattif.model.queue import Queue
+from wattif.plans import holds_room
+from wattif.priority import with_priority
+from wattif.reading.convert import closest, located
+from wattif.reading.documents import read_objects
+from wattif.wire.kinds import KINDS, parse_pod
+
+
+@dataclass
+class Snapshot:
+    cluster: Cluster
+    pods: list[Pod]
+    now: float
+    admission: bool = False
+    """Whether an operator is known to admit queued pods."""
+    notes: list[str] = field(default_factory=list)
+
+
+def snapshot_of_files(paths: Sequence[Path]) -> Snapshot:
+    from wattif_sim.inputs import load_scenario
+
+    scenario = load_scenario(paths)
+    grouped = [group.node(number + 1) for group in scenario.node_groups for number in range(group.count)]
+    cluster = Cluster([*scenario.nodes, *grouped])
+    for item in scenario.objects:
+        cluster.put(item)
+    for pod in scenario.resident_pods:
+        cluster.place(pod, pod.node_name)
+    for pod in filter(holds_room, scenario.waiting_pods):
+        cluster.hold(pod, pod.planned_node)
+    left_out = [
+        f"left out ({count}): {reason}"
+        for reason, count in scenario.left_out.items()
+        if "unbound" not in reason
+    ]
+    # Resident pods have all started by time 0.
+    pods = [*scenario.resident_pods, *scenario.waiting_pods]
+    return Snapshot(cluster, pods, now=1, notes=[*scenario.notes, *left_out])
+
+
+def snapshot_of_cluster(kubeconfig: Path | None, schedulers: Collection[str]) -> Snapshot:
+    return asyncio.run(_read_cluster(kubeconfig, schedulers))
+
+
+async def _read_cluster(kubeconfig: Path | None, schedulers: Collection[str]) -> Snapshot:
+    from wattif_kube import ApiError, Client, Mirror
+
+    notes = []
+    async with Client(kubeconfig) as client:
+        mirror = Mirror(client, [kind for kind in KINDS if kind != "PodGroup"], schedulers)
+        for kind, watch in mirror.watches.items():
+            try:
+                await watch.relist()
+            except ApiError as error:
+                if error.status != 403 or kind in ("Node", "Pod"):
+                    raise
+                notes.append(f"you may not list {KINDS[kind].plural}, so they were left out")
+    admission = bool(mirror.cluster.objects(Queue))
+    return Snapshot(mirror.cluster, list(mirror.pods.values()), time.time(), admission, notes)
+
+
+def read_pods(path: Path, cluster: Cluster) -> list[Pod]:
+    pods, kinds = [], set()
+    for manifest, where in read_objects(path):
+        kinds.add(kind := str(manifest.get("kind") or "Pod"))
+        if kind == "Pod":
+            pod = parse_pod(manifest, where)
+            with located(where):
+                pods.append(with_priority(pod, cluster))
+    if not pods:
+        raise InputError(f"{path}: expected a Pod, but found {', '.join(sorted(kinds)) or 'nothing'}")
+    return pods
+
+
+def find_pod(pods: Sequence[Pod], reference: str, namespace: str | None) -> Pod:
+    """`reference` is NAME, NAMESPACE/NAME or, as kubectl prints it, pod/NAME."""
+    by_key = {f"{pod.namespace}/{pod.name}": pod for pod in pods}
+    if reference not in by_key:
+        reference = reference.removeprefix("pod/").removeprefix("pods/")
+    wanted = reference if "/" in reference or not namespace else f"{namespace}/{reference}"
+    found = sorted(key for key, pod in by_key.items() if wanted in (key, pod.name))
+    if len(found) > 1:
+        raise InputError(f"several pods are named {wanted}; choose one of {', '.join(found)}")
+    if not found:
+        name = wanted.rpartition("/")[2]
+        key_of = {pod.name: key for key, pod in by_key.items()}
+        near = closest(name, key_of)
+        raise InputError(
+            f"there is no pod {wanted!r}" + (f"; did you mean {key_of[near]!r}?" if near else "")
+        )
+    return by_key[found[0]]

@@ -1,0 +1,220 @@
+"""One scheduling decision in full: each node's scores or the reason that it was refused, and any victims."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+
+import numpy as np
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from wattif import plans
+from wattif.cluster import Cluster
+from wattif.config import Config
+from wattif.decision import weighted_scores
+from wattif.fit_message import failed_preemption_message, fit_message
+from wattif.framework import Framework
+from wattif.model.pod import Pod
+from wattif.nodes import Nodes
+from wattif.nominations import Nominations
+from wattif.plugin import Refusal
+from wattif.preemption import awaits_victims, find_preemption
+from wattif.profile import Profile
+
+
+class Verdict(Struct):
+    name: str
+    feasible: bool
+    reasons: tuple[str, ...] = ()
+    scores: dict[str, int] = field(default_factory=dict)
+    """Each plugin's score times its weight."""
+    total: int = 0
+
+
+class Eviction(Struct):
+    node: str
+    victims: list[str]
+    """Each is namespace/name, the most important first."""
+
+
+class Explanation(Struct, kw_only=True):
+    pod: str
+    profile: str
+    selected: str | None = None
+    summary: str
+    nodes: list[Verdict]
+    """In name order."""
+    preemption: Eviction | None = None
+    notes: list[str] = field(default_factory=list)
+    once_released: "Explanation | None" = None
+    """For a pod that waits at a gate or for admission, the decision as if it didn't."""
+
+
+def explain(
+    cluster: Cluster,
+    config: Config,
+    pod: Pod,
+    *,
+    others: Iterable[Pod] = (),
+    now: float = 0,
+    among: Collection[str] | None = None,
+    admission: bool = False,
+) -> Explanation:
+    """It leaves the cluster as it was.
+
+    Those of `others` that are nominated to a node keep their room there. `among` limits the nodes, and
+    then no victims are sought. With `admission`, a queued pod has to be admitted, as behind the extender.
+    """
+    profile = config.profile_for(pod.shape.scheduler_name) or next(iter(config.profiles.values()))
+    notes = [*_notes(pod, profile), *config.notes]
+    rows = None if among is None else np.flatnonzero(np.isin(cluster.names, list(among)))
+    wait = _wait(pod, admission)
+    with cluster.trial():
+        if _was_scheduled(pod):
+            cluster.remove(pod.uid)
+            pod = replace(pod, node_name="", nominated_node="", planned_node="", phase="Pending")
+        nominations = Nominations([*(other for other in others if other.uid != pod.uid), pod])
+        attempt = _Attempt(Nodes(cluster, rows), config, profile, pod, nominations)
+        explanation = attempt.explain(now, seek_victims=among is None)
+    if wait:
+        waiting = [Verdict(verdict.name, False, (wait,)) for verdict in explanation.nodes]
+        explanation = replace(
+            explanation,
+            selected=None,
+            summary=wait,
+            nodes=waiting,
+            preemption=None,
+            once_released=explanation,
+        )
+    return replace(explanation, notes=notes)
+
+
+class _Attempt:
+    """As in the cluster, kube-scheduler's own filters come first, and the extender sees what they leave."""
+
+    def __init__(
+        self, nodes: Nodes, config: Config, profile: Profile, pod: Pod, nominations: Nominations
+    ) -> None:
+        self._nodes, self._cluster = nodes, nodes.cluster
+        self._profile, self._pod, self._nominations = profile, pod, nominations
+        self._stock = Profile(profile.name, tuple(plugin for plugin in profile.filters if plugin.in_tree))
+        self._post_filters = config.layouts[profile.name]["postFilter"]
+
+    def explain(self, now: float, seek_victims: bool) -> Explanation:
+        refused = self._refusals()
+        verdicts = self._verdicts(refused)
+        selected, summary = self._select([verdict for verdict in verdicts if verdict.feasible])
+        eviction = None
+        if selected is None:
+            summary = fit_message(refused.values(), len(verdicts))
+            if verdicts and seek_victims and not self._pod.node_name:
+                eviction, tail = self._post_filter(refused, now)
+                summary = f"{summary} {tail}".rstrip()
+        return Explanation(
+            pod=_key(self._pod),
+            profile=self._profile.name,
+            selected=selected,
+            summary=summary,
+            nodes=verdicts,
+            preemption=eviction,
+        )
+
+    def _refusals(self) -> dict[int, Refusal]:
+        cluster, pod = self._cluster, self._pod
+        with _without_holds(cluster):
+            refused = self._nominations.refusals(self._stock, pod, self._nodes)
+        left = np.setdiff1d(self._nodes.rows, list(refused))
+        if not len(left):
+            return refused
+        refuse = plans.refuse_admitted if plans.is_queued(pod) else plans.refuse_plain
+        return refused | refuse(Framework(cluster, self._profile.out_of_tree()), pod, left)
+
+    def _verdicts(self, refused: Mapping[int, Refusal]) -> list[Verdict]:
+        names = self._cluster.names
+        feasible = Nodes(self._cluster, np.setdiff1d(self._nodes.rows, list(refused)))
+        by_plugin = weighted_scores(self._profile, self._pod, feasible)
+        verdicts = [Verdict(names[row], False, refusal.reasons) for row, refusal in refused.items()]
+        for index, name in enumerate(feasible.names):
+            scores = {plugin: int(values[index]) for plugin, values in by_plugin.items()}
+            verdicts.append(Verdict(name, True, (), scores, sum(scores.values())))
+        return sorted(verdicts, key=lambda verdict: verdict.name)
+
+    def _select(self, feasible: list[Verdict]) -> tuple[str | None, str]:
+        if not feasible:
+            return None, ""
+        best = max(feasible, key=lambda verdict: verdict.total)
+        tied = sum(verdict.total == best.total for verdict in feasible)
+        nominated = self._nominations.node_of(self._pod.uid)
+        if any(verdict.name == nominated for verdict in feasible):
+            selected, why = nominated, "is nominated for the pod, so it is taken without scoring"
+        elif len(feasible) == 1:
+            selected, why = best.name, "is the only one"
+        elif tied > 1:
+            selected, why = best.name, f"is the first by name of {tied} with the highest total"
+        else:
+            selected, why = best.name, "has the highest total"
+        return selected, f"{len(feasible)}/{len(self._nodes)} nodes are available: {selected} {why}."
+
+    def _post_filter(self, refused: Mapping[int, Refusal], now: float) -> tuple[Eviction | None, str]:
+        """The victims, or else the end of kube-scheduler's message."""
+        framework = Framework(self._cluster, self._profile)
+        if found := find_preemption(framework, self._pod, self._nominations, now):
+            return Eviction(found.node, [_key(victim) for victim in found.victims]), ""
+        messages = []
+        for plugin in self._post_filters:
+            if plugin == "DynamicResources":
+                messages.append("no new claims to deallocate")
+            elif plugin == "DefaultPreemption":
+                messages.append(f"preemption: {self._why_no_victims(framework, refused)}")
+        return None, ", ".join(messages)
+
+    def _why_no_victims(self, framework: Framework, refused: Mapping[int, Refusal]) -> str:
+        if not self._pod.shape.preempts:
+            return "not eligible due to preemptionPolicy=Never."
+        if awaits_victims(framework, self._pod, self._nominations):
+            return "not eligible due to a terminating pod on the nominated node."
+        with _without_holds(self._cluster):
+            return failed_preemption_message(
+                self._cluster, self._stock, self._pod, self._nominations, refused
+            )
+
+
+@contextmanager
+def _without_holds(cluster: Cluster) -> Iterator[None]:
+    """kube-scheduler knows nothing of the room that admission holds."""
+    with cluster.trial():
+        for uid in list(cluster.holds):
+            cluster.release(uid)
+        yield
+
+
+def _key(pod: Pod) -> str:
+    return f"{pod.namespace}/{pod.name}"
+
+
+def _was_scheduled(pod: Pod) -> bool:
+    """A node's name on a pod that an API server has stored is a result. In a manifest it is a demand."""
+    return bool(pod.node_name) and (pod.uid != _key(pod) or pod.phase != "Pending")
+
+
+def _wait(pod: Pod, admission: bool) -> str:
+    if pod.gates:
+        return f"waiting for scheduling gates: [{' '.join(pod.gates)}]"
+    if admission and plans.is_queued(pod) and not (pod.admitted or pod.node_name):
+        return plans.NOT_ADMITTED.reasons[0]
+    return ""
+
+
+def _notes(pod: Pod, profile: Profile) -> Iterator[str]:
+    scheduler = pod.shape.scheduler_name
+    if scheduler and scheduler != profile.name:
+        yield f"the pod is for {scheduler}, which has no profile here; this is what {profile.name} would do"
+    if pod.finished:
+        yield f"the pod has finished ({pod.phase}); this is where a new one like it would go"
+    elif _was_scheduled(pod):
+        yield f"the pod is already on {pod.node_name}; this is where it would go if it were scheduled again"
+    elif pod.node_name:
+        yield f"the pod names its node, so it skips the scheduler, and the kubelet of {pod.node_name} decides"
+    elif plans.is_queued(pod) and not pod.admitted:
+        yield "the pod is queued: admission decides when it starts, places its whole group, and evicts for it"
+    if pod.shape.unmodelled:
+        yield f"not modelled, though it may rule out nodes: the pod's {' and '.join(pod.shape.unmodelled)}"

@@ -1,0 +1,44 @@
+"""What kube-scheduler writes on a pod that fits nowhere, word for word."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from wattif.cluster import Cluster
+from wattif.model.pod import Pod
+from wattif.nodes import Nodes
+from wattif.nominations import Nominations, supposing
+from wattif.plugin import Refusal
+from wattif.profile import Profile
+
+_NOT_HELPFUL = Refusal(("Preemption is not helpful for scheduling",))
+_NO_VICTIMS = Refusal(("No preemption victims found for incoming pod",))
+
+
+def fit_message(refusals: Iterable[Refusal], node_count: int) -> str:
+    """Such as "0/3 nodes are available: 1 Too many pods, 2 Insufficient cpu."."""
+    if not node_count:
+        return "no nodes available to schedule pods"
+    counts = Counter(reason for refusal in refusals for reason in refusal.reasons)
+    reasons = ", ".join(sorted(f"{count} {reason}" for reason, count in counts.items()))
+    return f"0/{node_count} nodes are available:" + (f" {reasons}." if reasons else "")
+
+
+def failed_preemption_message(
+    cluster: Cluster, stock: Profile, pod: Pod, nominations: Nominations, refused: Mapping[int, Refusal]
+) -> str:
+    """Why evictions won't help on the `refused` rows, by the filters of `stock`."""
+    outcomes: list[Refusal] = []
+    for row, refusal in refused.items():
+        lower = [other for other in cluster.pods_on(cluster.names[row]) if other.priority < pod.priority]
+        if not refusal.resolvable:
+            outcomes.append(_NOT_HELPFUL)
+        elif not lower:
+            outcomes.append(_NO_VICTIMS)
+        else:
+            with supposing(cluster, pod):
+                for other in lower:
+                    cluster.remove(other.uid)
+                outcomes += nominations.refusals(stock, pod, Nodes(cluster, np.array([row]))).values()
+    return fit_message(outcomes, len(cluster.nodes))
