@@ -54,7 +54,13 @@ def active_scorers(profile: Profile, pod: Pod, nodes: Nodes) -> list[tuple[Score
 def refusals(profile: Profile, pod: Pod, nodes: Nodes, calls: Calls = _CALLS) -> dict[int, Refusal]:
     """The refused rows, each with the reason of the first filter that refused it."""
     refused: dict[int, Refusal] = {}
-    for plugin in active_filters(profile, pod, nodes):
+    plugins = active_filters(profile, pod, nodes)
+    for plugin in plugins:
+        if ruled_out := guarded(plugin, plugin.rules_out, pod, nodes):
+            mask, refusal = ruled_out
+            refused.update(dict.fromkeys(nodes.rows[mask].tolist(), refusal))
+            nodes = Nodes(nodes.cluster, nodes.rows[~mask])
+    for plugin in plugins:
         if not len(nodes):
             break
         mask = calls.filter(plugin, pod, nodes)

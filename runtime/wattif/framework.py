@@ -65,6 +65,10 @@ class Framework:
             filters = active_filters(self.profile, pod, nodes)
         return all(self.calls.filter(plugin, pod, nodes)[0] for plugin in filters)
 
+    def filters_read_cluster(self, pod: Pod) -> bool:
+        """Whether a change on one node can alter this pod's feasibility on another."""
+        return bool(self._current(pod).cluster_filters)
+
     def _current(self, pod: Pod) -> ShapeCache:
         cache = self._shapes.get(pod.shape)
         if cache is None or cache.context != self.cluster.context:

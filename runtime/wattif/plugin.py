@@ -73,6 +73,10 @@ class FilterPlugin(Plugin):
         """True for each node that passes."""
         raise NotImplementedError
 
+    def rules_out(self, pod: Pod, nodes: Nodes) -> tuple[Mask, Refusal] | None:
+        """Nodes that `filter` refuses too, but whose reason comes before any other plugin's."""
+        return None
+
     def refusals(self, pod: Pod, nodes: Nodes) -> Sequence[Refusal]:
         """The reason for each of `nodes`, all of which `filter` refused."""
         refusal = Refusal((f"node(s) didn't satisfy plugin(s) [{self.name}]",), self.reads is not Reads.NODE)

@@ -29,7 +29,7 @@ class ShapeCache:
         self._steps: list[tuple[Step, Ints, int]] = []
         self._usage_filters: list[FilterPlugin] = []
         self._usage_scorers: Scorers = []
-        self._cluster_filters = [plugin for plugin in filters if plugin.reads is Reads.CLUSTER]
+        self.cluster_filters = [plugin for plugin in filters if plugin.reads is Reads.CLUSTER]
         self._cluster_scorers = [pair for pair in scorers if pair[0].reads is Reads.CLUSTER]
         # Scores that are rescaled over the feasible nodes are kept raw, outside the totals.
         self._raw: list[tuple[ScorePlugin, int, Ints]] = []
@@ -44,7 +44,7 @@ class ShapeCache:
                 self._learn_scorer(plugin, weight, pod, nodes)
         self.totals = self._fixed.copy()
         self._plain = bool(self._usage_filters or self._usage_scorers or self._raw)
-        self.complete = not (self._cluster_filters or self._cluster_scorers or self._raw)
+        self.complete = not (self.cluster_filters or self._cluster_scorers or self._raw)
         """Whether `totals` alone decide."""
 
     def _learn_filter(self, plugin: FilterPlugin, pod: Pod) -> None:
@@ -108,7 +108,7 @@ class ShapeCache:
         mask = self.totals != REFUSED
         if among is not None:
             mask &= among
-        return self._passing(self._cluster_filters, pod, Nodes(self._cluster, mask.nonzero()[0]))
+        return self._passing(self.cluster_filters, pod, Nodes(self._cluster, mask.nonzero()[0]))
 
     def final_totals(self, pod: Pod, nodes: Nodes) -> Ints:
         """The whole weighted sums of `nodes`, none of which is refused, as the feasible ones."""

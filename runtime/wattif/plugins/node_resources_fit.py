@@ -61,7 +61,7 @@ class NodeResourcesFit(CompiledFilter, CompiledScore):
     def refusals(self, pod: Pod, nodes: Nodes) -> Sequence[Refusal]:
         reasons: list[list[str]] = [[] for _ in range(len(nodes))]
         too_large = np.zeros(len(nodes), np.bool_)
-        for resource, amount in self._checked(pod.shape).items():
+        for resource, amount in self.checked(pod.shape).items():
             allocatable = nodes.allocatable(resource)
             for index in np.flatnonzero(amount > allocatable - nodes.requested(resource)):
                 reasons[index].append("Too many pods" if resource == PODS else f"Insufficient {resource}")
@@ -71,7 +71,7 @@ class NodeResourcesFit(CompiledFilter, CompiledScore):
             Refusal(tuple(why), not never) for why, never in zip(reasons, too_large.tolist(), strict=True)
         ]
 
-    def _checked(self, shape: PodShape) -> dict[str, int]:
+    def checked(self, shape: PodShape) -> dict[str, int]:
         """The amounts that must fit, in the order of kube-scheduler's reasons."""
         names = [*_NATIVE, *sorted(shape.requests.keys() - {*_NATIVE, PODS})]
         wanted = (name for name in names if shape.requests.get(name) and not self._ignores(name))
@@ -85,7 +85,7 @@ class NodeResourcesFit(CompiledFilter, CompiledScore):
         )
 
     def filter_demand(self, shape: PodShape, tables: Tables) -> Ints:
-        return np.array([(tables.column(name), n) for name, n in self._checked(shape).items()], np.int64)
+        return np.array([(tables.column(name), n) for name, n in self.checked(shape).items()], np.int64)
 
     def score_demand(self, shape: PodShape, tables: Tables) -> Ints:
         """For each resource: its column, the column of what is in use, amount, weight, and strategy."""

@@ -1,0 +1,280 @@
+"""The event loop, and a pod's way through it: submitted, bound, started, stopped, released.
+
+Each instant fires its timers, takes in the jobs that are due, and then lets admission and the
+scheduler decide. `cluster` is their copy of the world: with control-plane delays, a pod takes its
+room there before it starts and keeps it after it stops. `fleet` and the hooks tell what is true.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from heapq import heappop, heappush
+
+from msgspec.structs import replace
+
+from wattif.cluster import Cluster
+from wattif.config import Config
+from wattif.framework import Framework
+from wattif.keys import GATE
+from wattif.model.pod import Pod
+from wattif.priority import with_priority
+from wattif_sim.clock import Clock
+from wattif_sim.fleet import Fleet
+from wattif_sim.job import Job
+from wattif_sim.queued import Queued
+from wattif_sim.run import Outcome, Run
+from wattif_sim.scenario import Scenario
+from wattif_sim.scheduler import Scheduler
+from wattif_sim.timing import Timing
+
+Hooks = list[Callable[[Run], object]]
+
+
+class Engine(Clock):
+    def __init__(self, scenario: Scenario, config: Config) -> None:
+        super().__init__()
+        self.scenario = scenario
+        self.config = config
+        self.timing = Timing(scenario.settings)
+        self.runs: dict[str, Run] = {}
+        """The runs that wait or take room, by their pod's UID."""
+        self.parked: dict[str, str] = {}
+        """The runs that nothing here will place, by UID, each with the reason."""
+        self.submitted = 0
+        self.waiting = 0
+        self.unmodelled: dict[str, int] = {}
+        self.on_start: Hooks = []
+        self.on_stop: Hooks = []
+        """Called with `outcome` set, also for a run that is deleted before it starts."""
+        self.on_instant: list[Callable[[], object]] = []
+        """Called after each instant's decisions."""
+        self.fleet = Fleet(self)
+        self.cluster = Cluster(self.fleet.nodes.values())
+        for item in scenario.objects:
+            self.cluster.put(item)
+        self.frameworks = {
+            name: Framework(self.cluster, profile) for name, profile in config.profiles.items()
+        }
+        # The API server writes "default-scheduler" into a pod that names none.
+        for unnamed in ("", "default-scheduler"):
+            self.frameworks.setdefault(unnamed, next(iter(self.frameworks.values())))
+        self.scheduler = Scheduler(self)
+        self.queued = Queued(self)
+        self.jobs_read = 0
+        self._jobs: Iterator[Job] = iter(scenario.jobs)
+        self._next_job = next(self._jobs, None)
+        self._cycle_at = -1.0
+        self.at(0, self._house_residents)
+
+    def step(self, until: float = math.inf) -> bool:
+        """Plays the next instant, and says whether there was one by `until`."""
+        timers, job = self._timers, self._next_job
+        if job is not None:
+            now = timers[0][0] if timers and timers[0][0] < job.submit else job.submit
+        elif len(timers) > self._background:
+            now = timers[0][0]
+        else:
+            return False
+        if now > until:
+            return False
+        self.now = now
+        while timers and timers[0][0] <= now:
+            _, _, action, argument = heappop(timers)
+            action(argument)
+        while job is not None and job.submit <= now:
+            self.submit(job)
+            self.jobs_read += 1
+            job = self._next_job = next(self._jobs, None)
+        if not self.timing.period or self._cycle_is_due():
+            if self.queued.active:
+                self.queued.settle()
+            self.scheduler.settle()
+        for hook in self.on_instant:
+            hook()
+        return True
+
+    def has_more(self) -> bool:
+        return self._next_job is not None or len(self._timers) > self._background
+
+    def _cycle_is_due(self) -> bool:
+        if self._cycle_at < self.now:
+            self._cycle_at = self.timing.next_cycle(self.now)
+            if self._cycle_at > self.now:
+                self.at(self._cycle_at, lambda: None)
+        return self._cycle_at == self.now
+
+    # Waiting
+
+    def submit(self, job: Job) -> list[Run]:
+        """Takes in a job now. Members that start apart and have no queue are made one at a time."""
+        self.submitted += job.members
+        self.waiting += job.members
+        first = self._run(job, 0) if job.pod is None else self._run_of_manifest(job, job.pod)
+        runs = [first]
+        first.queued = (job.members > 1 and job.gang) or self.queued.takes(first.pod)
+        if job.members > 1:
+            if first.queued or job.delete_at < math.inf:
+                runs += [self._run(job, member, first.queued) for member in range(1, job.members)]
+            else:
+                first.behind = job.members - 1
+        if job.delete_at < math.inf:
+            for run in runs:
+                self.at(job.delete_at, partial(self.delete, run.pod.uid))
+        if self.timing.submit_lag:
+            self.after(self.timing.submit_lag, partial(self._enqueue, runs))
+        else:
+            self._enqueue(runs)
+        return runs
+
+    def _run(self, job: Job, member: int, queued: bool = False) -> Run:
+        name = job.name if job.members == 1 else f"{job.name}-{member}"
+        uid = str(next(self._order))
+        pod = Pod(name, uid, job.shape, job.submit)
+        pod.queue = job.queue
+        pod.expected_seconds = job.expected_seconds
+        pod.max_delay_seconds = job.max_delay_seconds
+        run = self.runs[uid] = Run(pod, job, job.submit, 0, queued)
+        return run
+
+    def _run_of_manifest(self, job: Job, pod: Pod) -> Run:
+        uid = f"{pod.uid}#{next(self._order)}" if pod.uid in self.runs else pod.uid
+        pod = replace(
+            with_priority(pod, self.cluster), uid=uid, created=job.submit, started=None, phase="Pending"
+        )
+        for feature in pod.shape.unmodelled:
+            self.unmodelled[feature] = self.unmodelled.get(feature, 0) + 1
+        run = self.runs[uid] = Run(pod, job, job.submit)
+        return run
+
+    def next_member(self, run: Run) -> Run:
+        """Makes the pod that waits behind this one."""
+        member = self._run(run.job, run.job.members - run.behind)
+        member.behind, run.behind = run.behind - 1, 0
+        return member
+
+    def _enqueue(self, runs: list[Run]) -> None:
+        if runs[0].outcome:
+            return
+        pod = runs[0].pod
+        if pod.node_name and pod.node_name in self.fleet.nodes:
+            runs[0].queued = False
+            self.bind(runs[0], pod.node_name)
+        elif (pod.node_name or pod.gates or pod.shape.scheduler_name) and (reason := self._obstacle(pod)):
+            for run in runs:
+                run.queued = False
+                self.parked[run.pod.uid] = reason
+        elif runs[0].queued:
+            self.queued.add(runs)
+        else:
+            self.scheduler.fresh += runs
+
+    def _obstacle(self, pod: Pod) -> str:
+        if pod.node_name:
+            return f"its node {pod.node_name} does not exist"
+        if pod.shape.scheduler_name not in self.frameworks:
+            return f"the config has no profile for its scheduler, {pod.shape.scheduler_name}"
+        if gates := [gate for gate in pod.gates if gate != GATE]:
+            return f"waiting for scheduling gates: [{' '.join(gates)}]"
+        return ""
+
+    def _house_residents(self) -> None:
+        for pod in self.scenario.resident_pods:
+            pod = replace(with_priority(pod, self.cluster))
+            self.cluster.place(pod, pod.node_name)
+            self.scheduler.note_priority(pod.priority)
+            if pod.node_name in self.fleet.nodes:
+                job = Job(pod.name, 0, self.scenario.resident_ends.get(pod.uid, math.inf), pod.shape, pod=pod)
+                run = self.runs[pod.uid] = Run(pod, job, 0, node=pod.node_name, restarts=False, resident=True)
+                self._start(run)
+
+    # Running
+
+    def bind(self, run: Run, node: str, placed: bool = False) -> None:
+        """Starts a waiting run on a node. `placed` says that it has its room in `cluster` already."""
+        pod = run.pod
+        run.node = pod.node_name = node
+        if not placed:
+            self.cluster.place(pod, node)
+        if pod.shape.priority < self.scheduler.lowest_priority:
+            self.scheduler.note_priority(pod.shape.priority)
+        run.decided = bound = self.now
+        timing = self.timing
+        if timing.costs:
+            run.decided, bound = timing.attempt(self.now, len(self.cluster.nodes))
+        if timing.bind_lag or bound > self.now:
+            self.at(bound + timing.bind_lag, partial(self._start, run))
+        else:
+            self._start(run)
+
+    def _start(self, run: Run) -> None:
+        if run.outcome:
+            return
+        if run.node not in self.fleet.nodes:
+            self.stop(run, "failed")
+            return
+        run.start = now = self.now
+        run.pod.phase = "Running"
+        if not run.resident:
+            run.pod.started = now
+            self.waiting -= 1
+        if run.job.duration < math.inf:
+            heappush(self._timers, (now + run.job.duration, next(self._order), self.stop, run))
+        for hook in self.on_start:
+            hook(run)
+
+    def stop(self, run: Run, outcome: Outcome = "completed") -> None:
+        """Ends a bound run now. Its room is free once the scheduler has heard of it."""
+        if run.outcome:
+            return
+        run.outcome = outcome
+        if run.start is None:
+            self.waiting -= 1
+        for hook in self.on_stop:
+            hook(run)
+        if self.timing.release_lag:
+            if run.node and outcome != "completed" and not run.queued:
+                self.cluster.place(replace(run.pod, terminating=True), run.node)
+            self.after(self.timing.release_lag, partial(self._release, run))
+        else:
+            self._release(run)
+
+    def _release(self, run: Run) -> None:
+        pod = run.pod
+        del self.runs[pod.uid]
+        self.cluster.remove(pod.uid)
+        self.scheduler.released_at = self.now
+        if run.queued:
+            self.queued.released(run)
+        if run.outcome != "completed" and run.restarts and run.outcome != "deleted":
+            self._wait_again(run)
+
+    def _wait_again(self, old: Run) -> None:
+        """The pod comes back under its name and with a new UID, as it would from a controller."""
+        pod = replace(
+            old.pod,
+            uid=f"{old.pod.uid.partition('#')[0]}#{next(self._order)}",
+            node_name=old.job.pod.node_name if old.job.pod else "",
+            started=None,
+            phase="Pending",
+            terminating=False,
+            preempted=False,
+            planned_node="",
+            nominated_node="",
+            admitted=False,
+        )
+        earlier = old.earlier_runs + (old.start is not None)
+        run = self.runs[pod.uid] = Run(pod, old.job, self.now, queued=old.queued, earlier_runs=earlier)
+        self.waiting += 1
+        if old.job.delete_at < math.inf:
+            self.at(old.job.delete_at, partial(self.delete, pod.uid))
+        self._enqueue([run])
+
+    def delete(self, uid: str) -> None:
+        """Deletes a pod for good, whether it waits or runs."""
+        run = self.runs.get(uid)
+        if run is None:
+            return
+        run.restarts = False
+        if not (run.node or run.queued) and self.parked.pop(uid, None) is None:
+            self.scheduler.discard(run)
+        self.stop(run, "deleted")

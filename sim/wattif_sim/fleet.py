@@ -1,0 +1,56 @@
+"""The nodes as they really are. The scheduler's copy follows after the control plane's delays."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from wattif.model.node import Node
+from wattif_sim.run import Outcome, Run
+from wattif_sim.scenario import NodeGroup
+
+if TYPE_CHECKING:
+    from wattif_sim.engine import Engine
+
+
+class Fleet:
+    def __init__(self, engine: "Engine") -> None:
+        self._engine = engine
+        self.nodes = {node.name: node for node in engine.scenario.nodes}
+        """The nodes that can run pods."""
+        self.groups: dict[str, NodeGroup] = {}
+        """The group of each node that has one."""
+        for group in engine.scenario.node_groups:
+            for number in range(1, group.count + 1):
+                node = group.node(number)
+                self.nodes[node.name], self.groups[node.name] = node, group
+        self.on_power: list[Callable[[Node, bool], object]] = []
+        """Called when a node starts to boot or changes, with True, and when it goes, with False."""
+
+    def power(self, node: Node, on: bool) -> None:
+        for hook in self.on_power:
+            hook(node, on)
+
+    def set_node(self, node: Node) -> None:
+        """Adds a node that has booted, or changes one."""
+        self.nodes[node.name] = node
+        self.power(node, True)
+        self._engine.after(self._engine.timing.node_added_lag, partial(self._tell, node.name))
+
+    def remove_node(self, name: str, outcome: Outcome = "failed") -> None:
+        """Removes a node, and stops its pods."""
+        node = self.nodes.pop(name)
+        for run in self.runs_on(name):
+            self._engine.stop(run, outcome)
+        self.power(node, False)
+        self._engine.after(self._engine.timing.node_removed_lag, partial(self._tell, name))
+
+    def runs_on(self, name: str) -> list[Run]:
+        """The runs that are bound to a node and haven't stopped."""
+        runs = (self._engine.runs.get(pod.uid) for pod in self._engine.cluster.pods_on(name))
+        return [run for run in runs if run is not None and run.node and not run.outcome]
+
+    def _tell(self, name: str) -> None:
+        if name in self.nodes:
+            self._engine.cluster.set_node(self.nodes[name])
+        else:
+            self._engine.cluster.remove_node(name)

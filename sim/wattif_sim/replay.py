@@ -1,0 +1,69 @@
+"""One replay from start to finish: an engine, its recorder and its output folder."""
+
+import math
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from wattif.config import Config
+from wattif.errors import InputError
+from wattif_sim.engine import Engine
+from wattif_sim.results.files import PodsFile, to_json, write_timeline
+from wattif_sim.results.recorder import Recorder
+from wattif_sim.results.summary import summarize, timeline_columns
+from wattif_sim.scenario import Scenario
+
+
+@dataclass(frozen=True)
+class Result:
+    summary: dict[str, Any]
+    """What `wattif replay -o json` prints."""
+    timeline: dict[str, list[float | None]]
+    """The columns of `timeline.csv`."""
+
+
+class Replay:
+    def __init__(self, scenario: Scenario, config: Config, out: Path | None = None) -> None:
+        self.engine = Engine(scenario, config)
+        self.recorder = Recorder(self.engine)
+        self._out = out
+        self._files = ExitStack()
+        self._pods: PodsFile | None = None
+        if out is not None:
+            try:
+                out.mkdir(parents=True, exist_ok=True)
+                file = self._files.enter_context(
+                    (out / "pods.csv.part").open("w", encoding="utf-8", newline="")
+                )
+            except OSError as error:
+                raise InputError(f"{out}: can't write the results there: {error.strerror}") from error
+            self._pods = PodsFile(self.engine, file)
+
+    def advance(self, until: float = math.inf, instants: int = -1) -> bool:
+        """Plays up to `until`, or for that many instants. Says whether it stopped for the count."""
+        step = self.engine.step
+        while instants and step(until):
+            instants -= 1
+        return not instants
+
+    def finish(self, until: float = math.inf) -> Result:
+        """Closes the books. The folder's earlier results are replaced only now."""
+        engine = self.engine
+        cut_short = until < math.inf and engine.has_more()
+        endless = until < math.inf and any(
+            not (run.resident or run.outcome) and run.node for run in engine.runs.values()
+        )
+        self.recorder.finish(until if cut_short or endless else None)
+        result = Result(summarize(self.recorder, cut_short), timeline_columns(self.recorder))
+        if self._out is not None and self._pods is not None:
+            self._pods.finish()
+            self._files.close()
+            (self._out / "pods.csv.part").replace(self._out / "pods.csv")
+            write_timeline(self._out / "timeline.csv", result.timeline)
+            (self._out / "summary.json").write_text(to_json(result.summary), encoding="utf-8")
+        return result
+
+    def run(self, until: float = math.inf) -> Result:
+        self.advance(until)
+        return self.finish(until)

@@ -1,0 +1,1 @@
+"""What a replay measures, and how it is written."""

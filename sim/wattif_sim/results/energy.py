@@ -1,0 +1,44 @@
+"""The summary's energy figures."""
+
+from collections import Counter
+from typing import Any
+
+from wattif_sim.results.recorder import Recorder
+
+JOULES_PER_KWH = 3.6e6
+NO_GROUP = "(none)"
+
+
+def kwh(joules: float) -> float:
+    return round(joules / JOULES_PER_KWH, 9)
+
+
+def energy_summary(recorder: Recorder) -> dict[str, Any]:
+    """Every figure is None where no node has curves."""
+    meter, engine = recorder.meter, recorder.engine
+    joules = float(meter.node_joules().sum())
+    by_group: Counter[str] = Counter()
+    for node, node_joules in zip(meter.nodes, meter.node_joules().tolist(), strict=True):
+        if node_joules:
+            group = engine.fleet.groups.get(node.name)
+            by_group[group.name if group else NO_GROUP] += node_joules
+    price = engine.scenario.settings.price_per_kwh
+    figures = {
+        "energy_kwh": kwh(joules),
+        "energy_lower_bound_kwh": kwh(recorder.timeline.total("bound_watts")),
+        "idle_energy_kwh": kwh(joules - sum(meter.queue_joules().values())),
+        "energy_kwh_by_node_group": {name: kwh(by_group[name]) for name in sorted(by_group)},
+        "peak_watts": round(meter.peak_watts, 3),
+        "cost": None if price is None else round(price * kwh(joules), 6),
+    }
+    return figures if any(power.known for power in meter.powers) else dict.fromkeys(figures)
+
+
+def energy_notes(recorder: Recorder) -> list[str]:
+    powers = recorder.meter.powers
+    unknown = sum(not power.known for power in powers)
+    if 0 < unknown < len(powers):
+        return [
+            f"{unknown:,} of {len(powers):,} nodes have no power curves, and are counted as drawing nothing."
+        ]
+    return []

@@ -1,0 +1,68 @@
+"""Writes `pods.csv` as the replay goes, and `timeline.csv` and `summary.json` at its end."""
+
+import csv
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TextIO
+
+from wattif_sim.engine import Engine
+from wattif_sim.run import Run
+
+POD_COLUMNS = ("name", "group", "queue", "node", "submit", "start", "end")
+
+
+def text_cell(text: str) -> str:
+    """Keeps a spreadsheet from running a name as a formula."""
+    return (
+        f"'{text}"
+        if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
+        else text
+    )
+
+
+def number_cell(number: float | None) -> str:
+    return "" if number is None else f"{number:.6f}".rstrip("0").rstrip(".")
+
+
+class PodsFile:
+    """One row for each run of a pod, in the order in which they end."""
+
+    def __init__(self, engine: Engine, file: TextIO) -> None:
+        self._engine = engine
+        self._writer = csv.writer(file, lineterminator="\n")
+        self._writer.writerow(POD_COLUMNS)
+        engine.on_stop.append(self._stopped)
+
+    def _stopped(self, run: Run) -> None:
+        if run.start is not None:
+            self._write(run, run.pod.name, self._engine.now)
+        elif run.outcome == "deleted" and not run.earlier_runs:
+            self._write(run, run.pod.name, None)
+
+    def finish(self) -> None:
+        """Adds the pods that still run, with no end, and those that never ran."""
+        for run in self._engine.runs.values():
+            if not run.outcome and (run.start is not None or not run.earlier_runs):
+                self._write(run, run.pod.name, None)
+                for member in range(run.job.members - run.behind, run.job.members):
+                    self._write(run, f"{run.job.name}-{member}", None)
+
+    def _write(self, run: Run, name: str, end: float | None) -> None:
+        if not run.resident:
+            group = run.job.pod.group if run.job.pod and run.job.pod.group else run.job.name
+            names = name, group, run.pod.queue, "" if run.start is None else run.node
+            self._writer.writerow(
+                (*map(text_cell, names), *map(number_cell, (run.job.submit, run.start, end)))
+            )
+
+
+def write_timeline(path: Path, columns: Mapping[str, Iterable[float | None]]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(map(text_cell, columns))
+        writer.writerows(map(number_cell, row) for row in zip(*columns.values(), strict=True))
+
+
+def to_json(document: Mapping[str, Any]) -> str:
+    return json.dumps(document, indent=2, allow_nan=False) + "\n"

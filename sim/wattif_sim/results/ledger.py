@@ -1,0 +1,80 @@
+"""The meter's arithmetic: each node's running totals, advanced through a batch of changes."""
+
+import numpy as np
+
+from wattif.kernel import kernel
+from wattif.power import CARDS, MILLICORES, Floats, card_watts, host_watts
+from wattif.tables import Ints
+
+# What a change adds to a node. The first five are also the first columns of a node's state.
+CPU, MEMORY, GPU, PODS, ON, QUEUE = range(6)
+# The rest of a node's state.
+WATTS, SINCE, JOULES, MILLICORE_WATTS, MILLICORE_JOULES, CARD_WATTS, CARD_JOULES, MEMORY_ROOM = range(5, 13)
+STATE_COLUMNS = 13
+
+SERIES = (
+    "watts",
+    "millicores",
+    "memory",
+    "gpus",
+    "running",
+    "nodes",
+    "millicore_room",
+    "memory_room",
+    "gpu_room",
+)
+
+
+@kernel
+def advance(
+    table: Floats,
+    state: Floats,
+    changes: Floats,
+    queue_joules: Floats,
+    times: Floats,
+    slots: Ints,
+    codes: Ints,
+) -> tuple[Floats, Floats]:
+    """Returns how each entry moves each of the SERIES, and its node's load after it (-1 when off).
+
+    A node's draw above idle is shared among its pods by request. Its state sums the joules that one
+    millicore, and one card, would have used there so far; a pod is charged the rise while it ran.
+    """
+    moves = np.zeros((len(SERIES), len(times)))
+    loads = np.empty(len(times))
+    for entry in range(len(times)):
+        slot, code = slots[entry], codes[entry]
+        _count(table, state, slot, -1.0, moves, entry)
+        seconds = times[entry] - state[slot, SINCE]
+        state[slot, SINCE] = times[entry]
+        state[slot, JOULES] += state[slot, WATTS] * seconds
+        state[slot, MILLICORE_JOULES] += state[slot, MILLICORE_WATTS] * seconds
+        state[slot, CARD_JOULES] += state[slot, CARD_WATTS] * seconds
+        queue_joules[int(changes[code, QUEUE])] -= (
+            changes[code, CPU] * state[slot, MILLICORE_JOULES] + changes[code, GPU] * state[slot, CARD_JOULES]
+        )
+        for column in range(ON + 1):
+            state[slot, column] += changes[code, column]
+        on, millicores, gpus = state[slot, ON], state[slot, CPU], state[slot, GPU]
+        host, cards = host_watts(table, slot, millicores), card_watts(table, slot, gpus)
+        state[slot, WATTS] = on * (host + cards)
+        state[slot, MILLICORE_WATTS] = on * (host - host_watts(table, slot, 0.0)) / max(1.0, millicores)
+        state[slot, CARD_WATTS] = on * (cards - card_watts(table, slot, 0.0)) / max(1.0, gpus)
+        _count(table, state, slot, 1.0, moves, entry)
+        load = max(millicores / max(1.0, table[slot, MILLICORES]), gpus / max(1.0, table[slot, CARDS]))
+        loads[entry] = min(1.0, load) if on else -1.0
+    return moves, loads
+
+
+@kernel
+def _count(table: Floats, state: Floats, slot: int, sign: float, moves: Floats, entry: int) -> None:
+    sign *= state[slot, ON]
+    moves[0, entry] += sign * state[slot, WATTS]
+    moves[1, entry] += sign * min(state[slot, CPU], table[slot, MILLICORES])
+    moves[2, entry] += sign * min(state[slot, MEMORY], state[slot, MEMORY_ROOM])
+    moves[3, entry] += sign * min(state[slot, GPU], table[slot, CARDS])
+    moves[4, entry] += sign * state[slot, PODS]
+    moves[5, entry] += sign
+    moves[6, entry] += sign * table[slot, MILLICORES]
+    moves[7, entry] += sign * state[slot, MEMORY_ROOM]
+    moves[8, entry] += sign * table[slot, CARDS]

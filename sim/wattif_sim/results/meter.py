@@ -1,0 +1,170 @@
+"""Meters power and use. A start or a stop only adds to a log, which is worked through in batches."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from wattif.model.node import Node
+from wattif.model.pod import PodShape
+from wattif.model.resources import CPU, GPU, MEMORY
+from wattif.power import Floats, Power, power_of, power_table
+from wattif.tables import Ints
+from wattif_sim.engine import Engine
+from wattif_sim.results import ledger
+from wattif_sim.results.bound import Bound
+from wattif_sim.results.timeline import Timeline
+from wattif_sim.run import Run
+
+LOG_LENGTH = 3 * 2**14
+_ON, _OFF, _NO_CHANGE = range(3)
+_NODE_CHANGES = ((0, 0, 0, 0, 1, 0), (0, 0, 0, 0, -1, 0), (0, 0, 0, 0, 0, 0))
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Changes in time order. `slots` index `Meter.nodes`."""
+
+    times: Floats
+    slots: Ints
+    added_watts: Floats
+    loads: Floats
+    """The larger of the node's CPU and GPU shares after the change, or -1 when it is off."""
+
+
+class Meter:
+    def __init__(self, engine: Engine, timeline: Timeline) -> None:
+        self._engine = engine
+        self._timeline = timeline
+        self.consumers: list[Callable[[Batch], object]] = []
+        self.nodes: list[Node] = []
+        """Every node that has been on, or that an autoscaler may add."""
+        self.peak_watts = 0.0
+        self._slots: dict[str, int] = {}
+        self._on: set[int] = set()
+        self._removable: set[int] = set()
+        # Entries of time, slot and the code of a change. A refit says where in it a node was changed.
+        self._log: list[float] = []
+        self._refits: list[tuple[int, int, Node, bool]] = []
+        self._codes: dict[tuple[PodShape, str], int] = {}
+        self._changes: list[tuple[int, ...]] = list(_NODE_CHANGES)
+        self._queues: dict[str, int] = {}
+        # These follow the log as it is worked through.
+        self.powers: list[Power] = []
+        self._state = np.zeros((0, ledger.STATE_COLUMNS))
+        self._always_on: set[int] = set()
+        self._model: tuple[Floats, Bound] | None = None
+        self._queue_joules = np.zeros(1)
+        self._levels = np.zeros(len(ledger.SERIES))
+        self._time = 0.0
+
+        for group in engine.scenario.node_groups:
+            for number in range(1, max(group.count, group.autoscale.max) + 1 if group.autoscale else 0):
+                self._removable.add(len(self.nodes))
+                self._power(group.node(number), False)
+        for node in engine.fleet.nodes.values():
+            self._power(node, True)
+        engine.fleet.on_power.append(self._power)
+
+    def started(self, run: Run) -> None:
+        key = run.pod.shape, run.pod.queue
+        self._log += (self._engine.now, self._slots[run.node], self._codes.get(key) or self._code(*key))
+
+    def stopped(self, run: Run) -> None:
+        key = run.pod.shape, run.pod.queue
+        self._log += (self._engine.now, self._slots[run.node], (self._codes.get(key) or self._code(*key)) + 1)
+        # Only a pod's completion is sure to lie within the metered time, so only it empties the log.
+        if len(self._log) >= LOG_LENGTH and run.outcome == "completed" and not run.resident:
+            self._flush(self._engine.now)
+
+    def finish(self, end: float, running: list[Run]) -> None:
+        """Meters up to `end`. What happened later takes no time."""
+        for run in running:
+            self.stopped(run)
+        for slot in range(len(self.nodes)):
+            self._log += (end, slot, _NO_CHANGE)
+        self._flush(end, latest=len(self._log) - 3 * (len(self.nodes) + len(running)))
+
+    def node_joules(self) -> Floats:
+        return self._state[: len(self.nodes), ledger.JOULES]
+
+    def queue_joules(self) -> dict[str, float]:
+        """What each queue's pods drew above their nodes' idle draw."""
+        return {queue: float(self._queue_joules[index]) for queue, index in self._queues.items()}
+
+    def _code(self, shape: PodShape, queue: str) -> int:
+        """The code of such a pod's start. The next one is that of its stop."""
+        amounts = [shape.requests.get(resource, 0) for resource in (CPU, MEMORY, GPU)] + [1]
+        index = self._queues.setdefault(queue, len(self._queues))
+        code = self._codes[shape, queue] = len(self._changes)
+        self._changes += [(*amounts, 0, index), (*(-amount for amount in amounts), 0, index)]
+        return code
+
+    def _power(self, node: Node, on: bool) -> None:
+        now, slot = self._engine.now, self._slots.setdefault(node.name, len(self.nodes))
+        was_on, power = slot in self._on, power_of(node)
+        if slot == len(self.nodes):
+            self.nodes.append(node)
+            refit = True
+        else:
+            old, self.nodes[slot] = self.nodes[slot], node
+            changed = power != power_of(old) or node.allocatable != old.allocatable
+            refit = changed or (on != was_on and slot not in self._removable)
+            if refit or on != was_on:
+                self._log += (now, slot, _OFF if was_on else _NO_CHANGE)
+        if refit:
+            if now and not was_on and self._on:
+                self._log += (now, next(iter(self._on)), _NO_CHANGE)
+            self._refits.append((len(self._log) if now else 0, slot, node, on))
+        if on and (refit or not was_on):
+            self._log += (now, slot, _ON)
+        (self._on.add if on else self._on.discard)(slot)
+
+    def _flush(self, end: float, latest: int | None = None) -> None:
+        log = np.array(self._log, np.float64).reshape(-1, 3)
+        if latest is not None:
+            log[latest // 3 :, 0] = end
+            log[:, 0] = np.minimum(log[:, 0], end)
+        changes = np.array(self._changes, np.float64)
+        self._queue_joules = np.pad(
+            self._queue_joules, (0, max(0, len(self._queues) - len(self._queue_joules)))
+        )
+        self._state = np.pad(self._state, ((0, len(self.nodes) - len(self._state)), (0, 0)))
+        done = 0
+        for position, slot, node, on in self._refits:
+            if position // 3 > done:
+                self._advance(log[done : position // 3], changes)
+                done = position // 3
+            self._refit(slot, node, on)
+        self._advance(log[done:], changes)
+        self._log, self._refits = [], []
+        if len(self._changes) > 2**14:
+            self._codes, self._changes = {}, list(_NODE_CHANGES)
+
+    def _refit(self, slot: int, node: Node, on: bool) -> None:
+        self.powers[slot : slot + 1] = [power_of(node)]
+        self._state[slot, ledger.MEMORY_ROOM] = node.allocatable.get(MEMORY, 0)
+        (self._always_on.add if on and slot not in self._removable else self._always_on.discard)(slot)
+        self._model = None
+
+    def _advance(self, log: Floats, changes: Floats) -> None:
+        if not len(log):
+            return
+        if self._model is None:
+            fleets = (
+                Counter(self.powers[slot] for slot in slots) for slots in (self._always_on, self._removable)
+            )
+            self._model = power_table(self.powers), Bound(*fleets)
+        table, bound = self._model
+        times, slots, codes = log[:, 0].copy(), log[:, 1].astype(np.int64), log[:, 2].astype(np.int64)
+        moves, loads = ledger.advance(table, self._state, changes, self._queue_joules, times, slots, codes)
+        levels = np.cumsum(np.column_stack((self._levels, moves)), axis=1)
+        edges = np.concatenate(([self._time], times))
+        series = dict(zip(ledger.SERIES, levels[:, :-1], strict=True))
+        series["bound_watts"] = bound.watts(series["millicores"], series["gpus"])
+        self._timeline.add(edges, series)
+        self.peak_watts = float(series["watts"][np.diff(edges) > 0].max(initial=self.peak_watts))
+        self._levels, self._time = levels[:, -1].copy(), float(times[-1])
+        for consumer in self.consumers:
+            consumer(Batch(times, slots, moves[0], loads))

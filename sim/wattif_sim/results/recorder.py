@@ -1,0 +1,83 @@
+"""Listens to the engine, and keeps what the summary is made of."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from wattif_sim.engine import Engine
+from wattif_sim.results.meter import LOG_LENGTH, Meter
+from wattif_sim.results.tally import Tally
+from wattif_sim.results.timeline import Timeline
+from wattif_sim.run import Run
+
+
+@dataclass
+class QueueRecord:
+    waits: Tally = field(default_factory=Tally)
+    outcomes: Counter[str] = field(default_factory=Counter)
+
+
+class Recorder:
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.timeline = Timeline()
+        self.meter = Meter(engine, self.timeline)
+        self.waits = Tally()
+        """From each pod's submission to its first start."""
+        self._timed = bool(engine.timing.costs or engine.timing.bind_lag)
+        self.queue_times = Tally() if self._timed else self.waits
+        self.scheduling_times = Tally()
+        """A wait's two parts, before and after the start of the attempt that placed the pod."""
+        self.outcomes = {"completed": 0, "evicted": 0, "failed": 0, "deleted": 0}
+        self.queues: defaultdict[str, QueueRecord] = defaultdict(QueueRecord)
+        self.end = 0.0
+        """The last time that a pod of the workload started or ended."""
+        self._waiting: list[float] = [0.0, 0]
+        engine.on_start.append(self._started)
+        engine.on_stop.append(self._stopped)
+        engine.on_instant.append(self._count_waiting)
+
+    def _started(self, run: Run) -> None:
+        self.meter.started(run)
+        if run.resident:
+            return
+        self.end = now = self.engine.now
+        if run.earlier_runs:
+            return
+        wait = now - run.job.submit
+        self.waits.add(wait)
+        if self._timed:
+            self.queue_times.add(run.decided - run.job.submit)
+            self.scheduling_times.add(now - run.decided)
+        if run.pod.queue:
+            self.queues[run.pod.queue].waits.add(wait)
+
+    def _stopped(self, run: Run) -> None:
+        if run.start is not None:
+            self.meter.stopped(run)
+        if run.resident:
+            return
+        self.outcomes[run.outcome] += 1
+        if run.start is not None:
+            self.end = self.engine.now
+        if run.pod.queue:
+            self.queues[run.pod.queue].outcomes[run.outcome] += 1
+
+    def _count_waiting(self) -> None:
+        if self.engine.waiting != self._waiting[-1]:
+            self._waiting += (self.engine.now, self.engine.waiting)
+            if len(self._waiting) > LOG_LENGTH and self.end == self.engine.now:
+                self._flush_waiting(self.end)
+
+    def _flush_waiting(self, end: float) -> None:
+        times, counts = np.array(self._waiting).reshape(-1, 2).T
+        self.timeline.add(np.append(np.minimum(times, end), end), {"waiting": counts})
+        self._waiting = [end, self._waiting[-1]]
+
+    def finish(self, until: float | None = None) -> None:
+        """Closes the books at the last pod's end, or at `until` if the replay was cut short there."""
+        self.end = self.end if until is None else until
+        runs = self.engine.runs.values()
+        self.meter.finish(self.end, [run for run in runs if run.start is not None and not run.outcome])
+        self._flush_waiting(self.end)

@@ -1,0 +1,86 @@
+"""The summary and the timeline of a finished replay, as plain values."""
+
+from typing import Any
+
+import numpy as np
+
+from wattif_sim.results.energy import energy_notes, energy_summary, kwh
+from wattif_sim.results.never_ran import still_waiting
+from wattif_sim.results.recorder import Recorder
+
+FORMAT_VERSION = 1
+
+_SHARES = {
+    "cpu": ("millicores", "millicore_room"),
+    "memory": ("memory", "memory_room"),
+    "gpu": ("gpus", "gpu_room"),
+}
+
+
+def summarize(recorder: Recorder, cut_short: bool) -> dict[str, Any]:
+    """Pods that wait when a replay is cut short may yet run, so they aren't called unschedulable."""
+    engine, timeline, outcomes = recorder.engine, recorder.timeline, recorder.outcomes
+    running = sum(run.start is not None and not (run.outcome or run.resident) for run in engine.runs.values())
+    energy = energy_summary(recorder)
+    admission = engine.queued.summary()
+    return {
+        "version": FORMAT_VERSION,
+        "jobs": engine.jobs_read,
+        "pods": {
+            "submitted": engine.submitted,
+            "completed": outcomes["completed"],
+            "unschedulable": 0 if cut_short else engine.waiting,
+            "waiting": engine.waiting if cut_short else 0,
+            "running": running,
+            "deleted": engine.submitted - outcomes["completed"] - engine.waiting - running,
+        },
+        "evictions": outcomes["evicted"],
+        "node_failure_losses": outcomes["failed"],
+        "wait_seconds": recorder.waits.summary(),
+        "queue_seconds": recorder.queue_times.summary(),
+        "scheduling_seconds": recorder.scheduling_times.summary(),
+        "makespan_seconds": round(recorder.end, 6),
+        **energy,
+        "utilization": {
+            name: round(timeline.total(used) / timeline.total(room), 6) if timeline.total(room) else None
+            for name, (used, room) in _SHARES.items()
+        },
+        "node_hours": round(timeline.total("nodes") / 3600, 6),
+        **admission,
+        "queues": _queues(recorder, admission.get("queues", {}), energy["energy_kwh"] is not None),
+        "never_ran": still_waiting(engine),
+        "approximate": any(
+            item.percentage_of_nodes_to_score < 100 for item in engine.config.profiles.values()
+        ),
+        "unmodelled": dict(sorted(engine.unmodelled.items())),
+        "left_out": dict(sorted(engine.scenario.left_out.items())),
+        "notes": [*engine.config.notes, *engine.scenario.notes, *energy_notes(recorder)],
+    }
+
+
+def _queues(recorder: Recorder, admission: dict[str, Any], metered: bool) -> dict[str, Any]:
+    joules = recorder.meter.queue_joules()
+    return {
+        name: {
+            "completed": recorder.queues[name].outcomes["completed"],
+            "evictions": recorder.queues[name].outcomes["evicted"],
+            "wait_seconds": recorder.queues[name].waits.summary(),
+            "energy_kwh": kwh(joules.get(name, 0)) if metered else None,
+            **admission.get(name, {}),
+        }
+        for name in sorted({*recorder.queues, *admission})
+    }
+
+
+def timeline_columns(recorder: Recorder) -> dict[str, list[float | None]]:
+    """The mean of each quantity over the bin that starts at `time`."""
+    timeline, end = recorder.timeline, recorder.end
+    columns: dict[str, list[float | None]] = {"time": timeline.starts(end).tolist()}
+    metered = any(power.known for power in recorder.meter.powers)
+    for name in ("watts", "bound_watts", "running", "waiting", "nodes"):
+        means = timeline.means(name, end).clip(0)
+        columns[name] = means.tolist() if metered or "watts" not in name else [None] * len(means)
+    for name, (used, room) in _SHARES.items():
+        pairs = zip(timeline.means(used, end).clip(0), np.round(timeline.means(room, end), 6), strict=True)
+        columns[f"{name}_utilization"] = [float(part / whole) if whole > 0 else None for part, whole in pairs]
+    return columns

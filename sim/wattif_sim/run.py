@@ -1,0 +1,32 @@
+"""One try of one pod. It holds what the simulator knows and no policy may see."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from wattif.model.pod import Pod
+from wattif_sim.job import Job
+
+Outcome = Literal["", "completed", "evicted", "failed", "deleted"]
+
+
+class Run(Struct, eq=False, gc=False):
+    pod: Pod
+    job: Job
+    since: float
+    """When it began to wait: the job's submission, or the end of the try before."""
+    behind: int = 0
+    """How many more of the job's pods wait behind this one. Each is made when its turn comes."""
+    queued: bool = False
+    """Whether admission places it, rather than the scheduler's own queue."""
+    node: str = ""
+    decided: float = 0.0
+    """When the attempt that placed it began."""
+    start: float | None = None
+    outcome: Outcome = ""
+    """Empty until it stops. A run is `evicted` by a decision, and has `failed` when its node went."""
+    restarts: bool = True
+    """Whether the pod waits again, to run from the beginning, once evicted or failed."""
+    earlier_runs: int = 0
+    resident: bool = False
+    """A bound pod of the cluster files: it takes room and power, and is left out of the counts."""
