@@ -1,0 +1,188 @@
+"""Builds a random cluster on a real API server, and has both schedulers decide pod after pod on it.
+
+The model follows what kube-scheduler does, so one difference doesn't cause others.
+"""
+
+import re
+import subprocess
+from collections import Counter
+from contextlib import closing
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from tests.live.differential.comparison import compare
+from tests.live.differential.generator import NAMESPACE_LABELS, NAMESPACES, Generator, fixed_objects, manifest
+from tests.live.differential.oracle import Oracle
+from tests.rig import ApiError
+from wattif.cluster import Cluster
+from wattif.config import parse_config
+from wattif.framework import Framework
+from wattif.nominations import Nominations
+from wattif.priority import with_priority
+from wattif.wire.kinds import parse_node, parse_object, parse_pod
+
+_GATE = [{"name": "example.com/wait"}]
+_NAMESPACED = ("Pod", "Service", "ReplicaSet", "StatefulSet", "ReplicationController", "PodDisruptionBudget")
+
+
+@dataclass
+class Tally:
+    counts: Counter = field(default_factory=Counter)
+    """How many decisions there were of each sort, and how often each plugin and reason took part."""
+    differences: list = field(default_factory=list)
+
+
+class Bench:
+    """A control plane on which cases run one after another."""
+
+    def __init__(self, rig):
+        self.rig = rig
+        said = subprocess.run([rig.programs["kube-scheduler"], "--version"], capture_output=True, text=True)
+        self.version = re.search(r"1\.\d+\.\d+", said.stdout)[0]
+        self.fixed = rig.create_all(fixed_objects())
+        spec = {"nodeName": "nowhere", "containers": [{"name": "c", "image": "i"}]}
+        rig.api.create(manifest("v1", "Pod", "marker", "default", spec=spec))
+
+    def run(self, seed, decisions, tally):
+        for namespace in NAMESPACES:
+            for kind in _NAMESPACED:
+                self.rig.api.delete(kind, namespace=namespace, grace_seconds=0)
+        self.rig.api.delete("Node")
+        _Case(self, seed, tally).run(decisions)
+
+
+class _Case:
+    def __init__(self, bench, seed, tally):
+        self.rig, self.api, self.seed, self.tally = bench.rig, bench.rig.api, seed, tally
+        self.draw = draw = Generator(seed)
+        self.document = draw.config()
+        config = parse_config(self.document, kube_version=bench.version)
+        self.pod_level = config.kube_minor >= 34
+        self.cluster = Cluster(map(parse_node, self.rig.create_all(list(map(draw.node, draw.node_names)))))
+        self.frameworks = {name: Framework(self.cluster, p) for name, p in config.profiles.items()}
+        self.nominations = Nominations()
+        self.marks = 0
+        objects = [*bench.fixed, *self.rig.create_all(list(draw.pod_sets()))]
+        for namespace in NAMESPACES:
+            labels = dict.fromkeys(NAMESPACE_LABELS) | draw.labels(NAMESPACE_LABELS, 0.6)
+            objects.append(self.api.patch("Namespace", namespace, {"metadata": {"labels": labels}}))
+        for budget in draw.budgets(self._settle_residents()):
+            objects.append(self._set_status(self.api.create(budget), budget["status"]))
+        for value in filter(None, map(parse_object, objects)):
+            self.cluster.put(value)
+
+    def run(self, decisions):
+        with closing(Oracle(self.rig, self.document)) as self.oracle:
+            for index in range(decisions):
+                if self.draw.uses("rivals", 0.06):
+                    self._create_nominated(f"rival-{index}")
+                self._decide(f"pod-{index}")
+
+    def _create(self, name, amend=lambda pod: None):
+        """The pod as it was written, and as the API server stored it."""
+        while True:
+            written = self.draw.pod(name, self.pod_level)
+            amend(written)
+            try:
+                return written, self.api.create(written)
+            except ApiError as error:
+                if error.status != 422:
+                    raise
+
+    def _set_status(self, stored, status):
+        name, namespace = stored["metadata"]["name"], stored["metadata"]["namespace"]
+        return self.api.patch(stored["kind"], name, {"status": status}, namespace, "status")
+
+    def _settle_residents(self):
+        """Pods that arrive bound, whether they fit or not: static ones, and other schedulers'."""
+        draw, listening = self.draw, set()
+
+        def bind(pod):
+            node = draw.choice(draw.node_names)
+            pod["spec"] |= {"nodeName": node, "schedulerName": draw.choice(["plain", "another"])}
+            if draw.chance(0.05):
+                pod["metadata"]["annotations"] = {"kubernetes.io/config.mirror": "static"}
+            for container in (*pod["spec"]["containers"], *pod["spec"].get("initContainers", ())):
+                if node in listening:  # No kubelet runs two pods on one port.
+                    container.pop("ports", None)
+            if "containerPort" in str(pod):
+                listening.add(node)
+
+        names = [f"resident-{i}" for i in range(draw.randint(0, min(2 * len(draw.node_names), 24)))]
+        for name in names:
+            _, stored = self._create(name, bind)
+            pod = parse_pod(self._set_status(stored, draw.status(stored)))
+            if not pod.finished:
+                if draw.uses("terminating", 0.1):
+                    self.api.delete("Pod", name, pod.namespace, grace_seconds=3600)
+                    pod = parse_pod(self.api.get("Pod", name, pod.namespace))
+                self.cluster.place(pod, pod.node_name)
+        return names
+
+    def _create_nominated(self, name):
+        """A gate keeps it waiting, with a node in its status."""
+        _, stored = self._create(name, lambda pod: pod["spec"].update(schedulingGates=_GATE))
+        key = f"{stored['metadata']['namespace']}/{name}"
+        self.oracle.wait_for("Add event for unscheduled pod", key)
+        preempted = [node for pod, node in self.cluster.placements() if pod.preempted]
+        node = self.draw.choice(sorted(preempted) * 3 + self.draw.node_names)
+        stored = self._set_status(stored, {"nominatedNodeName": node})
+        self.nominations.add(parse_pod(stored), node)
+        return stored
+
+    def _decide(self, name):
+        if self.draw.uses("nominated", 0.08):
+            namespace = self._create_nominated(name)["metadata"]["namespace"]
+            stored = self.api.patch("Pod", name, {"spec": {"schedulingGates": None}}, namespace)
+            readings = [parse_pod(stored)]
+            self.tally.counts["pods with a nominated node"] += 1
+        else:
+            written, stored = self._create(name)
+            readings = [parse_pod(stored), with_priority(parse_pod(written), self.cluster)]
+        pod = readings[0]
+        verdict = self.oracle.verdict(f"{pod.namespace}/{name}")
+        framework = self.frameworks[pod.shape.scheduler_name]
+        found = {text for each in readings for text in compare(verdict, framework, self.nominations, each)}
+        self.tally.differences += [f"seed {self.seed}, {name}: {text}" for text in sorted(found)]
+        self._count(verdict)
+        self._follow(verdict, pod, stored)
+
+    def _count(self, verdict):
+        counts = self.tally.counts
+        counts["decisions"] += 1
+        counts["placed" if verdict.node else "preempted" if verdict.nominated else "refused"] += 1
+        counts["scores"] += sum(map(len, verdict.scores.values()))
+        counts["victim sets"] += len(verdict.victims)
+        counts.update({name for scores in verdict.scores.values() for name, n in scores.items() if n})
+        counts.update(
+            set(re.findall(r"[:,] \d+ (.+?)(?=,| {|\.$)", verdict.message.split(". ")[0].rstrip(".") + "."))
+        )
+
+    def _follow(self, verdict, pod, stored):
+        self.nominations.remove(pod.uid)
+        if verdict.node and self.draw.chance(0.6):
+            started = parse_pod(self._set_status(stored, {"startTime": self.draw.start_time()}))
+            self.cluster.place(started, verdict.node)
+        else:
+            self.api.delete("Pod", pod.name, pod.namespace, grace_seconds=0)
+        if verdict.nominated:
+            self.nominations.nominate(replace(pod, uid="gone"), verdict.nominated)
+            self.nominations.remove("gone")
+            for key in sorted(verdict.victims[verdict.nominated]):
+                self._follow_victim(*key.split("/"))
+        if verdict.node or verdict.nominated:
+            self._let_cache_catch_up()
+
+    def _follow_victim(self, namespace, name):
+        victim = parse_pod(self.api.get("Pod", name, namespace))
+        self.cluster.place(victim, victim.node_name)
+        if self.draw.chance(0.6):
+            self.api.delete("Pod", name, namespace, grace_seconds=0)
+            self.cluster.remove(victim.uid)
+
+    def _let_cache_catch_up(self):
+        """Changes to bound pods are handled in order, so once the marker's is, all earlier ones are."""
+        self.marks += 1
+        self.api.patch("Pod", "marker", {"metadata": {"labels": {"mark": f"{self.seed}-{self.marks}"}}})
+        self.oracle.wait_for("Update event for scheduled pod", "default/marker")
