@@ -50,6 +50,8 @@ class Cluster:
         """Grows whenever a node is added, changed or removed."""
         self.context = 0
         """Grows with `epoch`, and whenever else a skipped plugin may have become relevant."""
+        self.revision = 0
+        """Grows whenever any other object is put or deleted."""
         self.has_held = False
         """Whether any pod has ever held room."""
         self.affinity_shapes: dict[PodShape, int] = {}
@@ -221,6 +223,7 @@ class Cluster:
         old = objects.get(item.key)
         if old != item:
             objects[item.key] = item
+            self.revision += 1
             self.context += 1
             self._on_undo(
                 partial(self.delete, type(item), item.key) if old is None else partial(self.put, old)
@@ -228,6 +231,7 @@ class Cluster:
 
     def delete(self, kind: type[Keyed], key: str) -> None:
         if (old := self._objects.get(kind, {}).pop(key, None)) is not None:
+            self.revision += 1
             self.context += 1
             self._on_undo(partial(self.put, old))
 

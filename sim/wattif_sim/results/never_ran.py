@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from wattif.explanation import why_unschedulable
+from wattif.explanation import explain
 from wattif.model.pod import PodShape
 from wattif_sim.engine import Engine
 from wattif_sim.run import Run
@@ -23,8 +23,7 @@ def still_waiting(engine: Engine) -> list[dict[str, Any]]:
         if run.queued:
             return engine.queued.why(run)
         if pod.shape not in by_shape and len(by_shape) < MAX_EXPLAINED_SHAPES:
-            profile = engine.frameworks[pod.shape.scheduler_name].profile
-            by_shape[pod.shape] = why_unschedulable(engine.cluster, profile, pod)
+            by_shape[pod.shape] = explain(engine.cluster, engine.config, pod, now=engine.now).summary
         return by_shape.get(pod.shape, "it fits on no node")
 
     groups: dict[str, dict[str, Any]] = {}
