@@ -80,7 +80,7 @@ def candidates(framework: Framework, pod: Pod, nominations: Nominations, now: fl
 
 
 def may_preempt(framework: Framework, pod: Pod, node: str, victims: Sequence[Pod]) -> bool:
-    """The extender's veto. Admission alone evicts for queued pods and evicts gangs, and nobody evicts in vain."""
+    """The extender's veto: only admission evicts gangs, or for a queued pod, and nobody evicts in vain."""
     cluster = framework.cluster
     row = cluster.rows.get(node)
     if row is None or is_queued(pod) or _has_gang_member(victims):

@@ -87,6 +87,7 @@ class Pod(Struct, eq=False, gc=False):
     """Whether kube-scheduler has chosen it as a victim."""
     owner_kind: str = ""
     """The kind of its controller, such as DaemonSet, or Node for a static pod."""
+    owner_uid: str = ""
     fault: str = ""
     """What is wrong with one of wattif's annotations on it, which is then read as absent."""
 

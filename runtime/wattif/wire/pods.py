@@ -39,6 +39,7 @@ def convert_pod(wire: WirePod) -> Pod:
         gates=tuple([gate.name for gate in spec.scheduling_gates]),
         preempted=status.reason("DisruptionTarget") == "PreemptionByScheduler",
         owner_kind=owner.kind if owner else "",
+        owner_uid=owner.uid if owner else "",
     )
     _read_batch_keys(pod, shape.labels, meta.annotations)
     return pod
