@@ -1,6 +1,7 @@
 """The bind verb: waits at the barrier if the pod is in a gang, then creates its Binding."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TypeVar
@@ -16,10 +17,12 @@ from wattif_extender.limits import BIND_SECONDS
 from wattif_extender.protocol import BindRequest
 from wattif_kube import ApiError, Client, Mirror, api_path
 
+logger = logging.getLogger(__name__)
+
 T = TypeVar("T")
 
 _ATTEMPT_SECONDS = 5.0
-_RETRY_SECONDS = 0.25
+_RETRY_SECONDS = 0.5
 
 
 class Binder:
@@ -71,4 +74,5 @@ async def _retried(call: Callable[[], Awaitable[T]]) -> T:
                 raise BindError(f"wattif: the API server refused the binding: {error.message}") from error
             if loop.time() + _RETRY_SECONDS > last_start:
                 raise BindError(f"wattif: the binding kept failing: {error.message}") from error
+            logger.warning("%s; trying again", error)
         await asyncio.sleep(_RETRY_SECONDS)

@@ -13,7 +13,7 @@ from wattif.model.pod import Pod
 from wattif.plugin import Refusal
 from wattif.reading.convert import located
 from wattif.wire.nodes import WireNode, convert_node
-from wattif.wire.pod_spec import WirePod
+from wattif.wire.pod_spec import Container, WirePod
 from wattif.wire.pods import convert_pod
 from wattif_extender.limits import MAX_PART_BYTES
 
@@ -94,7 +94,7 @@ class Proposal:
 
 def read_offer(body: bytes) -> Offer:
     args = _decode(body, _Args)
-    pod = _pod(args.pod)
+    pod = read_pod(args.pod)
     with located("NodeNames"):
         names: list[str] | None = _decode(_small(args.node_names), list[str] | None)  # type: ignore[arg-type]
     if args.nodes is not None and (args.nodes.items or names is None):
@@ -112,10 +112,10 @@ def read_proposal(body: bytes) -> Proposal:
     pods: dict[str, Pod] = {}
     for node, whole in (args.node_name_to_victims or {}).items():
         with located(f"NodeNameToVictims.{node}"):
-            on_node = [convert_pod(pod) for pod in whole.pods or ()]
+            on_node = [_convert(pod) for pod in whole.pods or ()]
         victims[node] = MetaVictims([_MetaPod(pod.uid) for pod in on_node], whole.violations)
         pods.update((pod.uid, pod) for pod in on_node)
-    return Proposal(_pod(args.pod), victims, pods)
+    return Proposal(read_pod(args.pod), victims, pods)
 
 
 def read_bind(body: bytes) -> BindRequest:
@@ -167,9 +167,15 @@ def _small(part: Raw) -> Raw:
     return part
 
 
-def _pod(part: Raw) -> Pod:
+def read_pod(part: Raw) -> Pod:
     with located("Pod"):
-        return convert_pod(_decode(_small(part), WirePod))
+        return _convert(_decode(_small(part), WirePod))
+
+
+def _convert(pod: WirePod) -> Pod:
+    if not pod.spec.containers and (pod.metadata.name or pod.metadata.uid):
+        pod.spec.containers = (Container(),)  # A request written by hand may leave out what we don't need.
+    return convert_pod(pod)
 
 
 def _node(index: int, part: Raw) -> Node:

@@ -43,8 +43,8 @@ async def serve(config: Config, settings: Settings) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     async with AsyncExitStack() as stack:
         client = await stack.enter_async_context(Client(settings.kubeconfig, "wattif-extender"))
-        kinds = ["Node", "Pod", "Namespace", *(["PodGroup"] if settings.queues else [])]
-        mirror = Mirror(client, kinds, config.profiles if settings.queues else (), settings.silence_seconds)
+        planned_for = config.profiles if settings.queues else ()
+        mirror = Mirror(client, _kinds(settings), planned_for, settings.silence_seconds)
         service = Service(config, mirror, settings.score_range, settings.queues)
         barrier = Barrier(mirror, config.profiles, settings.queues, settings.gang_timeout_seconds)
         service.metrics.held_binds.set_function(barrier.count_held)
@@ -62,6 +62,15 @@ async def serve(config: Config, settings: Settings) -> None:
             await stopping.wait()
             following.cancel()
         barrier.close()
+
+
+def _kinds(settings: Settings) -> list[str]:
+    kinds = ["Node", "Pod", "Namespace"]
+    if settings.queues:
+        kinds.append("PodGroup")
+    if settings.grpc_listen:  # Explain runs kube-scheduler's own plugins too.
+        kinds += ["Service", "ReplicaSet", "StatefulSet", "ReplicationController", "PodDisruptionBudget"]
+    return kinds
 
 
 async def _follow(config: Config, mirror: Mirror) -> None:

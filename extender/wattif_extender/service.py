@@ -1,11 +1,13 @@
 """Answers kube-scheduler's questions from the watch cache, whatever transport they came by."""
 
 import asyncio
+from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import repeat
 
 import numpy as np
+from msgspec import structs
 
 from wattif import plans
 from wattif.config import Config
@@ -13,6 +15,7 @@ from wattif.framework import Framework
 from wattif.model.node import Node
 from wattif.model.pod import Pod
 from wattif.plugin import Refusal
+from wattif.preemption import may_preempt
 from wattif.tables import Ints
 from wattif_extender.errors import NotReadyError
 from wattif_extender.metrics import Metrics
@@ -100,6 +103,23 @@ class Service:
             scores = exact_scores(sums[rows], among.cumsum()[rows] - 1)
         answer: list[int] = scores.tolist()
         return answer
+
+    async def preempt(
+        self, pod: Pod, victims: Mapping[str, Sequence[str]], given: Mapping[str, Pod]
+    ) -> list[str]:
+        """The nodes where kube-scheduler may evict `victims`, which are UIDs of `given` or cached pods."""
+        framework = self.framework_for(pod)
+        if framework is None:
+            return list(victims)
+        await self.catch_up(list(victims))
+        if not self.queues:
+            pod = structs.replace(pod, queue="")
+        pods = ChainMap(dict(given), self.mirror.pods)
+        return [
+            node
+            for node, uids in victims.items()
+            if may_preempt(framework, pod, node, [pods[uid] for uid in uids if uid in pods])
+        ]
 
     async def catch_up(self, names: Sequence[str]) -> None:
         """Waits briefly for nodes that kube-scheduler's watch has heard of before ours, once for each."""

@@ -55,7 +55,6 @@ def command(
     from wattif.config import load_config
     from wattif_extender.server import Settings, serve
 
-    set_up_logs(log_format, log_level)
     settings = Settings(
         listen=_address("--listen", listen),
         grpc_listen=None if grpc_listen is None else _address("--grpc-listen", grpc_listen),
@@ -66,6 +65,7 @@ def command(
         gang_timeout_seconds=_seconds("--gang-timeout", gang_timeout, 1, MAX_HOLD_SECONDS),
         silence_seconds=_seconds("--watch-timeout", watch_timeout, 2, 3600),
     )
+    set_up_logs(log_format, log_level)
     uvloop.run(serve(load_config(config, plugin, skip_unknown_plugins, kube_version), settings))
 
 

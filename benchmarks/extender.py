@@ -1,0 +1,101 @@
+"""Pods bound per second by the real kube-scheduler: alone, with an extender that decides nothing, with ours.
+
+Every variant scores all nodes. The pods exist before the scheduler starts, and the clock runs from the
+first binding to the last. Variants take turns, and the table gives each one's median over the rounds.
+"""
+
+import argparse
+import random
+import statistics
+import sys
+import time
+from pathlib import Path
+
+from tests.builders import node_manifest, pod_manifest
+from tests.cli.run import wattif
+from tests.rig import Rig, claim_port, http_get
+from wattif import keys
+
+TARGET, TARGET_NODES = 0.8, 1000
+VARIANTS = [("alone", False), ("idle", False), ("wattif", False), ("idle", True), ("wattif", True)]
+
+
+def start_extender(rig, kind):
+    if kind == "wattif":
+        return rig.start_extender()
+    port = claim_port()
+    script = Path(__file__).with_name("idle_extender.py")
+    extender = rig.processes.start("idle-extender", [sys.executable, "-P", script, rig.kubeconfig, port])
+    extender.url = f"http://127.0.0.1:{port}"
+    extender.wait_until(lambda: http_get(f"{extender.url}/readyz"))
+    return extender
+
+
+def pods_per_second(rig, kind, gangs, count):
+    choose = random.Random(1).choice
+    sizes = [(choose(["100m", "250m", "500m", "1"]), choose(["128Mi", "512Mi", "2Gi"])) for _ in range(count)]
+    rig.create_all(pod_manifest(f"pod-{index}", *size) for index, size in enumerate(sizes))
+    extender = None if kind == "alone" else start_extender(rig, kind)
+    url = extender.url if extender else "http://127.0.0.1"
+    config = wattif("render", "--extender-url", url, "-o", "json", *(["--gangs"] if gangs else [])).json()
+    if extender is None:
+        del config["extenders"]
+    changes = rig.api.watch("Pod")
+    next(changes)  # The watch now starts from before the first binding.
+    scheduler = rig.start_scheduler(config)
+    bound = {}
+    for _, pod in changes:
+        if pod["spec"].get("nodeName"):
+            bound.setdefault(pod["metadata"]["name"], time.perf_counter())
+        elif conditions := pod["status"].get("conditions"):
+            sys.exit(f"{kind}: a pod was not placed: {conditions}")
+        if len(bound) == count:
+            break
+    changes.close()
+    for process in filter(None, (scheduler, extender)):
+        process.kill()
+    rig.clear("Pod")
+    return (count - 1) / (max(bound.values()) - min(bound.values()))
+
+
+def measure(nodes, pods, rounds):
+    rates = {variant: [] for variant in VARIANTS}
+    with Rig() as rig:
+        score = random.Random(0).randrange
+        rig.create_all(
+            node_manifest(f"node-{index}", 32, "128Gi", labels={keys.ENERGY_SCORE: str(score(101))})
+            for index in range(nodes)
+        )
+        for _ in range(rounds):
+            for (kind, gangs), seen in rates.items():
+                seen.append(pods_per_second(rig, kind, gangs, pods))
+                print(f"{nodes} nodes, {kind}, gangs {gangs}: {seen[-1]:.1f} pods/s", file=sys.stderr)
+    return {variant: statistics.median(seen) for variant, seen in rates.items()}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nodes", type=int, nargs="+", default=[1000, 5000])
+    parser.add_argument("--pods", type=int, help="in each run (default: 600 at 1,000 nodes, and fewer above)")
+    parser.add_argument("--rounds", type=int, help="default: 3 up to 1,000 nodes, and 1 above")
+    flags = parser.parse_args()
+    rows, missed = [], False
+    for nodes in flags.nodes:
+        small = nodes <= TARGET_NODES
+        rates = measure(nodes, flags.pods or (600 if small else 250), flags.rounds or (3 if small else 1))
+        for gangs in (False, True):
+            idle, ours = rates["idle", gangs], rates["wattif", gangs]
+            missed |= nodes == TARGET_NODES and ours < TARGET * idle
+            verbs = "all four (`--gangs`)" if gangs else "filter, prioritize"
+            alone = rates["alone", False]
+            rows.append(
+                f"| {nodes:,} | {verbs} | {alone:.0f} | {idle:.0f} | {ours:.0f} | {ours / idle:.2f} |"
+            )
+    print("| Nodes | Verbs | Scheduler alone, pods/s | Do-nothing extender | wattif | wattif / do-nothing |")
+    print("|--:|---|--:|--:|--:|--:|", *rows, sep="\n")
+    if missed:
+        sys.exit(f"missed: {TARGET} of the do-nothing extender's rate at {TARGET_NODES:,} nodes")
+
+
+if __name__ == "__main__":
+    main()

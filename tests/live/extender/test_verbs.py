@@ -1,0 +1,191 @@
+"""The four verbs behind the real kube-scheduler. The tests write the operator's marks themselves."""
+
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import urllib3
+
+from tests.builders import node_manifest, pod_manifest
+from tests.extender.cache import pod_group, queued_pod, scored_node
+from tests.live.extender.stack import metric, start_stack, wait_refused
+from tests.rig import wait_for
+from tests.shared import ROOT
+from wattif import keys
+
+OURS = [{"name": "EnergyScore", "weight": 2}, {"name": "NotReserved"}, {"name": "Faulty"}]
+PROFILES = [{"schedulerName": keys.SCHEDULER_NAME, "plugins": {"multiPoint": {"enabled": OURS}}}]
+CONFIG = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
+
+
+@pytest.fixture(scope="module")
+def extender(rig):
+    rig.kubectl("apply", "-f", ROOT / "manifests/crds")
+    rig.kubectl("wait", "--for=condition=Established", "crd", "--all")
+    rig.api.create(
+        {
+            "apiVersion": "scheduling.k8s.io/v1",
+            "kind": "PriorityClass",
+            "metadata": {"name": "high"},
+            "value": 9,
+        }
+    )
+    reserved = node_manifest("reserved", labels={keys.ENERGY_SCORE: "99", "reserved": "yes"})
+    rig.create_all([scored_node("a", 90), scored_node("b", 90), scored_node("c", 10), reserved])
+    config = rig.write("config.json", CONFIG | {"profiles": PROFILES})
+    return start_stack(rig, config, [ROOT / "tests/extender/plugins.py"], ["--gangs"])
+
+
+@pytest.fixture(autouse=True)
+def no_pods(rig, extender):
+    rig.clear("Pod", "PodGroup")
+    wait_for(lambda: not metric(extender, "cache_objects", kind="Pod"), "the extender to see the pods go")
+
+
+def wait_held(extender, count):
+    wait_for(lambda: metric(extender, "held_binds") == count, f"{count} binds to be held")
+
+
+def bind(extender, pod, node):
+    metadata = pod["metadata"]
+    request = {
+        "PodName": metadata["name"],
+        "PodNamespace": "default",
+        "PodUID": metadata["uid"],
+        "Node": node,
+    }
+    return urllib3.request("POST", f"{extender.url}/bind", json=request, timeout=120).json()["Error"]
+
+
+def test_built_in_scores_still_see_a_nodes_pods_behind_our_filter(rig):
+    # If the nodes looked empty, a and b would tie, and the first name would win.
+    rig.api.create(pod_manifest("load", cpu=2, memory="8Gi", nodeName="a"))
+    rig.api.create(pod_manifest("probe", cpu="1m", memory="1Mi", nodeSelector={keys.HOSTNAME: "c"}))
+    rig.wait_bound("probe")
+    rig.api.create(pod_manifest("p"))
+    assert rig.wait_bound("p") == "b"
+
+
+def test_a_refused_pod_neither_spins_nor_waits_once_it_is_admitted(rig, extender):
+    before = metric(extender, "request_seconds_count", verb="filter")
+    rig.api.create(queued_pod("q", admitted=False, schedulingGates=[{"name": keys.GATE}]))
+    rig.api.create(pod_manifest("passes-the-gated"))
+    rig.wait_bound("passes-the-gated")
+    assert metric(extender, "request_seconds_count", verb="filter") == before + 1
+
+    rig.api.patch("Pod", "q", {"spec": {"schedulingGates": None}})
+    first = wait_refused(rig, "q", "not admitted yet")
+    touched = rig.api.patch("Pod", "q", {"metadata": {"annotations": {"touched": "1"}}})
+    wait_for(
+        lambda: metric(extender, "request_seconds_count", verb="filter") >= before + 3, "another attempt"
+    )
+    # A message that changed would be written to the pod, and that write would start the next attempt.
+    assert wait_refused(rig, "q", "not admitted yet") == first
+    assert rig.api.get("Pod", "q")["metadata"]["resourceVersion"] == touched["metadata"]["resourceVersion"]
+
+    rig.api.patch("Pod", "q", {"metadata": {"annotations": {keys.ADMITTED: "true", keys.PLANNED_NODE: "c"}}})
+    assert rig.wait_bound("q") == "c"  # Within the rig's two minutes, so not by the five-minute flush.
+
+
+def test_other_pods_keep_off_held_room(rig, extender):
+    gates = [{"name": keys.GATE}]
+    rig.create_all(
+        queued_pod(f"for-{n}", planned=n, admitted=False, cpu=4, schedulingGates=gates) for n in "ab"
+    )
+    wait_for(lambda: metric(extender, "cache_objects", kind="Pod") == 2, "the holds to be cached")
+    rig.api.create(pod_manifest("p"))
+    assert rig.wait_bound("p") == "c"
+
+
+def test_nothing_is_evicted_from_a_node_that_we_would_refuse_or_from_a_gang(rig, extender):
+    # kube-scheduler would rather evict one pod than two, so only the veto leads it to c.
+    rig.create_all(
+        [
+            pod_manifest("on-reserved", cpu=4, nodeName="reserved"),
+            *(queued_pod(f"gang-{name}", group="running", cpu=4, nodeName=name) for name in "ab"),
+            *(pod_manifest(f"on-c-{index}", cpu=2, nodeName="c") for index in range(2)),
+        ]
+    )
+    wait_for(lambda: metric(extender, "cache_objects", kind="Pod") == 5, "the victims to be cached")
+
+    def evicted():
+        return {p["metadata"]["name"] for p in rig.api.list("Pod") if "deletionTimestamp" in p["metadata"]}
+
+    rig.api.create(queued_pod("queued", cpu=4, priorityClassName="high"))
+    wait_refused(rig, "queued", "Insufficient cpu")
+    assert not evicted()
+    rig.api.create(pod_manifest("urgent", cpu=4, priorityClassName="high"))
+    wait_for(lambda: len(evicted()) >= 2, "two evictions")
+    assert evicted() == {"on-c-0", "on-c-1"}
+
+
+def test_a_plugins_error_is_shown_on_the_pod(rig):
+    rig.api.create(pod_manifest("p", labels={"fault": "raise"}))
+    wait_refused(rig, "p", "plugin Faulty: RuntimeError: on purpose")
+
+
+def test_a_gang_is_bound_only_when_its_last_member_has_a_node(rig, extender):
+    rig.create_all(queued_pod(f"m-{node}", node, group="gang", size=3, cpu=3) for node in "ac")
+    wait_held(extender, 2)
+    rig.api.create(pod_manifest("plain"))
+    rig.wait_bound("plain")
+    assert [rig.node_of("m-a"), rig.node_of("m-c")] == [None, None]
+    rig.api.create(queued_pod("m-b", "b", group="gang", size=3, cpu=3))
+    assert [rig.wait_bound(f"m-{node}") for node in "abc"] == ["a", "b", "c"]
+
+    rig.api.delete("Pod", "m-b", grace_seconds=0)
+    rig.api.create(queued_pod("replacement", "b", group="gang", size=3, cpu=3))
+    assert rig.wait_bound("replacement") == "b"
+
+
+def test_a_gang_that_is_too_large_binds_no_pod_and_says_why(rig):
+    rig.api.create(pod_group("gang", 4, scheduleTimeoutSeconds=1))
+    rig.create_all(queued_pod(f"m{index}", group="gang", cpu=3) for index in range(3))
+    rig.api.create(queued_pod("huge", group="gang", cpu=64))
+    wait_refused(rig, "m0", "wattif: the gang is incomplete")
+    assert not any(pod["spec"].get("nodeName") for pod in rig.api.list("Pod"))
+
+    rig.api.patch("PodGroup", "gang", {"status": {"succeeded": 1}}, subresource="status")
+    assert {rig.wait_bound(f"m{index}") for index in range(3)} == {"a", "b", "c"}
+
+
+def test_a_deleted_member_is_let_go(rig, extender):
+    rig.api.create(queued_pod("m", "a", group="gang", size=2))
+    wait_held(extender, 1)
+    rig.api.delete("Pod", "m")
+    wait_held(extender, 0)
+
+
+def test_binds_are_made_for_any_scheduler_once_and_by_uid(rig, extender):
+    pod = rig.api.create(queued_pod("p", group="gang", size=2, schedulerName="another"))
+    stale = {"metadata": pod["metadata"] | {"uid": "of-an-earlier-pod"}}
+    assert bind(extender, stale, "a") == "wattif: the pod was deleted"
+    assert [bind(extender, pod, "b"), bind(extender, pod, "b")] == ["", ""]
+    assert "already assigned" in bind(extender, pod, "a")
+    assert rig.node_of("p") == "b"
+
+
+def test_a_bind_outlasts_an_api_server_that_stalls(rig, extender):
+    pod = rig.api.create(pod_manifest("p", schedulerName="another"))
+    server = rig.processes.by_name["kube-apiserver"]
+    server.signal(signal.SIGSTOP)
+    try:
+        with ThreadPoolExecutor() as pool:
+            answer = pool.submit(bind, extender, pod, "a")
+            extender.wait_until(lambda: "trying again" in extender.output())
+            server.signal(signal.SIGCONT)
+            assert answer.result() == ""
+    finally:
+        server.signal(signal.SIGCONT)
+    assert rig.node_of("p") == "a"
+
+
+def test_the_held_binds_of_a_scheduler_that_died_are_dropped(rig, extender):
+    rig.api.create(queued_pod("first", "a", group="gang", size=2))
+    wait_held(extender, 1)
+    scheduler = rig.processes.by_name["kube-scheduler"]
+    scheduler.kill()
+    wait_held(extender, 0)
+    rig.api.create(queued_pod("second", "b", group="gang", size=2))
+    scheduler.start()
+    assert [rig.wait_bound("first"), rig.wait_bound("second")] == ["a", "b"]
