@@ -1,0 +1,1 @@
+../../operator/wattif_operator/crds/queues.yaml
