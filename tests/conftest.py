@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.rig import Rig
+from tests.rig import Rig, Sandbox
 from wattif_cli.sandbox.programs import ProgramsMissingError, find_programs
 
 
@@ -23,6 +23,20 @@ def programs():
 def rig(programs):
     """etcd and kube-apiserver, shared by a module's tests."""
     with Rig(programs) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def chart_values():
+    """A module overrides this fixture to install the chart with other values."""
+    return {}
+
+
+@pytest.fixture(scope="module")
+def sandbox(programs, chart_values):
+    """A whole cluster with the chart installed and running on its own accounts, shared by a module."""
+    with Sandbox(programs) as started:
+        started.install(chart_values)
         yield started
 
 

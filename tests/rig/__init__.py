@@ -1,8 +1,9 @@
 """The real control plane, for live tests and benchmarks."""
 
 from tests.rig.plane import Rig, http_get
+from tests.rig.sandbox import Sandbox
 from wattif_cli.sandbox.api import Api, ApiError
 from wattif_cli.sandbox.ports import claim_port
 from wattif_cli.sandbox.waiting import wait_for
 
-__all__ = ["Api", "ApiError", "Rig", "claim_port", "http_get", "wait_for"]
+__all__ = ["Api", "ApiError", "Rig", "Sandbox", "claim_port", "http_get", "wait_for"]

@@ -45,6 +45,7 @@ class Api:
         context = ssl.create_default_context(cadata=authority)
         self._pool = urllib3.connection_from_url(server, ssl_context=context, maxsize=32, retries=False)
         self._resources: dict[str, _Resource] = {}
+        self._closed = False
 
     @classmethod
     def from_kubeconfig(cls, path: Path) -> Self:
@@ -53,6 +54,10 @@ class Api:
         cluster = document["clusters"][0]["cluster"]
         authority = base64.b64decode(cluster["certificate-authority-data"]).decode()
         return cls(cluster["server"], authority, document["users"][0]["user"]["token"])
+
+    def close(self) -> None:
+        self._closed = True
+        self._pool.close()
 
     def create(self, manifest: Manifest, **query: str) -> Manifest:
         namespace = manifest["metadata"].get("namespace") or "default"
@@ -118,9 +123,9 @@ class Api:
     def watch(
         self, kind: str, namespace: str | None = None, fields: str = ""
     ) -> Iterator[tuple[str, Manifest]]:
-        """Every object as ADDED, then every change, for ever. After a break it catches up by listing."""
+        """Every object as ADDED, then every change, until `close`. After a break it catches up by listing."""
         known: dict[str, Manifest] = {}
-        while True:
+        while not self._closed:
             with suppress(ApiError, urllib3.exceptions.HTTPError):
                 path = self.path(kind, None, namespace)
                 listed = self.request("GET", path, fieldSelector=fields)

@@ -72,6 +72,8 @@ class ControlPlane:
 
     def close(self) -> None:
         self.processes.close()
+        if hasattr(self, "api"):
+            self.api.close()
         shutil.rmtree(self.dir, ignore_errors=True)
 
     def start_kubelet(self) -> Process:

@@ -7,11 +7,14 @@ import json
 import os
 from pathlib import Path
 
+import yaml
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from wattif_cli.sandbox.ports import LOOPBACK
+
+_NAME = "wattif-sandbox"
 
 
 def write_private(path: Path, text: str) -> None:
@@ -33,7 +36,7 @@ def write_key(path: Path) -> ec.EllipticCurvePrivateKey:
 
 def write_certificate(path: Path, key: ec.EllipticCurvePrivateKey) -> None:
     """A self-signed certificate for the loopback address, which is its own authority."""
-    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "wattif-sandbox")])
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, _NAME)])
     now = datetime.datetime.now(datetime.UTC)
     address = x509.IPAddress(ipaddress.ip_address(LOOPBACK))
     certificate = (
@@ -50,13 +53,21 @@ def write_certificate(path: Path, key: ec.EllipticCurvePrivateKey) -> None:
 
 def write_kubeconfig(path: Path, server: str, authority: str, token: str, namespace: str = "default") -> None:
     cluster = {"server": server, "certificate-authority-data": base64.b64encode(authority.encode()).decode()}
-    context = {"cluster": "sandbox", "user": "sandbox", "namespace": namespace}
+    context = {"cluster": _NAME, "user": _NAME, "namespace": namespace}
     document = {
         "apiVersion": "v1",
         "kind": "Config",
-        "clusters": [{"name": "sandbox", "cluster": cluster}],
-        "users": [{"name": "sandbox", "user": {"token": token}}],
-        "contexts": [{"name": "sandbox", "context": context}],
-        "current-context": "sandbox",
+        "clusters": [{"name": _NAME, "cluster": cluster}],
+        "users": [{"name": _NAME, "user": {"token": token}}],
+        "contexts": [{"name": _NAME, "context": context}],
+        "current-context": _NAME,
     }
     write_private(path, json.dumps(document, indent=2) + "\n")
+
+
+def is_sandbox_kubeconfig(path: Path) -> bool:
+    """True only if it holds nothing else, even after kubectl has rewritten it."""
+    try:
+        return [cluster["name"] for cluster in yaml.safe_load(path.read_bytes())["clusters"]] == [_NAME]
+    except (OSError, yaml.YAMLError, KeyError, TypeError):
+        return False

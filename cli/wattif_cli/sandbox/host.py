@@ -14,7 +14,7 @@ def program_of(container: Manifest) -> str:
 
 
 def runs_on_host(pod: Manifest) -> bool:
+    if pod["metadata"].get("namespace") != NAMESPACE:
+        return False
     containers = pod["spec"].get("initContainers", []) + pod["spec"]["containers"]
-    return pod["metadata"]["namespace"] == NAMESPACE and all(
-        program_of(container) in ("wattif", "kube-scheduler") for container in containers
-    )
+    return all(program_of(container) in ("wattif", "kube-scheduler") for container in containers)

@@ -32,16 +32,26 @@ def container_status(container: Manifest, state: Manifest, ready: bool, restarts
     }
 
 
-def write_status(api: Api, pod: Manifest, status: Manifest, ready: bool, initialized: bool = True) -> None:
+def write_status(
+    api: Api,
+    pod: Manifest,
+    status: Manifest,
+    ready: bool,
+    initialized: bool = True,
+    annotations: dict[str, str] | None = None,
+) -> None:
     """Sets `status` and the kubelet's conditions, and leaves the conditions of others as they are."""
-    truths = {"Initialized": initialized, "ContainersReady": ready, "Ready": ready}
+    truths = {"PodScheduled": True, "Initialized": initialized, "ContainersReady": ready, "Ready": ready}
     conditions = [
         {"type": kind, "status": str(truth), "lastTransitionTime": timestamp()}
         for kind, truth in truths.items()
     ]
     metadata = pod["metadata"]
     # The UID keeps the patch off a later pod of the same name.
-    patch = {"metadata": {"uid": metadata["uid"]}, "status": status | {"conditions": conditions}}
+    patch = {
+        "metadata": {"uid": metadata["uid"], "annotations": annotations or {}},
+        "status": status | {"conditions": conditions},
+    }
     path = api.path("Pod", metadata["name"], metadata["namespace"])
     api.request("PATCH", f"{path}/status", patch, "application/strategic-merge-patch+json")
 

@@ -1,0 +1,114 @@
+{{/* kube-scheduler's version: its tag's or else the cluster's, without a vendor's suffix such as -eks-1. */}}
+{{- define "wattif.kubeVersion" -}}
+{{- $plain := "^v[0-9]+\\.[0-9]+\\.[0-9]+" -}}
+{{- $version := regexFind $plain .Values.scheduler.image.tag | default (regexFind $plain .Capabilities.KubeVersion.Version) -}}
+{{- if semverCompare ">=1.37.0" $version -}}
+{{- fail (printf "wattif knows kube-scheduler up to 1.36, not %s; set scheduler.image.tag to a 1.36 release" $version) -}}
+{{- end -}}
+{{ $version }}
+{{- end }}
+
+{{/* Nothing reloads its config, so a change to it must change the pods. */}}
+{{- define "wattif.podMetadata" -}}
+{{- $root := first . -}}
+labels:
+  {{- include "wattif.labels" . | nindent 2 }}
+annotations:
+  checksum/config: {{ include "wattif.files" $root | sha256sum }}
+  {{- with $root.Values.podAnnotations }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+{{- end }}
+
+{{- define "wattif.podSettings" -}}
+{{- $values := (first .).Values -}}
+priorityClassName: {{ $values.priorityClassName | default "wattif-critical" }}
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+{{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
+{{- with get $values $key }}
+{{ $key }}:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+{{- if not $values.affinity }}
+affinity:
+  podAntiAffinity:
+    preferredDuringSchedulingIgnoredDuringExecution:
+      - weight: 100
+        podAffinityTerm:
+          topologyKey: kubernetes.io/hostname
+          labelSelector:
+            matchLabels:
+              {{- include "wattif.selector" (last .) | nindent 14 }}
+{{- end }}
+{{- end }}
+
+{{- define "wattif.restricted" -}}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+terminationMessagePolicy: FallbackToLogsOnError
+{{- end }}
+
+{{/* A container of wattif's own image. The scratch volume takes temporary files and compiled kernels. */}}
+{{- define "wattif.container" -}}
+image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+command: [wattif]
+env:
+  - {name: TMPDIR, value: /var/cache/wattif}
+  - name: POD_NAME
+    valueFrom: {fieldRef: {fieldPath: metadata.name}}
+{{ include "wattif.restricted" . }}
+volumeMounts:
+  - {name: scratch, mountPath: /var/cache/wattif}
+  - {name: config, mountPath: /etc/wattif, readOnly: true}
+{{- end }}
+
+{{- define "wattif.volumes" -}}
+- {name: scratch, emptyDir: {}}
+- {name: config, configMap: {name: wattif-config}}
+{{- end }}
+
+{{- define "wattif.configArgs" -}}
+- --kube-version={{ include "wattif.kubeVersion" . }}
+{{- if .Values.config }}
+- --config=/etc/wattif/config.yaml
+{{- end }}
+{{- range $name, $_ := .Values.plugins }}
+- --plugin=/etc/wattif/{{ $name }}
+{{- end }}
+{{- if .Values.skipUnknownPlugins }}
+- --skip-unknown-plugins
+{{- end }}
+{{- end }}
+
+{{- define "wattif.logArgs" -}}
+- --log-format={{ .Values.logs.format }}
+- --log-level={{ .Values.logs.level }}
+{{- end }}
+
+{{/* Takes the port's name and the scheme. Five minutes to start; a minute of silence means a restart. */}}
+{{- define "wattif.probes" -}}
+startupProbe:
+  httpGet: {path: /healthz, port: {{ first . }}, scheme: {{ last . }}}
+  periodSeconds: 2
+  timeoutSeconds: 5
+  failureThreshold: 150
+livenessProbe:
+  httpGet: {path: /healthz, port: {{ first . }}, scheme: {{ last . }}}
+  periodSeconds: 10
+  timeoutSeconds: 5
+  failureThreshold: 6
+readinessProbe:
+  httpGet: {path: /readyz, port: {{ first . }}, scheme: {{ last . }}}
+  periodSeconds: 5
+  timeoutSeconds: 5
+  failureThreshold: 3
+{{- end }}

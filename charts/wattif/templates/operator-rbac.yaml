@@ -1,0 +1,72 @@
+{{- if .Values.operator.enabled }}
+{{ include "wattif.account" (list . "operator") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "wattif.clusterMetadata" (list . "operator") | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [nodes, replicationcontrollers, services]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [replicasets, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [events, pods/eviction]
+    verbs: [create]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [scheduling.wattif.dev]
+    resources: [queues]
+    verbs: [get, list, watch, create]
+  - apiGroups: [scheduling.wattif.dev]
+    resources: [podgroups]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [scheduling.wattif.dev]
+    resources: [podgroups/status, queues/status]
+    verbs: [patch]
+  {{- /* The operator creates by server-side apply, which resourceNames can limit. */}}
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [podgroups.scheduling.wattif.dev, queues.scheduling.wattif.dev]
+    verbs: [get, create, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [wattif]
+    verbs: [get, create, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "wattif.metadata" (list . "operator") | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [wattif-webhook]
+    verbs: [get, create, patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [wattif-priority-classes]
+    verbs: [get, create, patch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [wattif-operator]
+    verbs: [get, update, patch]
+{{- end }}

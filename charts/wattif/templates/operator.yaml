@@ -1,0 +1,56 @@
+{{- if .Values.operator.enabled }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "wattif.metadata" (list . "operator") | nindent 2 }}
+spec:
+  replicas: {{ .Values.operator.replicas }}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels:
+      {{- include "wattif.selector" "operator" | nindent 6 }}
+  template:
+    metadata:
+      {{- include "wattif.podMetadata" (list . "operator") | nindent 6 }}
+    spec:
+      serviceAccountName: wattif-operator
+      {{- include "wattif.podSettings" (list . "operator") | nindent 6 }}
+      containers:
+        - name: operator
+          {{- include "wattif.container" . | nindent 10 }}
+          args:
+            - operator
+            {{- include "wattif.configArgs" . | nindent 12 }}
+            {{- include "wattif.logArgs" . | nindent 12 }}
+            - --namespace={{ .Release.Namespace }}
+            - --identity=$(POD_NAME)
+            - --webhook-listen=0.0.0.0:9443
+            - --webhook-service=wattif-operator
+            - --metrics-listen=0.0.0.0:8080
+            {{- if .Values.operator.queueAll }}
+            - --queue-all
+            {{- end }}
+            {{- range .Values.operator.extraArgs }}
+            - {{ toJson . }}
+            {{- end }}
+          ports:
+            - {name: webhook, containerPort: 9443}
+            - {name: metrics, containerPort: 8080}
+          {{- include "wattif.probes" (list "metrics" "HTTP") | nindent 10 }}
+          resources:
+            {{- toYaml .Values.operator.resources | nindent 12 }}
+      volumes:
+        {{- include "wattif.volumes" . | nindent 8 }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "wattif.metadata" (list . "operator") | nindent 2 }}
+spec:
+  selector:
+    {{- include "wattif.selector" "operator" | nindent 4 }}
+  ports:
+    - {name: webhook, port: 443, targetPort: webhook}
+    - {name: metrics, port: 8080, targetPort: metrics}
+{{- end }}

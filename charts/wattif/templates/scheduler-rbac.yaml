@@ -1,0 +1,67 @@
+{{ include "wattif.account" (list . "scheduler") }}
+---
+{{- /* Not the built-in system:kube-scheduler role, which could take the Lease of the cluster's own. */}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "wattif.clusterMetadata" (list . "scheduler") | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [namespaces, nodes, replicationcontrollers, services]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [replicasets, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, delete]
+  - apiGroups: [""]
+    resources: [pods/binding]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch, update]
+  - apiGroups: [events.k8s.io, ""]
+    resources: [events]
+    verbs: [create, patch]
+  {{- /* Volumes that wait for their first consumer. */}}
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [get, list, watch, patch, update]
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
+    verbs: [list, watch]
+  {{- /* Device claims. */}}
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, devicetaintrules, resourceslices]
+    verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get, list, watch, patch, update]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims/binding, resourceclaims/status]
+    verbs: [patch, update]
+  - apiGroups: [""]
+    resources: [pods/finalizers]
+    verbs: [update]
+  {{- if .Values.operator.enabled }}
+  - apiGroups: [scheduling.wattif.dev]
+    resources: [podgroups]
+    verbs: [list, watch]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "wattif.metadata" (list . "scheduler") | nindent 2 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [wattif-scheduler]
+    verbs: [get, update]

@@ -1,0 +1,635 @@
+# Generated from charts/wattif by `make manifests`, for Kubernetes 1.34.3. Don't edit.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: wattif-system
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: wattif-critical
+  labels:
+    app.kubernetes.io/name: wattif
+    app.kubernetes.io/component: critical
+    app.kubernetes.io/instance: "wattif"
+    app.kubernetes.io/version: "0.1.0"
+value: 1000000000
+description: wattif's own pods, which no workload may preempt.
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  namespace: "wattif-system"
+  name: wattif-scheduler
+  labels:
+    app.kubernetes.io/name: wattif
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/instance: "wattif"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: wattif
+      app.kubernetes.io/component: scheduler
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  namespace: "wattif-system"
+  name: wattif-operator
+  labels:
+    app.kubernetes.io/name: wattif
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/instance: "wattif"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: wattif
+      app.kubernetes.io/component: operator
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  namespace: "wattif-system"
+  name: wattif-operator
+  labels:
+    app.kubernetes.io/name: wattif
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/instance: "wattif"
+    app.kubernetes.io/version: "0.1.0"
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  namespace: "wattif-system"
+  name: wattif-scheduler
+  labels:
+    app.kubernetes.io/name: wattif
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/instance: "wattif"
+    app.kubernetes.io/version: "0.1.0"
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  namespace: "wattif-system"
+  name: wattif-config
+  labels:
+    app.kubernetes.io/name: wattif
+    app.kubernetes.io/component: config
+    app.kubernetes.io/instance: "wattif"
+    app.kubernetes.io/version: "0.1.0"
+data:
+  kubeconfig: |
+    apiVersion: v1
+    kind: Config
+    clusters:
+      - name: own
+        cluster:
+          server: https://kubernetes.default.svc
+          certificate-authority: /var/run/secrets/kubernetes.io/serviceaccount/ca.crt
+    users:
+      - name: own
+        user:
+          tokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
+    contexts:
+      - name: own
+        context: {cluster: own, user: own}
+    current-context: own
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: wattif-operator
+  labels:
+    app.kubernetes.io/name: wattif
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/instance: "wattif"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [nodes, replicationcontrollers, services]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [replicasets, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [events, pods/eviction]
+    verbs: [create]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [scheduling.wattif.dev]
+    resources: [queues]
+    verbs: [get, list, watch, create]
+  - apiGroups: [scheduling.wattif.dev]
+    resources: [podgroups]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [scheduling.wattif.dev]
+    resources: [podgroups/status, queues/status]
+    verbs: [patch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [podgroups.scheduling.wattif.dev, queues.scheduling.wattif.dev]
+    verbs: [get, create, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [wattif]
+    verbs: [get, create, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: wattif-scheduler
+  labels:
+    app.kubernetes.io/name: wattif
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/instance: "wattif"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [namespaces, nodes, replicationcontrollers, services]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [replicasets, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, delete]
+  - apiGroups: [""]
+    resources: [pods/binding]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch, update]
+  - apiGroups: [events.k8s.io, ""]
+    resources: [events]
+    verbs: [create, patch]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [get, list, watch, patch, update]
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
+    verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, devicetaintrules, resourceslices]
+    verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get, list, watch, patch, update]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims/binding, resourceclaims/status]
+    verbs: [patch, update]
+  - apiGroups: [""]
+    resources: [pods/finalizers]
+    verbs: [update]
+  - apiGroups: [scheduling.wattif.dev]
+    resources: [podgroups]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: wattif-operator
+  labels:
+    app.kubernetes.io/name: wattif
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/instance: "wattif"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: wattif-operator
+subjects:
+  - kind: ServiceAccount
+    name: wattif-operator
+    namespace: "wattif-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: wattif-scheduler
+  labels:
+    app.kubernetes.io/name: wattif
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/instance: "wattif"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: wattif-scheduler
+subjects:
+  - kind: ServiceAccount
+    name: wattif-scheduler
+    namespace: "wattif-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  namespace: "wattif-system"
+  name: wattif-operator
+  labels:
+    app.kubernetes.io/name: wattif
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/instance: "wattif"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [wattif-webhook]
+    verbs: [get, create, patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [wattif-priority-classes]
+    verbs: [get, create, patch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [wattif-operator]
+    verbs: [get, update, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  namespace: "wattif-system"
+  name: wattif-scheduler
+  labels:
+    app.kubernetes.io/name: wattif
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/instance: "wattif"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [wattif-scheduler]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  namespace: "wattif-system"
+  name: wattif-operator
+  labels:
+    app.kubernetes.io/name: wattif
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/instance: "wattif"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: wattif-operator
+subjects:
+  - kind: ServiceAccount
+    name: wattif-operator
+    namespace: "wattif-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  namespace: "wattif-system"
+  name: wattif-scheduler
+  labels:
+    app.kubernetes.io/name: wattif
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/instance: "wattif"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: wattif-scheduler
+subjects:
+  - kind: ServiceAccount
+    name: wattif-scheduler
+    namespace: "wattif-system"
+---
+apiVersion: v1
+kind: Service
+metadata:
+  namespace: "wattif-system"
+  name: wattif-operator
+  labels:
+    app.kubernetes.io/name: wattif
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/instance: "wattif"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: wattif
+    app.kubernetes.io/component: operator
+  ports:
+    - {name: webhook, port: 443, targetPort: webhook}
+    - {name: metrics, port: 8080, targetPort: metrics}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  namespace: "wattif-system"
+  name: wattif-scheduler
+  labels:
+    app.kubernetes.io/name: wattif
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/instance: "wattif"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  clusterIP: None
+  selector:
+    app.kubernetes.io/name: wattif
+    app.kubernetes.io/component: scheduler
+  ports:
+    - {name: metrics, port: 8080, targetPort: metrics}
+    - {name: https-metrics, port: 10259, targetPort: https-metrics}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  namespace: "wattif-system"
+  name: wattif-operator
+  labels:
+    app.kubernetes.io/name: wattif
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/instance: "wattif"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 1
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: wattif
+      app.kubernetes.io/component: operator
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: wattif
+        app.kubernetes.io/component: operator
+        app.kubernetes.io/instance: "wattif"
+        app.kubernetes.io/version: "0.1.0"
+      annotations:
+        checksum/config: bb3716d93e5486b8e6d353ce33255520e2218b8866aee2cf8fb283e04cace610
+    spec:
+      serviceAccountName: wattif-operator
+      priorityClassName: wattif-critical
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: wattif
+                    app.kubernetes.io/component: operator
+      containers:
+        - name: operator
+          image: "wattif:0.1.0"
+          imagePullPolicy: IfNotPresent
+          command: [wattif]
+          env:
+            - {name: TMPDIR, value: /var/cache/wattif}
+            - name: POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: scratch, mountPath: /var/cache/wattif}
+            - {name: config, mountPath: /etc/wattif, readOnly: true}
+          args:
+            - operator
+            - --kube-version=v1.34.3
+            - --log-format=json
+            - --log-level=info
+            - --namespace=wattif-system
+            - --identity=$(POD_NAME)
+            - --webhook-listen=0.0.0.0:9443
+            - --webhook-service=wattif-operator
+            - --metrics-listen=0.0.0.0:8080
+          ports:
+            - {name: webhook, containerPort: 9443}
+            - {name: metrics, containerPort: 8080}
+          startupProbe:
+            httpGet: {path: /healthz, port: metrics, scheme: HTTP}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 150
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics, scheme: HTTP}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics, scheme: HTTP}
+            periodSeconds: 5
+            timeoutSeconds: 5
+            failureThreshold: 3
+          resources:
+            requests:
+              cpu: 100m
+              memory: 256Mi
+      volumes:
+        - {name: scratch, emptyDir: {}}
+        - {name: config, configMap: {name: wattif-config}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  namespace: "wattif-system"
+  name: wattif-scheduler
+  labels:
+    app.kubernetes.io/name: wattif
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/instance: "wattif"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 1
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: wattif
+      app.kubernetes.io/component: scheduler
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: wattif
+        app.kubernetes.io/component: scheduler
+        app.kubernetes.io/instance: "wattif"
+        app.kubernetes.io/version: "0.1.0"
+      annotations:
+        checksum/config: bb3716d93e5486b8e6d353ce33255520e2218b8866aee2cf8fb283e04cace610
+    spec:
+      serviceAccountName: wattif-scheduler
+      priorityClassName: wattif-critical
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: wattif
+                    app.kubernetes.io/component: scheduler
+      initContainers:
+        - name: render
+          image: "wattif:0.1.0"
+          imagePullPolicy: IfNotPresent
+          command: [wattif]
+          env:
+            - {name: TMPDIR, value: /var/cache/wattif}
+            - name: POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: scratch, mountPath: /var/cache/wattif}
+            - {name: config, mountPath: /etc/wattif, readOnly: true}
+            - {name: rendered, mountPath: /run/wattif}
+          args:
+            - render
+            - --kube-version=v1.34.3
+            - --extender-url=http://127.0.0.1:8888
+            - --lease=wattif-system/wattif-scheduler
+            - --kubeconfig=/etc/wattif/kubeconfig
+            - --qps=200
+            - --out=/run/wattif/kube-scheduler.yaml
+            - --gangs
+          resources:
+            requests:
+              cpu: 100m
+              memory: 256Mi
+      containers:
+        - name: kube-scheduler
+          image: "registry.k8s.io/kube-scheduler:v1.34.3"
+          imagePullPolicy: IfNotPresent
+          command: [kube-scheduler]
+          args:
+            - --config=/run/wattif/kube-scheduler.yaml
+            - --bind-address=0.0.0.0
+            - --secure-port=10259
+            - --authentication-skip-lookup
+            - --authorization-always-allow-paths=/healthz,/livez,/readyz,/metrics
+            - --pod-max-in-unschedulable-pods-duration=30s
+            - --logging-format=json
+            - -v=0
+          ports:
+            - {name: https-metrics, containerPort: 10259}
+          startupProbe:
+            httpGet: {path: /healthz, port: https-metrics, scheme: HTTPS}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 150
+          livenessProbe:
+            httpGet: {path: /healthz, port: https-metrics, scheme: HTTPS}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: https-metrics, scheme: HTTPS}
+            periodSeconds: 5
+            timeoutSeconds: 5
+            failureThreshold: 3
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: config, mountPath: /etc/wattif, readOnly: true}
+            - {name: rendered, mountPath: /run/wattif, readOnly: true}
+          resources:
+            requests:
+              cpu: 100m
+              memory: 128Mi
+        - name: extender
+          image: "wattif:0.1.0"
+          imagePullPolicy: IfNotPresent
+          command: [wattif]
+          env:
+            - {name: TMPDIR, value: /var/cache/wattif}
+            - name: POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: scratch, mountPath: /var/cache/wattif}
+            - {name: config, mountPath: /etc/wattif, readOnly: true}
+          args:
+            - extender
+            - --kube-version=v1.34.3
+            - --log-format=json
+            - --log-level=info
+            - --listen=127.0.0.1:8888
+            - --metrics-listen=0.0.0.0:8080
+          ports:
+            - {name: metrics, containerPort: 8080}
+          startupProbe:
+            httpGet: {path: /healthz, port: metrics, scheme: HTTP}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 150
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics, scheme: HTTP}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics, scheme: HTTP}
+            periodSeconds: 5
+            timeoutSeconds: 5
+            failureThreshold: 3
+          resources:
+            requests:
+              cpu: 100m
+              memory: 256Mi
+      volumes:
+        - {name: scratch, emptyDir: {}}
+        - {name: config, configMap: {name: wattif-config}}
+        - {name: rendered, emptyDir: {}}
