@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
+from wattif.calls import SCORE_LIMIT
 from wattif.config import Config
 from wattif.config.layout import POINTS, Layout, lay_out
 from wattif.config.schema import API_VERSION, DEFAULT_SCHEDULER, MAX_WEIGHT, PluginSet, Point
@@ -16,6 +17,8 @@ from wattif_extender.scores import WEIGHT_SCALE, ScoreRange, extender_weight
 
 HTTP_TIMEOUT = "30s"
 """Longer than the default 5s, since kube-scheduler drops a late prioritize answer without a word."""
+_MAX_TOTAL = 9 * 10**18
+"""An int64, less room for what the stock plugins add."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,9 @@ def render(
     score_range: ScoreRange = ScoreRange.EXACT,
     deployment: Deployment | None = None,
 ) -> dict[str, Any]:
+    url = _checked(url)
     scale = WEIGHT_SCALE if score_range is ScoreRange.EXACT else 1
+    _check_our_weights(config, scale)
     stock = Stock(f"1.{config.kube_minor}")
     document = copy.deepcopy(config.document) | {"apiVersion": API_VERSION}
     document.setdefault("percentageOfNodesToScore", 100)
@@ -45,8 +50,8 @@ def render(
             document.get("profiles") or [{}], config.layouts.items(), strict=True
         )
     ]
-    theirs = [_their_extender(each, scale, gangs) for each in document.get("extenders", ())]
-    document["extenders"] = [*theirs, *_our_extenders(config, _checked(url), gangs, score_range)]
+    theirs = [_their_extender(each, url, scale, gangs) for each in document.get("extenders", ())]
+    document["extenders"] = [*theirs, *_our_extenders(config, url, gangs, score_range)]
     _deploy(document, config, deployment or Deployment())
     return document
 
@@ -56,13 +61,15 @@ def _profile(profile: dict[str, Any], layout: Layout, stock: Stock, scale: int) 
     plugins = {
         point: {key: _stock_only(entries, stock) for key, entries in lists.items()}
         for point, lists in profile.pop("plugins", {}).items()
+        if point != "queueSort"  # It must be written alike in all profiles, and only PrioritySort can serve.
     }
     left = lay_out(convert(plugins, dict[Point, PluginSet]), stock.defaults, stock.points)
     for point in POINTS:
         needed = [
             {"name": name} for name in layout[point] if name in stock.points and name not in left[point]
         ]
-        plugins.setdefault(point, {}).setdefault("enabled", []).extend(needed)
+        lists = plugins.setdefault("multiPoint" if point == "queueSort" else point, {})
+        lists.setdefault("enabled", []).extend(needed)
     if scale != 1:
         # A weight under `score` wins over one under multiPoint, so this reaches the defaults too.
         plugins["score"]["enabled"] = [
@@ -95,7 +102,19 @@ def _scaled(profile: str, plugin: str, weight: int, scale: int) -> int:
     return weight * scale
 
 
-def _their_extender(extender: dict[str, Any], scale: int, gangs: bool) -> dict[str, Any]:
+def _check_our_weights(config: Config, scale: int) -> None:
+    for profile in config.profiles.values():
+        total = sum(abs(weight) for _, weight in profile.out_of_tree().scorers)
+        if total * scale * SCORE_LIMIT > _MAX_TOTAL:
+            raise InputError(
+                f"profile {profile.name}: the weights of wattif's plugins add up to {total:,}, which could "
+                f"overflow kube-scheduler's totals; keep them to {_MAX_TOTAL // SCORE_LIMIT // scale:,}"
+            )
+
+
+def _their_extender(extender: dict[str, Any], url: str, scale: int, gangs: bool) -> dict[str, Any]:
+    if extender.get("urlPrefix", "").rstrip("/") == url:
+        raise InputError(f"the config has an extender at {url}; it has already been rendered")
     if gangs and extender.get("bindVerb"):
         raise InputError(
             f"--gangs needs the bind verb, which the extender at {extender.get('urlPrefix')} already has; "
