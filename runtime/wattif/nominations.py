@@ -34,6 +34,9 @@ class Nominations:
     def __len__(self) -> int:
         return len(self._nodes)
 
+    def __iter__(self) -> Iterator[Pod]:
+        return (self._pods[node][uid] for uid, node in self._nodes.items())
+
     def node_of(self, uid: str) -> str | None:
         return self._nodes.get(uid)
 

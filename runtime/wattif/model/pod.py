@@ -116,5 +116,10 @@ class Pod(Struct, eq=False, gc=False):
         return self.phase in ("Succeeded", "Failed")
 
     @property
+    def belongs_to_node(self) -> bool:
+        """A DaemonSet's pod or a static one, which comes and goes with its node."""
+        return self.owner_kind in ("DaemonSet", "Node")
+
+    @property
     def awaits_admission(self) -> bool:
         return keys.GATE in self.gates

@@ -57,7 +57,7 @@ class _Case:
         self.rig, self.api, self.seed, self.tally = bench.rig, bench.rig.api, seed, tally
         self.draw = draw = Generator(seed)
         self.document = draw.config()
-        config = parse_config(self.document, kube_version=bench.version)
+        self.config = config = parse_config(self.document, kube_version=bench.version)
         self.pod_level = config.kube_minor >= 34
         self.cluster = Cluster(map(parse_node, self.rig.create_all(list(map(draw.node, draw.node_names)))))
         self.frameworks = {name: Framework(self.cluster, p) for name, p in config.profiles.items()}
@@ -143,7 +143,11 @@ class _Case:
         pod = readings[0]
         verdict = self.oracle.verdict(f"{pod.namespace}/{name}")
         framework = self.frameworks[pod.shape.scheduler_name]
-        found = {text for each in readings for text in compare(verdict, framework, self.nominations, each)}
+        found = {
+            text
+            for each in readings
+            for text in compare(verdict, self.config, framework, self.nominations, each)
+        }
         self.tally.differences += [f"seed {self.seed}, {name}: {text}" for text in sorted(found)]
         self._count(verdict)
         self._follow(verdict, pod, stored)

@@ -1,20 +1,21 @@
 """Sets wattif's answer for one pod beside kube-scheduler's."""
 
-from collections import Counter
-
+from wattif.explanation import explain
 from wattif.preemption import candidates, find_preemption
 
 NOW = 2e9
 
 
-def compare(verdict, framework, nominations, pod):
+def compare(verdict, config, framework, nominations, pod):
     """Yields each difference."""
     decision = nominations.decide(framework.cluster, framework.profile, pod)
     cached = nominations.select(framework, pod)
     if cached != decision.selected:
         yield f"the cache selects {cached}, and the plain path {decision.selected}"
     if verdict.node is None:
-        yield from _compare_refusal(verdict, decision)
+        message = explain(framework.cluster, config, pod, others=nominations, now=NOW).summary
+        if message != verdict.message:
+            yield f"message: ours {message!r}, theirs {verdict.message!r}"
         if decision.selected is None:
             yield from _compare_preemption(verdict, decision, framework, nominations, pod)
     elif verdict.scores:
@@ -37,16 +38,6 @@ def compare(verdict, framework, nominations, pod):
 def _without_zeros(scores):
     """A skipped plugin is the same as one that scores 0."""
     return {node: {name: n for name, n in by_plugin.items() if n} for node, by_plugin in scores.items()}
-
-
-def _compare_refusal(verdict, decision):
-    reasons = Counter(reason for refusal in decision.refusals.values() for reason in refusal.reasons)
-    summary = ", ".join(sorted(f"{count} {reason}" for reason, count in reasons.items()))
-    if list(reasons) == ["pod affinity terms conflict"]:
-        summary = "pod affinity terms conflict"
-    message = f"0/{len(decision.refusals)} nodes are available: {summary}."
-    if decision.scores or not verdict.message.startswith(message):
-        yield f"message: ours {message!r} with {list(decision.scores)} feasible, theirs {verdict.message!r}"
 
 
 def _compare_preemption(verdict, decision, framework, nominations, pod):

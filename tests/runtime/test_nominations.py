@@ -1,0 +1,38 @@
+import pytest
+
+from tests.builders import node, pod
+from wattif.cluster import Cluster
+from wattif.config import load_config
+from wattif.framework import Framework
+from wattif.nominations import Nominations
+
+
+@pytest.fixture
+def framework():
+    return Framework(Cluster([node("big", cpu=8), node("small", cpu=4)]), load_config(None).profile_for(""))
+
+
+@pytest.mark.parametrize(("priority", "selected"), [(9, "small"), (10, "small"), (11, "big")])
+def test_nominated_room_is_kept_from_pods_of_no_higher_priority(framework, priority, selected):
+    nominations, asking = Nominations(), pod("p", priority=priority)
+    nominations.add(pod("waiting", cpu=8, priority=10), "big")
+    assert nominations.select(framework, asking) == selected
+    assert nominations.decide(framework.cluster, framework.profile, asking).selected == selected
+    assert not list(framework.cluster.placements())
+
+
+def test_a_pod_takes_its_nominated_node_over_a_better_one_while_it_fits(framework):
+    nominations, asking = Nominations(), pod("p", cpu=4)
+    nominations.add(asking, "small")
+    assert nominations.select(framework, asking) == "small"
+    framework.cluster.place(pod("thief"), "small")
+    assert nominations.select(framework, asking) == "big"
+
+
+def test_a_preemptor_clears_lower_nominations_on_its_node():
+    nominations, low = Nominations(), pod("low", priority=1)
+    nominations.add(low, "a")
+    nominations.add(pod("equal", priority=5), "a")
+    nominations.add(pod("elsewhere", priority=1), "b")
+    assert nominations.nominate(pod("high", priority=5), "a") == [low]
+    assert (len(nominations), nominations.node_of(low.uid)) == (3, None)
