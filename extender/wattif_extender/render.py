@@ -156,6 +156,8 @@ def _deploy(document: dict[str, Any], config: Config, deployment: Deployment) ->
         document["leaderElection"] = _election(config, deployment.lease)
         # A scheduler with a Lease of its own runs apart from where the config was written.
         document.pop("clientConnection", None)
+        # With this, a standby is never ready, and a rolling update waits for it for ever.
+        document.pop("delayCacheUntilActive", None)
     if deployment.kubeconfig is not None:
         document.setdefault("clientConnection", {})["kubeconfig"] = deployment.kubeconfig
     if deployment.qps is not None:

@@ -69,8 +69,8 @@ def explain(
     rows = None if among is None else np.flatnonzero(np.isin(cluster.names, list(among)))
     wait = _wait(pod, admission)
     with cluster.trial():
+        cluster.remove(pod.uid)
         if _was_scheduled(pod):
-            cluster.remove(pod.uid)
             pod = replace(pod, node_name="", nominated_node="", planned_node="", phase="Pending")
         nominations = Nominations([*(other for other in others if other.uid != pod.uid), pod])
         attempt = _Attempt(Nodes(cluster, rows), config, profile, pod, nominations)

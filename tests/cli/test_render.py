@@ -62,7 +62,9 @@ def test_a_lease_overrides_how_the_config_was_run_before(render):
         "leaderElection": {"leaderElect": False},
         "clientConnection": {"kubeconfig": "/etc/old", "qps": 5},
     }
-    document = render(config_document(profile(), **before), "--lease", "ours/wattif", "--qps", "100").json()
+    written = config_document(profile(), delayCacheUntilActive=True, **before)
+    document = render(written, "--lease", "ours/wattif", "--qps", "100").json()
+    assert "delayCacheUntilActive" not in document
     assert document["clientConnection"] == {"qps": 100, "burst": 200}
     lease = {"resourceLock": "leases", "resourceNamespace": "ours", "resourceName": "wattif"}
     assert document["leaderElection"] == {"leaderElect": True} | lease

@@ -1,0 +1,1 @@
+"""The gRPC service: extender.proto, and the code that is generated from it."""
