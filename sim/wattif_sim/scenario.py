@@ -120,6 +120,8 @@ class Scenario:
     """Bound pods of the cluster files. They hold their room, and are not part of the workload."""
     resident_ends: dict[str, float] = field(default_factory=dict)
     """By UID, when those resident pods end that say how long they run."""
+    waiting_pods: list[Pod] = field(default_factory=list)
+    """Unbound pods of the cluster files. They aren't replayed, but their nominations and plans hold room."""
     objects: list[Keyed] = field(default_factory=list)
     """Namespaces, PriorityClasses, Queues and the like."""
     settings: Settings = Settings()

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from itertools import chain, compress, filterfalse
 from typing import Any, TypeVar
 
+import msgspec
+
 from wattif.errors import InputError
 from wattif.reading.dates import AmbiguousDateError, parse_date, puts_day_first
 from wattif.reading.numbers import decimal_marks, plain_number
@@ -16,6 +18,7 @@ T = TypeVar("T")
 
 _NO_VALUE = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "none"})
 _KNOWN_CELLS = 2**14
+_NUMBERS = msgspec.json.Decoder(list[float])
 _UNPLAIN = re.compile(r"[^-+.0-9A-Za-z]")
 
 
@@ -54,10 +57,13 @@ class Spelling:
             cells = block.cells[column]
             text = "".join(cells)
             if "," not in text and "." not in text:
-                return None
-            marks = decimal_marks(set(cells)) or decimal_marks(set(chain.from_iterable(block.cells.values())))
-            if not marks and self._separator == ";" and "," in text:
-                marks = {","}
+                return "."
+            # A cell with a unit, such as `1.5Gi`, is text to a spreadsheet, so it speaks only for its column.
+            beside = (cell for cell in chain.from_iterable(block.cells.values()) if cell[-1:].isdigit())
+            marks = decimal_marks(set(cells)) or decimal_marks(set(beside))
+            # Semicolons go with decimal commas, so there it is `1.500` that is in doubt, and not `1,500`.
+            if not marks and (self._separator == ";") == ("," in text):
+                marks = {"," if "," in text else "."}
             self._marks[column] = marks.pop() if len(marks) == 1 else None
         return self._marks[column]
 
@@ -108,14 +114,10 @@ class Block:
 
     def numbers(self, column: str, parse: Callable[[str], float] = to_number) -> list[float]:
         """A column of mostly different numbers. `parse` must read a plain number of 0 or more as itself."""
-        cells = self.cells[column]
-        if self.spelling.decimal_mark(column, self) != ",":
-            try:
-                numbers = list(map(float, cells))
-            except ValueError:
-                pass
-            else:
-                if numbers and sum(numbers) < math.inf and min(numbers) >= 0 and "_" not in "".join(cells):
+        text = ",".join(self.cells[column])
+        if self.spelling.decimal_mark(column, self) == "." and "-" not in text:
+            with suppress(msgspec.DecodeError):  # As JSON, since that is several times faster than `float`.
+                if len(numbers := _NUMBERS.decode(f"[{text}]")) == len(self):
                     return numbers
         return self.values(column, parse)
 
@@ -153,7 +155,7 @@ class Block:
 
 
 def _respelled(cell: str, mark: str | None) -> str:
-    return plain_number(cell, mark) if mark == "," or _UNPLAIN.search(cell) else cell
+    return plain_number(cell, mark) if mark != "." or _UNPLAIN.search(cell) else cell
 
 
 def _filled(cell: str) -> str:

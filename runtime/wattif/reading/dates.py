@@ -72,6 +72,8 @@ def _calendar_day(text: str, day_first: bool | None) -> tuple[int, int, int]:
     if match := _YEAR_FIRST.fullmatch(text):
         return int(match[1]), int(match[2]), int(match[3])
     if match := _YEAR_LAST.fullmatch(text):
+        if match[2] == "-" and len(match[4]) == 2:  # 24-03-15 may as well have its year first.
+            raise ValueError
         first, second, year = int(match[1]), int(match[3]), int(match[4])
         if day_first is None:
             day_first = True if match[2] == "." or first == second else puts_day_first(text)

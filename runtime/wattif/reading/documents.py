@@ -68,10 +68,12 @@ def _flatten(value: Any, where: str, name: str, lines: dict[int, int]) -> Iterat
 
 
 def _is_list(value: dict[str, Any]) -> bool:
-    return isinstance(value.get("items", 0), list | None) and str(value.get("kind", "List")).endswith("List")
+    metadata = value.get("metadata")
+    named = isinstance(metadata, dict) and metadata.get("name")
+    return isinstance(value.get("items", 0), list | None) and not named
 
 
 def _item_type(value: dict[str, Any]) -> dict[str, Any]:
     """The API server leaves kind and version out of the items of a typed list, such as a NodeList."""
-    kind = str(value.get("kind", "")).removesuffix("List")
+    kind = str(value.get("kind", "")).rpartition("List")[0]
     return {"kind": kind, "apiVersion": value.get("apiVersion", "v1")} if kind else {}

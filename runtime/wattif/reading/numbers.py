@@ -8,7 +8,7 @@ from wattif.errors import InputError
 
 _NUMBER = re.compile(r"([-+]?)([0-9.,][0-9.,' ]{0,60}?) ?([A-Za-z]{0,2}|[eE][-+]?[0-9]+)")
 _SPACED_THOUSANDS = re.compile(r"[0-9]{1,3}(?:[ '][0-9]{3})+(?:[.,][0-9]+)?")
-_EITHER_WAY = re.compile(r"[1-9][0-9]{0,2}([.,])[0-9]{3}")
+_EITHER_WAY = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 _SPELLINGS = {
     ".": re.compile(r"(?:[0-9]*|[1-9][0-9]{0,2}(?:,[0-9]{3})+)(?:\.[0-9]*)?"),
     ",": re.compile(r"(?:[0-9]*|[1-9][0-9]{0,2}(?:\.[0-9]{3})+)(?:,[0-9]+)?"),
@@ -30,7 +30,7 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
 def plain_number(text: str, decimal_mark: str | None) -> str:
     """`text` with a decimal point and no grouping, keeping any unit. What is no number stays as it is.
 
-    `decimal_mark` settles the likes of `1,500`. Without it a point is decimal, and a comma raises.
+    `decimal_mark` settles the likes of `1,500`. Without it, they raise.
     """
     text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-").strip()
     match = _NUMBER.fullmatch(text)
@@ -39,11 +39,11 @@ def plain_number(text: str, decimal_mark: str | None) -> str:
     sign, digits, unit = match.groups()
     if _SPACED_THOUSANDS.fullmatch(digits):
         return sign + digits.replace(" ", "").replace("'", "").replace(",", ".") + unit
-    if either := _EITHER_WAY.fullmatch(digits):
-        if decimal_mark is None and either[1] == ",":
-            whole, fraction = digits.replace(",", ""), digits.replace(",", ".")
+    if _EITHER_WAY.fullmatch(digits):
+        if decimal_mark is None:
+            whole, fraction = digits[:-4] + digits[-3:], f"{digits[:-4]}.{digits[-3:]}0"
             raise InputError(f"{text!r} is ambiguous: it may be {whole} or {fraction}; write one of those")
-        marks = [decimal_mark or "."]
+        marks = [decimal_mark]
     else:
         marks = [mark for mark, spelling in _SPELLINGS.items() if spelling.fullmatch(digits)]
     if not marks:

@@ -19,7 +19,8 @@ _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_LINES = 50
 _BLOCK_CHARACTERS = 2**17
 _SECONDS_UNIT = re.compile(r"\s*[(\[](?:s|sec|secs|seconds)[)\]]$")
-_RULE = re.compile(r"[-=_:+\s]*")
+_RULE = re.compile(r"[-=_:+\s]*|```\w*")
+_TOTALS = ("Total", "TOTAL", "Totals", "Sum", "Grand Total")
 
 
 def column_name(heading: str) -> str:
@@ -66,6 +67,8 @@ class Table:
             while text := self._whole_rows(stream, line):
                 count = text.count("\n")
                 lines, columns = self._split_plain(text, line, count) or self._split(text, line)
+                if lines and columns[0][-1].strip() in _TOTALS:
+                    raise InputError(f"{self.path}:{lines[-1]}: this looks like a row of totals; delete it")
                 if lines:
                     yield Block(
                         str(self.path), lines, dict(zip(self.columns, columns, strict=True)), spelling

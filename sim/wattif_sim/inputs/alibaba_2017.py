@@ -20,11 +20,13 @@ _MACHINES = ("time", "machine", "event", "detail", "cpus", "memory", "disk")
 _TASKS = ("start", "end", "job", "task", "instances", "status", "cpu", "memory")
 _INSTANCES = ("start", "end", "job", "task", "machine", "status", "try", "tries", "", "", "", "")
 _MACHINE_EVENTS = ("add", "softerror", "harderror")
-_STATUSES = ("terminated", "waiting", "running", "failed", "ready", "cancelled", "interrupted", "interupted")
+_STATUSES = ("terminated", "waiting", "running", "failed", "ready", "cancelled", "interrupted")
 _FULL_MEMORY_BYTES = 128 * 2**30
 """What a normalised memory of 1 is taken to be, since the trace doesn't say."""
 
 _to_id = cells.whole(0, 2**53)
+_to_status = cells.one_of(_STATUSES)
+_to_machine_event = cells.one_of(_MACHINE_EVENTS)
 
 
 def recognises(source: Source) -> bool:
@@ -92,14 +94,14 @@ def _read_machines(table: Table, draft: Draft) -> None:
         for row in zip(
             block.values("time", cells.to_time),
             block.values("machine", _to_id),
-            block.values("event", _machine_event),
+            block.values("event", _to_machine_event),
             block.optional("cpus", cells.to_amount, None),
             block.optional("memory", _bytes, None),
             block.lines,
             strict=True,
         )
     ]
-    present = set()
+    present: set[str] = set()
     for time, machine, event, cpus, memory, line in sorted(rows, key=lambda row: row[0]):
         name, where, time = f"machine-{machine}", f"{table.path}:{line}", max(time, 0)
         if event != "add" and name not in present:
@@ -114,16 +116,10 @@ def _read_machines(table: Table, draft: Draft) -> None:
             draft.add_event(NodeEvent(time, "add", name, trace_node(name, round(1000 * cpus), memory)), where)
 
 
-def _machine_event(text: str) -> str:
-    if text.lower() not in _MACHINE_EVENTS:
-        raise InputError(f"{text[:40]!r} is not one of {', '.join(_MACHINE_EVENTS)}")
-    return text.lower()
-
-
 def _read_tasks(source: Source, table: Table, draft: Draft) -> None:
     store = JobStore(gang=False)
     for block in table.blocks():
-        unfinished = [status.lower() != "terminated" for status in block.texts("status")]
+        unfinished = [status != "terminated" for status in block.values("status", _to_status)]
         block = cells.without(
             block, unfinished, "task that didn't terminate, so its length is unknown", draft
         )

@@ -48,6 +48,15 @@ def whole(low: int, high: int) -> Callable[[str], int]:
     return parse
 
 
+def one_of(words: Sequence[str]) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text.lower() not in words:
+            raise InputError(f"{text[:40]!r} is not one of {', '.join(words)}")
+        return text.lower()
+
+    return parse
+
+
 def seconds(block: Block, column: str) -> list[float]:
     values = block.numbers(column, to_seconds)
     if (longest := max(values, default=0)) > MAX_SECONDS:

@@ -188,7 +188,8 @@ def _shape(millicores: int, memory_bytes: int) -> PodShape:
 def _group_manifests(group: _PodGroup, time: float, autoscaled: bool) -> Iterator[dict[str, Any]]:
     """What kubernetriks calls a pod group is a Deployment and its HorizontalPodAutoscaler."""
     created = {load_keys.SUBMIT_AT: str(time)}
-    loads, metrics = {}, []
+    loads: dict[str, str] = {}
+    metrics = []
     for resource, prefix in ((CPU, "cpu"), (MEMORY, "ram")):
         if model := (group.resources_usage_model_config or {}).get(f"{prefix}_config"):
             loads |= _load_annotation(resource, model, f"{prefix}_config.config")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from itertools import groupby
@@ -81,6 +82,9 @@ class PodFiles:
                 self._draft.leave_out("finished pod in a cluster file")
             elif not read.pod.node_name:
                 self._draft.leave_out("unbound pod in a cluster file; give it as a workload to schedule it")
+                with suppress(InputError):  # Nothing hangs on its class being known.
+                    self._with_priority(read)
+                scenario.waiting_pods.append(read.pod)
             elif read.pod.node_name not in self._draft.node_places:
                 self._draft.leave_out("pod bound to a node that the cluster files don't have")
             else:

@@ -11,7 +11,7 @@ from wattif.reading.table import Table, find_rows, find_table
 from wattif.reading.text import read_head
 
 _OPENS_AS_JSON = re.compile(r"\s*(?:\{|\[\s*[{\]])")
-_YAML_KEY = re.compile(r"""(?mi)^[ {-]*["']?(?:apiVersion|kind|metadata|items|events|sim_name)["']? *:""")
+_YAML_KEY = re.compile(r"""(?m)^[ {-]*["']?(?:apiVersion|kind|metadata|items|events|sim_name)["']? *:""")
 _CONTENT = re.compile(r"(?m)^[ \t]*(?!#|---)\S")
 
 

@@ -7,7 +7,7 @@ external merge sort, in which a file that is in order already makes one run and 
 import heapq
 import math
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, repeat
 from operator import attrgetter
@@ -137,7 +137,7 @@ class JobStore:
         )
 
 
-def in_order(streams: list[Iterator[Job]]) -> Iterator[Job]:
+def in_order(streams: Sequence[Iterator[Job]]) -> Iterator[Job]:
     """Merges ordered streams. At equal times, the earlier stream goes first."""
     return streams[0] if len(streams) == 1 else iter(heapq.merge(*streams, key=attrgetter("submit")))
 

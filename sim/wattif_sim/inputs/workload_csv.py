@@ -1,5 +1,6 @@
 """wattif's own workload table: one row for each job."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -36,6 +37,9 @@ def read(source: Source, draft: Draft) -> None:
     for block in table.blocks():
         if dated is None:
             dated = _is_date(block.cells["submit"][0])
+            if not dated and _are_day_numbers(cells.seconds(block, "submit")):
+                cause = "these look like a spreadsheet's day numbers; format them as dates and save again"
+                raise block.error(0, "submit", cause)
         store.add(_rows(block, dated, draft))
     store.finish(source, draft, dated=bool(dated))
 
@@ -55,6 +59,13 @@ def _is_date(cell: str) -> bool:
         cells.to_seconds(plain_number(cell, ".").lstrip("-"))
         return False
     return sum(map(str.isdigit, cell)) >= 3 and len(cell) >= 6
+
+
+def _are_day_numbers(values: list[float]) -> bool:
+    """Days of this century since 1900, whose long fractions all come to whole seconds."""
+    whole_seconds = all(abs(math.remainder(value * 86_400, 1)) < 0.001 for value in values)
+    long_fractions = any(round(value, 4) != value for value in values)
+    return whole_seconds and long_fractions and min(values) > 36_526 and max(values) < 73_050
 
 
 def _rows(block: Block, dated: bool, draft: Draft) -> Rows:
