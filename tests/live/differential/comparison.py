@@ -4,6 +4,7 @@ from wattif.explanation import explain
 from wattif.preemption import candidates, find_preemption
 
 NOW = 2e9
+CONFLICT = "pod affinity terms conflict"
 
 
 def compare(verdict, config, framework, nominations, pod):
@@ -12,27 +13,32 @@ def compare(verdict, config, framework, nominations, pod):
     cached = nominations.select(framework, pod)
     if cached != decision.selected:
         yield f"the cache selects {cached}, and the plain path {decision.selected}"
-    if verdict.node is None:
-        message = explain(framework.cluster, config, pod, others=nominations, now=NOW).summary
-        if message != verdict.message:
-            yield f"message: ours {message!r}, theirs {verdict.message!r}"
-        if decision.selected is None:
-            yield from _compare_preemption(verdict, decision, framework, nominations, pod)
-    elif verdict.scores:
+    if verdict.node is not None:
+        yield from _compare_placement(verdict, decision, framework, nominations.node_of(pod.uid))
+        return
+    message = explain(framework.cluster, config, pod, others=nominations, now=NOW).summary
+    # After a conflict, kube-scheduler's message ends in an internal error that we don't imitate.
+    if message != verdict.message and not (CONFLICT in message and CONFLICT in verdict.message):
+        yield f"message: ours {message!r}, theirs {verdict.message!r}"
+    if decision.selected is None:
+        yield from _compare_preemption(verdict, decision, framework, nominations, pod)
+
+
+def _compare_placement(verdict, decision, framework, nominated):
+    if verdict.scores:
         ours, theirs = _without_zeros(decision.scores), _without_zeros(verdict.scores)
         for node in sorted(ours.keys() | theirs.keys()):
             if ours.get(node) != theirs.get(node):
                 yield f"scores on {node}: ours {ours.get(node)}, theirs {theirs.get(node)}"
-        if sum(theirs.get(decision.selected, {}).values()) != sum(theirs[verdict.node].values()):
-            yield f"selected: ours {decision.selected}, theirs {verdict.node}"
-    elif nominations.node_of(pod.uid) == verdict.node or not framework.profile.scorers:
-        # Here kube-scheduler stops at the first node that passes.
-        if verdict.node not in decision.scores:
-            yield f"we refuse {verdict.node}: {decision.refusals[verdict.node]}"
-        elif nominations.node_of(pod.uid) == verdict.node != decision.selected:
-            yield f"selected: ours {decision.selected}, theirs the nominated {verdict.node}"
-    elif list(decision.scores) != [verdict.node]:
-        yield f"feasible: ours {list(decision.scores)}, theirs {verdict.node} alone"
+        acceptable = sum(theirs.get(decision.selected, {}).values()) == sum(theirs[verdict.node].values())
+    elif verdict.node == nominated:
+        acceptable = decision.selected == nominated
+    elif not framework.profile.scorers:  # kube-scheduler then stops at the first node that passes.
+        acceptable = verdict.node in decision.scores
+    else:
+        acceptable = list(decision.scores) == [verdict.node]
+    if not acceptable:
+        yield f"selected: ours {decision.selected} of {list(decision.scores)}, theirs {verdict.node}"
 
 
 def _without_zeros(scores):

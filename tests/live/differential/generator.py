@@ -7,6 +7,7 @@ from wattif.keys import HOSTNAME, ZONE
 
 NAMESPACES = ("red", "green", "blue")
 PRIORITIES = {"lowest": -7, "low": 5, "middle": 10, "high": 1000, "highest": 10**9, "meek": 2000}
+RISING = ["lowest", "low", "middle", "high", "highest"]
 OVERHEAD = {"cpu": "110m", "memory": "70Mi"}
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -42,9 +43,12 @@ _NEIGHBOURLY = ["topologySpreadConstraints", "required podAntiAffinity", "ports"
 THEMES = [
     {},
     {},
-    _UNHINDERED | {"priorityClassName": 2, "large": 2, "budgets": 1.5, "required podAffinity": 0.3},
+    _UNHINDERED
+    | {"priorityClassName": 2, "rising": 1, "large": 2, "budgets": 1.5, "required podAffinity": 0.3},
     _UNHINDERED | dict.fromkeys(_NEIGHBOURLY, 2.5) | {"large": 0, "pod level": 0.2},
-    _UNHINDERED | dict.fromkeys(_NEIGHBOURLY, 3) | {"priorityClassName": 2, "terminating": 3, "rivals": 2},
+    _UNHINDERED
+    | dict.fromkeys(_NEIGHBOURLY, 3)
+    | {"priorityClassName": 2, "rising": 1, "terminating": 3, "rivals": 2},
 ]
 
 
@@ -70,8 +74,10 @@ class Generator(random.Random):
     def __init__(self, seed):
         super().__init__(seed)
         self._rates = dict(self.choice(THEMES))
+        self._drawn = 0
         self._start_offsets = self.sample(range(10**6), 2000)
-        self.node_names = [f"n{i}" for i in self.sample(range(1000), self.choice([2, 4, 6, 9, 12, 16, 30]))]
+        size = self.choice([3, 4, 6, 8] if self._rates.get("rising") else [2, 4, 6, 9, 12, 16, 30])
+        self.node_names = [f"n{i}" for i in self.sample(range(1000), size)]
         self.profile_names = ["plain", "tuned-1", "tuned-2", "tuned-3"]
 
     def chance(self, rate):
@@ -210,6 +216,8 @@ class Generator(random.Random):
                 "*" if point == "score" and self.chance(0.5) else self.choice(sorted(names) or ["NodeName"])
             )
             plugins.setdefault(point, {})["disabled"] = [{"name": disabled}]
+            if point == "filter":
+                plugins["preFilter"] = plugins["filter"]
         args = {
             "NodeResourcesFit": self._fit_args(),
             "NodeResourcesBalancedAllocation": {"resources": self._resource_weights(1)},
@@ -242,6 +250,7 @@ class Generator(random.Random):
 
     def pod(self, name, pod_level):
         """A few break one of the API server's rules, and are drawn again."""
+        self._drawn += 1
         spec = {
             "schedulerName": self.choice(self.profile_names),
             "containers": [self._container(f"main-{i}") for i in range(self.choice([1, 1, 1, 2, 3]))],
@@ -249,7 +258,7 @@ class Generator(random.Random):
         }
         options = {
             "initContainers": (0.25, self._init_containers),
-            "priorityClassName": (0.8, lambda: self.choice(list(PRIORITIES))),
+            "priorityClassName": (0.8, self._priority_class),
             "nodeSelector": (0.1, lambda: self.labels(NODE_LABELS, 0.4)),
             "tolerations": (0.4, lambda: self.some(self._toleration, 3)),
             "topologySpreadConstraints": (0.3, self.spread),
@@ -269,6 +278,12 @@ class Generator(random.Random):
             owner = {"apiVersion": version, "kind": kind, "name": "owner", "uid": "1"}
             pod["metadata"]["ownerReferences"] = [owner | {"controller": self.chance(0.9)}]
         return pod
+
+    def _priority_class(self):
+        """Where they rise as the case goes on, a full cluster keeps having victims to offer."""
+        if self._rates.get("rising") and self.chance(0.8):
+            return RISING[min(self._drawn // 12, len(RISING) - 1)]
+        return self.choice(list(PRIORITIES))
 
     def _amounts(self):
         large = self.uses("large", 0.25)

@@ -22,7 +22,6 @@ _TIMEOUT_SECONDS = 180
 @dataclass
 class Verdict:
     node: str | None = None
-    feasible: int = 0
     scores: dict = field(default_factory=lambda: defaultdict(dict))
     """By node and plugin. Empty where only one node was feasible."""
     message: str = ""
@@ -61,7 +60,7 @@ class Oracle:
             elif pod not in (pairs.get("pod"), pairs.get("preemptor")):
                 continue
             elif message == "Successfully bound pod to node":
-                verdict.node, verdict.feasible = pairs["node"], int(pairs["feasibleNodes"])
+                verdict.node = pairs["node"]
                 break
             elif message == "the target node for the preemption is determined":
                 verdict.nominated, evicting = pairs["node"], True
@@ -92,6 +91,8 @@ class Oracle:
 def _note(verdict, message, pairs):
     if message == "Plugin scored node for pod":
         verdict.scores[pairs["node"]][pairs["plugin"]] = int(pairs["score"])
+    elif message == "Calculated node's final score for pod":
+        verdict.scores.setdefault(pairs["node"], {})
     elif message == "Dry run the preemption":
         verdict.resolvable = int(pairs["potentialNodesNumber"])
     elif message.startswith(("Unable to schedule pod", "Error scheduling pod")):
