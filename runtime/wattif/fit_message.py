@@ -14,6 +14,8 @@ from wattif.profile import Profile
 
 _NOT_HELPFUL = Refusal(("Preemption is not helpful for scheduling",))
 _NO_VICTIMS = Refusal(("No preemption victims found for incoming pod",))
+_OF_THE_POD = "pod affinity terms conflict"
+"""The one reason that is found before any node is looked at, and so has no count."""
 
 
 def fit_message(refusals: Iterable[Refusal], node_count: int) -> str:
@@ -21,7 +23,8 @@ def fit_message(refusals: Iterable[Refusal], node_count: int) -> str:
     if not node_count:
         return "no nodes available to schedule pods"
     counts = Counter(reason for refusal in refusals for reason in refusal.reasons)
-    reasons = ", ".join(sorted(f"{count} {reason}" for reason, count in counts.items()))
+    entries = (reason if reason == _OF_THE_POD else f"{count} {reason}" for reason, count in counts.items())
+    reasons = ", ".join(sorted(entries))
     return f"0/{node_count} nodes are available:" + (f" {reasons}." if reasons else "")
 
 

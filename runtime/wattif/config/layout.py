@@ -6,7 +6,8 @@ from typing import get_args
 from wattif.config.schema import PluginEntry, PluginSet, Point
 from wattif.errors import InputError
 
-POINTS: tuple[Point, ...] = tuple(point for point in get_args(Point) if point != "multiPoint")
+POINTS: tuple[Point, ...] = tuple(p for p in get_args(Point) if not p.startswith(("multi", "placement")))
+"""Those that a pod passes through. The placement points serve kube-scheduler's own gangs, and are passed on."""
 
 Layout = dict[Point, dict[str, int]]
 """For each extension point, its plugins in order, with the weights that count at `score`."""

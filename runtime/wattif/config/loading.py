@@ -4,13 +4,13 @@ import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from wattif import keys
-from wattif.config.layout import POINTS, Layout
+from wattif.config.layout import Layout
 from wattif.config.profiles import ProfileBuilder
 from wattif.config.registry import Registry
-from wattif.config.schema import API_VERSION, KIND, WrittenConfig, WrittenProfile
+from wattif.config.schema import API_VERSION, KIND, Point, WrittenConfig, WrittenProfile
 from wattif.config.stock import TESTED_MINORS, Stock
 from wattif.errors import InputError
 from wattif.profile import Profile
@@ -133,7 +133,7 @@ def _without_nulls(value: Any) -> Any:
 
 def _check_points(document: dict[str, Any]) -> None:
     """Gives the misspelling of an extension point a better message than the schema would."""
-    known = ("multiPoint", *POINTS)
+    known = get_args(Point)
     profiles = document.get("profiles")
     for index, profile in enumerate(profiles if isinstance(profiles, list) else ()):
         plugins = profile.get("plugins") if isinstance(profile, dict) else None

@@ -24,6 +24,8 @@ Point = Literal[
     "preBind",
     "bind",
     "postBind",
+    "placementGenerate",
+    "placementScore",
 ]
 Percentage = Annotated[int, Meta(ge=0, le=100)]
 Name = Annotated[str, Meta(min_length=1)]

@@ -111,3 +111,10 @@ def test_public_configs_render_to_what_kube_scheduler_accepts(rig, stock, patter
         assert real_layouts(rig, render(config, rig.api.server)) == believed(config, stock, WEIGHT_SCALE), (
             path
         )
+
+
+def test_the_config_that_kube_scheduler_writes_is_read_as_it_is(rig, stock):
+    (default,) = real_layouts(rig, config_document())
+    config = load_config(rig.dir / "written.yaml", kube_version=f"1.{stock.minor}")
+    assert believed(config, stock, 1) == [default]
+    assert real_layouts(rig, render(config, rig.api.server)) == believed(config, stock, WEIGHT_SCALE)
