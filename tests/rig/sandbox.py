@@ -55,9 +55,7 @@ class Sandbox(Rig):
     def take_down(self, component):
         """Kills every process of "scheduler" or "operator" with SIGKILL, and keeps them dead."""
         for pod in self.pods(component):
-            pod.paused = True
-            for container in pod.containers:
-                container.process.kill()
+            pod.kill()
 
     def bring_up(self):
         """Ends `take_down`, and waits until all is ready."""

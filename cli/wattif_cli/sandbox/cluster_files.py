@@ -105,7 +105,7 @@ def _as_new(manifest: Manifest) -> Manifest:
     kind, old = manifest["kind"], manifest.get("metadata") or {}
     metadata = {key: old[key] for key in ("name", "generateName", "namespace") if old.get(key)}
     metadata |= {key: dict(texts(old.get(key) or {})) for key in ("labels", "annotations")}
-    new = copy.deepcopy(manifest) | {"apiVersion": KINDS[kind].api_version, "metadata": metadata}
+    new: Manifest = copy.deepcopy(manifest) | {"apiVersion": KINDS[kind].api_version, "metadata": metadata}
     if kind != "Node":
         new.pop("status", None)
     spec = new.get("spec") or {}

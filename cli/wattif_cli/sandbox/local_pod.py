@@ -69,6 +69,13 @@ class LocalPod(threading.Thread):
         ports = {name: self.local.port(name) for name in self.local.named_ports()}
         return {name: f"{LOOPBACK}:{port}" for name, port in ports.items() if port}
 
+    def kill(self) -> None:
+        """Kills the containers, as a crash of their node would, and pauses the pod."""
+        self.paused = True
+        for container in self.containers:
+            if container.process:
+                container.process.kill()
+
     def terminate(self, grace_seconds: float) -> None:
         """Ends the containers and finishes the pod's deletion."""
         self._kill_at = min(self._kill_at, time.monotonic() + grace_seconds)

@@ -70,7 +70,7 @@ class Localised:
         return self._ports[number] if number in self._exposed else None
 
     def get(self, port: int | str, path: str, secure: bool = False, timeout: float = 30) -> str | None:
-        """The body of a good answer from the pod's port, or None. Like a kubelet, it checks no certificate."""
+        """The body of a good answer from the port, or None. Like a kubelet, it checks no certificate."""
         if (local := self.port(port)) is None:
             return None
         connection = http.client.HTTPConnection(LOOPBACK, local, timeout)

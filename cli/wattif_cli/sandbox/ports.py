@@ -28,7 +28,7 @@ def claim_port() -> int:
         else:
             _claims[port] = claim
             return port
-    raise WattifError(f"no port from {_PORTS.start} to {_PORTS.stop} is free on {LOOPBACK}")
+    raise WattifError(f"found no free port on {LOOPBACK}")
 
 
 def release_port(port: int) -> None:

@@ -1,0 +1,176 @@
+"""What the chart renders, by the real Helm."""
+
+import json
+import subprocess
+import tomllib
+
+import pytest
+import yaml
+
+from scripts.manifests import generated_files
+from tests.shared import ROOT
+from wattif_cli.sandbox.helm import CHART
+from wattif_cli.sandbox.programs import KUBERNETES_VERSION
+
+CONFIG = {"kind": "KubeSchedulerConfiguration", "profiles": [{"schedulerName": "green"}]}
+
+
+class RefusedError(Exception):
+    pass
+
+
+@pytest.fixture
+def render(programs):
+    def objects_by_kind_and_name(values=None, version=KUBERNETES_VERSION):
+        command = [programs["helm"], "template", "x", CHART, f"--kube-version={version}", "--values=-"]
+        done = subprocess.run(command, input=json.dumps(values or {}), capture_output=True, text=True)
+        if done.returncode:
+            raise RefusedError(done.stderr)
+        return {
+            f"{each['kind']}/{each['metadata']['name']}": each
+            for each in yaml.safe_load_all(done.stdout)
+            if each
+        }
+
+    return objects_by_kind_and_name
+
+
+def template(objects, component):
+    return objects[f"Deployment/wattif-{component}"]["spec"]["template"]
+
+
+def containers(objects, component):
+    spec = template(objects, component)["spec"]
+    return {each["name"]: each for each in spec.get("initContainers", []) + spec["containers"]}
+
+
+def test_the_generated_files_have_not_drifted(programs):
+    wanted = generated_files(programs["helm"])
+    present = [*(ROOT / "manifests").rglob("*.yaml"), *(CHART / "crds").iterdir()]
+    assert {path: path.read_text() for path in present} == wanted, "run `make manifests`"
+    assert not any("PRIVATE KEY" in text or "kind: Secret" in text for text in wanted.values())
+
+
+def test_the_chart_passes_helms_lint(programs):
+    subprocess.run(
+        [programs["helm"], "lint", "--strict", f"--kube-version={KUBERNETES_VERSION}", CHART], check=True
+    )
+
+
+def test_the_chart_and_kind_name_the_versions_that_are_built_and_tested():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version
+    nodes = yaml.safe_load((ROOT / "kind-config.yaml").read_text())["nodes"]
+    assert {node["image"] for node in nodes} == {f"kindest/node:v{KUBERNETES_VERSION}"}
+
+
+def test_every_value_is_in_the_manual():
+    def names(values, prefix=""):
+        for key, value in values.items():
+            nested = isinstance(value, dict) and value and key not in ("resources", "image")
+            yield from names(value, f"{prefix}{key}.") if nested else [prefix + key]
+
+    manual = (ROOT / "docs" / "install.md").read_text()
+    assert [
+        name
+        for name in names(yaml.safe_load((CHART / "values.yaml").read_text()))
+        if f"`{name}" not in manual
+    ] == []
+
+
+@pytest.mark.parametrize(
+    ("cluster", "tag", "version"),
+    [
+        ("v1.33.5-eks-113cf36", "", "v1.33.5"),
+        ("v1.35.1+k3s1", "", "v1.35.1"),
+        ("v1.37.0", "v1.36.2", "v1.36.2"),
+    ],
+)
+def test_kube_scheduler_has_the_clusters_version_and_wattif_is_told(render, cluster, tag, version):
+    found = containers(render({"scheduler": {"image": {"tag": tag}}}, cluster), "scheduler")
+    assert found["kube-scheduler"]["image"] == f"registry.k8s.io/kube-scheduler:{version}"
+    assert f"--kube-version={version}" in found["render"]["args"]
+
+
+@pytest.mark.parametrize("version", ["1.32.0", "1.37.0"])
+def test_an_unknown_version_of_kubernetes_is_refused(render, version):
+    with pytest.raises(RefusedError, match=version):
+        render(version=version)
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"config": CONFIG | {"profiles": [{"schedulerName": "default-scheduler"}]}}, "default-scheduler"),
+        ({"config": "profiles: [{plugins: {}}]"}, "default-scheduler"),
+        ({"config": {"kind": "KubeSchedulerConfiguration"}}, "default-scheduler"),
+        ({"operater": {"enabled": False}}, "operater"),
+        ({"operator": {"replicas": "two"}}, "replicas"),
+        ({"plugins": {"kubeconfig": "x"}}, "kubeconfig"),
+    ],
+)
+def test_bad_values_are_refused(render, values, message):
+    with pytest.raises(RefusedError, match=message):
+        render(values)
+
+
+@pytest.mark.parametrize(
+    "values", [{"config": CONFIG}, {"config": yaml.dump(CONFIG)}, {"plugins": {"a.py": " x\n"}}]
+)
+def test_a_config_or_plugin_is_mounted_as_written_and_rolls_the_pods(render, values):
+    before, after = render(), render(values)
+    files = after["ConfigMap/wattif-config"]["data"]
+    assert files.get("a.py") == values.get("plugins", {}).get("a.py")
+    assert yaml.safe_load(files.get("config.yaml", "")) == (CONFIG if "config" in values else None)
+    for component in ("scheduler", "operator"):
+        assert template(before, component)["metadata"] != template(after, component)["metadata"]
+
+
+def test_every_server_has_probes_and_requests_and_the_binding_port_stays_on_loopback(render):
+    objects = render()
+    servers = containers(objects, "scheduler") | containers(objects, "operator")
+    assert servers.pop("render")["resources"]["requests"]
+    for server in servers.values():
+        assert {"startupProbe", "livenessProbe", "readinessProbe"} <= server.keys()
+        assert server["resources"]["requests"].keys() == {"cpu", "memory"}
+        assert server["securityContext"]["readOnlyRootFilesystem"]
+    assert "--listen=127.0.0.1:8888" in servers["extender"]["args"]
+
+
+def test_the_only_hook_releases_before_deletion(render):
+    hooks = {
+        name: each["metadata"].get("annotations", {}).get("helm.sh/hook") for name, each in render().items()
+    }
+    assert {name: hook for name, hook in hooks.items() if hook} == {"Job/wattif-release": "pre-delete"}
+
+
+def test_without_the_operator_nothing_of_it_is_left(render):
+    optional = {"serviceMonitor": {"enabled": True}, "networkPolicy": {"enabled": True}}
+    objects = render(optional | {"operator": {"enabled": False}})
+    assert [name for name in objects if "operator" in name or "release" in name] == []
+    assert "--gangs" not in containers(objects, "scheduler")["render"]["args"]
+
+
+@pytest.mark.parametrize("component", ["scheduler", "operator"])
+def test_monitors_policies_and_budgets_select_real_pods_and_ports(render, component):
+    peer = {"namespaceSelector": {"matchLabels": {"team": "monitoring"}}}
+    monitor = {"enabled": True, "labels": {"release": "prometheus"}}
+    objects = render({"serviceMonitor": monitor, "networkPolicy": {"enabled": True, "metricsFrom": [peer]}})
+    service, monitor, policy, budget = (
+        objects[f"{kind}/wattif-{component}"]
+        for kind in ("Service", "ServiceMonitor", "NetworkPolicy", "PodDisruptionBudget")
+    )
+    labels = template(objects, component)["metadata"]["labels"].items()
+    ports = {
+        port["name"] for each in containers(objects, component).values() for port in each.get("ports", ())
+    }
+
+    assert service["spec"]["selector"].items() <= labels
+    assert {port["targetPort"] for port in service["spec"]["ports"]} == ports
+    assert monitor["metadata"]["labels"]["release"] == "prometheus"
+    assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+    assert {endpoint["port"] for endpoint in monitor["spec"]["endpoints"]} == ports - {"webhook"}
+    assert policy["spec"]["podSelector"]["matchLabels"].items() <= labels
+    open_to = {port["port"]: rule.get("from") for rule in policy["spec"]["ingress"] for port in rule["ports"]}
+    assert open_to == {port: None if port == "webhook" else [peer] for port in ports}
+    assert budget["spec"]["selector"]["matchLabels"].items() <= labels

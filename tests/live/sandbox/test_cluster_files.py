@@ -1,0 +1,66 @@
+"""What `--cluster` creates, as the real API server takes it."""
+
+import pytest
+
+from tests.builders import node_manifest, pod_manifest
+from tests.shared import shared
+from wattif.errors import InputError
+from wattif.wire.kinds import parse_node
+from wattif_cli.sandbox.cluster_files import create_objects, read_cluster
+from wattif_sim.inputs import load_scenario
+
+GROUP = """
+apiVersion: sim.wattif.dev/v1alpha1
+kind: NodeGroup
+metadata: {name: gpu}
+spec:
+  count: 3
+  template:
+    metadata: {labels: {energy-score: 90}, annotations: {wattif.dev/cpu-watts: "350,550"}}
+    spec: {taints: [{key: gpu, effect: NoSchedule}]}
+    status: {allocatable: {cpu: 64, memory: 512Gi, nvidia.com/gpu: 8, pods: 110}}
+---
+apiVersion: sim.wattif.dev/v1alpha1
+kind: Simulation
+"""
+
+
+@pytest.fixture(autouse=True)
+def empty(rig):
+    rig.clear()
+
+
+def test_a_node_group_gives_the_nodes_that_replay_has(rig, caplog):
+    path = rig.write("group.yaml", GROUP)
+    create_objects(rig.api, read_cluster([path]))
+    [group] = load_scenario([path]).node_groups
+    live = [parse_node(node) for node in rig.api.list("Node")]
+    for field in ("name", "labels", "annotations", "taints", "allocatable"):
+        assert [getattr(node, field) for node in live] == [getattr(group.node(n), field) for n in (1, 2, 3)]
+    assert "passed over in the cluster files: 1 Simulation" in caplog.text
+
+
+def test_a_dumped_pod_keeps_its_node_and_priority_without_its_old_cluster(rig):
+    pod = pod_manifest("old", namespace="team", nodeName="a", priority=500, priorityClassName="high")
+    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "gone", "uid": "1"}
+    pod["metadata"] |= {"uid": "2", "resourceVersion": "3", "ownerReferences": [owner]}
+    ended = pod_manifest("ended", namespace="team", nodeName="a") | {"status": {"phase": "Succeeded"}}
+    dump = rig.write("dump.json", {"kind": "List", "items": [pod, ended, node_manifest("a")]})
+    create_objects(rig.api, read_cluster([dump]))
+    [live] = rig.api.list("Pod", "team")
+    assert (live["spec"]["nodeName"], live["spec"]["priority"]) == ("a", 500)
+    assert "ownerReferences" not in live["metadata"]
+
+
+def test_dumps_of_real_clusters_load(rig):
+    paths = sorted(shared("data/kubectl-dumps").glob("*/sbctl-[np]*.json"))
+    create_objects(rig.api, read_cluster(paths))
+    scenario = load_scenario(paths)
+    assert len(rig.api.list("Node")) == len(scenario.nodes) == 3
+    assert len(rig.api.list("Pod", "projectcontour")) == len(scenario.resident_pods) > 0
+
+
+def test_an_object_that_the_api_server_refuses_is_named_by_its_place(rig):
+    path = rig.write("bad.json", node_manifest("a", labels={"no spaces": "x"}))
+    with pytest.raises(InputError, match=r"bad\.json.*the API server refuses it.*no spaces"):
+        create_objects(rig.api, read_cluster([path]))
