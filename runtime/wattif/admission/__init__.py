@@ -11,12 +11,14 @@ from wattif.admission.actions import (
     QueueReport,
     Reason,
 )
+from wattif.admission.admission import Admission
 from wattif.admission.policy import CheckPlugin, Moment, OrderPlugin, Standing, Wait, WaitingGroup
 from wattif.admission.rules import ORIGINAL_VALUE, queue_of, queue_problem, queue_warning, submission_problem
 
 __all__ = [
     "ORIGINAL_VALUE",
     "Actions",
+    "Admission",
     "Cause",
     "CheckPlugin",
     "ClassChange",

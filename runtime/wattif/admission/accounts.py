@@ -1,0 +1,148 @@
+"""The tree of queues: shares, ceilings, what each deserves, and whether it admits now."""
+
+import math
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from wattif import keys
+from wattif.admission.account import Account, Amounts
+from wattif.admission.actions import Reason
+from wattif.admission.windows import window_state
+from wattif.cluster import Cluster
+from wattif.model.queue import Queue
+
+AHEAD_SECONDS = 60
+"""Present use counts as if it had already lasted this much longer, so an admission is felt at once."""
+
+
+class Accounts:
+    def __init__(self, cluster: Cluster, start_timestamp: float) -> None:
+        self.by_name: dict[str, Account] = {}
+        self.any_deserved = False
+        self.start_timestamp = start_timestamp
+        self._cluster = cluster
+        self._capacity: dict[str, int] = {}
+        self._capacity_epoch = -1
+        self._windows: dict[Account, tuple[bool, float]] = {}
+
+    def get(self, name: str, now: float) -> Account:
+        account = self.by_name.get(name)
+        if account is None:
+            account = self.by_name[name] = Account(name, now)
+        return account
+
+    def defined(self) -> Iterator[Account]:
+        return (self.by_name[name] for name in sorted(self.by_name) if self.by_name[name].defined)
+
+    def put(self, queue: Queue, now: float) -> bool:
+        """Says whether anything but its status changed."""
+        account = self.get(queue.name, now)
+        if account.defined and replace(account.queue, ledger=None) == replace(queue, ledger=None):
+            return False
+        account.define(queue, now)
+        self._link()
+        return True
+
+    def delete(self, name: str, now: float) -> None:
+        account = self.get(name, now)
+        account.define(Queue(name=name, uid=account.queue.uid), now)
+        account.defined = False
+        self._link()
+
+    def _link(self) -> None:
+        self._windows.clear()
+        accounts = [self.by_name[name] for name in sorted(self.by_name)]
+        for account in accounts:
+            account.chain, account.subtree = [account], [account]
+        for account in accounts:
+            parent = self.by_name.get(account.queue.parent)
+            while parent is not None and parent not in account.chain:
+                account.chain.append(parent)
+                parent.subtree.append(account)
+                parent = self.by_name.get(parent.queue.parent)
+        self.any_deserved = any(account.queue.deserved for account in accounts)
+
+    # Fair share
+
+    @property
+    def capacity(self) -> dict[str, int]:
+        if self._capacity_epoch != self._cluster.epoch:
+            self._capacity_epoch = self._cluster.epoch
+            self._capacity = {}
+            for node in self._cluster.nodes:
+                for resource, amount in node.allocatable.items():
+                    if amount:
+                        self._capacity[resource] = self._capacity.get(resource, 0) + amount
+        return self._capacity
+
+    def share(self, accounts: list[Account], now: float, ahead_seconds: float = 0) -> float:
+        """The largest part of any one resource that these queues use together, as a decayed mean."""
+        usage: dict[str, float] = {}
+        for account in accounts:
+            account.add_usage(usage, now, ahead_seconds)
+        capacity, share = self.capacity, 0.0
+        for resource, mean in usage.items():
+            part = mean / capacity.get(resource, math.inf)
+            if part > share:
+                share = part
+        return share
+
+    def fair_key(self, account: Account, now: float) -> tuple[float, ...]:
+        """Share over weight at each level from the top, so that siblings compete within their parent."""
+        key = [self.share(each.subtree, now, AHEAD_SECONDS) / each.queue.weight for each in account.chain]
+        key.reverse()
+        if len(account.subtree) > 1:  # A parent's own groups compete as one more child.
+            key.append(self.share([account], now, AHEAD_SECONDS))
+        while key and not key[-1]:  # Unused queues tie, however deep they are.
+            key.pop()
+        return tuple(key)
+
+    # Admitting
+
+    def block(self, account: Account, now: float) -> tuple[Reason, Account, float] | None:
+        """Why the queue admits nothing now, which queue is the cause, and until when."""
+        if not account.defined and account.name != keys.DEFAULT_QUEUE:
+            return Reason.NO_QUEUE, account, math.inf
+        for each in account.chain:
+            if not each.queue.open:
+                return Reason.CLOSED, each, math.inf
+            if each.queue.windows:
+                is_open, until = self._window(each, now)
+                if not is_open:
+                    return Reason.WINDOW, each, until
+        return None
+
+    def _window(self, account: Account, now: float) -> tuple[bool, float]:
+        state = self._windows.get(account)
+        if state is None or state[1] <= now:
+            # The millisecond keeps rounding from putting a wake-up just before the opening it was for.
+            is_open, until = window_state(account.queue.windows, self.start_timestamp + now + 1e-3)
+            state = self._windows[account] = is_open, until - self.start_timestamp
+        return state
+
+
+def over_ceiling(ceiling: Account, wanted: Amounts, reserved: Amounts | None = None) -> str | None:
+    """A resource of which `wanted`, beside `reserved`, would take the queue past its capability."""
+    for resource, limit in ceiling.queue.capability.items():
+        if amount := wanted.get(resource, 0):
+            amount += reserved.get(resource, 0) if reserved else 0
+            if ceiling.committed(resource) + amount > limit:
+                return resource
+    return None
+
+
+def ever_within_ceilings(account: Account, wanted: Amounts) -> bool:
+    limits = (entry for each in account.chain for entry in each.queue.capability.items())
+    return all(wanted.get(resource, 0) <= limit for resource, limit in limits)
+
+
+def deserves(account: Account, requests: Amounts, change: Amounts) -> bool:
+    """Whether the queue deserves something in `requests`, and is within that once its use has changed.
+
+    One rule says both who may reclaim and who is safe from it, so two queues never evict each other in turn.
+    """
+    named = [(name, limit) for name, limit in account.queue.deserved.items() if requests.get(name)]
+    return bool(named) and all(
+        account.committed(name) + change.get(name, 0) <= limit for name, limit in named
+    )

@@ -1,0 +1,331 @@
+"""Works out a group's state from its members: phase, charge, timeouts, expiry, and its place in the line."""
+
+import math
+from heapq import heappop, heappush
+
+from wattif.admission.account import add_amounts
+from wattif.admission.actions import Cause, NewGroup, Reason
+from wattif.admission.books import Books
+from wattif.admission.group import Group, charge_key, total_requests
+from wattif.admission.line import tally
+from wattif.admission.order import Order
+from wattif.admission.roster import Roster
+from wattif.admission.rules import submission_problem
+from wattif.model.pod import Pod
+from wattif.model.queue import Phase, Queue
+from wattif.model.resources import PODS
+
+FIRST_BACKOFF_SECONDS = 10
+MAX_BACKOFF_SECONDS = 600
+REPEAT_SECONDS = 10
+"""A PodGroup that was to be made or deleted is asked for again after this long."""
+
+_FINISHED = (Phase.COMPLETED, Phase.FAILED)
+
+
+class Lifecycle:
+    def __init__(self, books: Books, roster: Roster, order: Order) -> None:
+        self._books = books
+        self._roster = roster
+        self._order = order
+        self._timers: list[tuple[float, int, Group]] = []
+        self._every_cycle: list[Group] = []
+
+    def run(self, now: float) -> None:
+        """Settles the groups that changed, and those whose time has come."""
+        books, timers = self._books, self._timers
+        while timers and timers[0][0] <= now:
+            due, _, group = heappop(timers)
+            if group.due == due:
+                group.due = math.inf
+                books.dirty[group] = None
+        if self._every_cycle:
+            books.dirty.update(dict.fromkeys(self._every_cycle))
+            self._every_cycle.clear()
+        if books.evicted:
+            self._forget_refused_evictions(now)
+        self.settle_changed(now)
+
+    def reconsider_all(self) -> None:
+        """A queue or a class has changed, and with it perhaps any group's priority."""
+        books = self._books
+        books.line.changed = True
+        books.dirty.update(dict.fromkeys(books.groups.values()))
+        books.active.clear()
+        books.priorities.clear()
+
+    def settle_changed(self, now: float) -> None:
+        books = self._books
+        while books.dirty:
+            groups, books.dirty = books.dirty, {}
+            for group in groups:
+                self.settle(group, now)
+
+    @property
+    def wake_at(self) -> float:
+        timers = self._timers
+        while timers and timers[0][2].due != timers[0][0]:
+            heappop(timers)
+        return min(timers[0][0] if timers else math.inf, next(iter(self._books.evicted.values()), math.inf))
+
+    def settle(self, group: Group, now: float) -> None:
+        books = self._books
+        books.line.remove(group)
+        group.batch, group.obstacle = [], None
+        if group.lone and group.waiting and next(iter(group.waiting.values())).pod.group:
+            self._roster.rejoin(group)
+        if group.phase in _FINISHED and (group.waiting or group.planned or group.bound):
+            self._reopen(group)
+        due = self._follow_admitted(group, now) if group.planned or group.bound else math.inf
+        if not (group.planned or group.bound):
+            due = self._follow_idle(group, now)
+        if group.waiting:
+            due = min(due, self._line_up(group, now))
+        elif group.hold is not None:
+            books.drop_hold(group)
+        self._wake(group, due)
+
+    def passes_checks(self, group: Group, now: float) -> bool:
+        """Asks the check plugins, and takes the group out of the line if one says to wait."""
+        until = self._ask_checks(group, now)
+        if until is not None:
+            self._books.line.remove(group)
+            self._books.drop_hold(group)
+            self._wake(group, min(group.due, until))
+        return until is None
+
+    def _wake(self, group: Group, due: float) -> None:
+        if due != group.due:
+            group.due = due
+            if due < math.inf:
+                heappush(self._timers, (due, group.serial, group))
+
+    def _forget_refused_evictions(self, now: float) -> None:
+        books = self._books
+        for uid in [uid for uid, deadline in books.evicted.items() if deadline <= now]:
+            del books.evicted[uid]
+            books.line.changed = True
+            if (member := books.members.get(uid)) is not None and member.state is member.group.leaving:
+                member.move(member.group.bound)
+                books.dirty[member.group] = None
+
+    def _reopen(self, group: Group) -> None:
+        """New pods carry on a finished group, as a Job's next ones do, unless nothing links them to it."""
+        owner = (group.active or list(group.waiting.values()))[0].pod.owner_uid
+        if group.phase is Phase.COMPLETED and not group.ended and not (owner and owner == group.owner):
+            group.run += 1
+            group.succeeded = group.succeeded_deleted = group.succeeded_before = 0
+            group.failed = group.failed_before = 0
+            group.started, group.charged, group.charge_key, group.created = None, False, "", math.inf
+        group.phase, group.finished = Phase.PENDING, None
+
+    # Groups that take room
+
+    def _follow_admitted(self, group: Group, now: float) -> float:
+        books = self._books
+        if group not in books.active:
+            pod = next(iter((group.bound or group.planned).values())).pod
+            self._describe(group, pod)
+            books.active[group] = group.priority
+            tally(books.priorities, group.priority, 1)
+            group.charge_key, group.owner = group.charge_key or charge_key(group, pod), pod.owner_uid
+            if not group.charged:
+                group.account.promise(group.charge_key)
+        missing = group.missing
+        if missing + len(group.planned) <= 0:
+            group.phase = Phase.RUNNING
+            if not group.planned:
+                group.rollbacks, group.retry_at, group.last_failure = 0, None, ""
+            if not group.charged and (group.spec or group.lone):
+                self._charge(group, now)
+        elif group.phase is not Phase.RUNNING:
+            group.phase = Phase.INQUEUE
+        due = self._keep_for_missing(group, missing, now) if missing > 0 else self._be_whole(group)
+        if group.planned:
+            deadline = next(iter(group.planned.values())).planned_at + group.timeout_seconds
+            if deadline <= now:
+                self._roll_back(group, now)
+                return now
+            due = min(due, deadline)
+        return due
+
+    def _charge(self, group: Group, now: float) -> None:
+        group.charged = True
+        if group.account.charge_run(group.charge_key, group.started, now):
+            self._books.classes.repriced(group.account, for_run=True)
+            if group.account.name not in self._books.actions.charged:
+                self._books.actions.charged.append(group.account.name)
+        if group.started is None:
+            group.started = now
+
+    def _be_whole(self, group: Group) -> float:
+        if group.incomplete_since is not None or group.lost:
+            group.incomplete_since = None
+            self._books.short.pop(group, None)
+            self._books.drop_kept(group)
+        return math.inf
+
+    def _keep_for_missing(self, group: Group, missing: int, now: float) -> float:
+        books = self._books
+        if group.incomplete_since is None:
+            group.incomplete_since = now
+        deadline = group.incomplete_since + group.timeout_seconds
+        if deadline <= now and group in books.short:
+            message = (
+                f"{group.title} was {missing} short of its {group.min_member} members "
+                f"for {group.timeout_seconds:g}s"
+            )
+            books.evict_group(group, Cause.MEMBER_LOST, message, now)
+            return math.inf
+        lost = group.lost[-missing:]
+        books.drop_kept(group)
+        group.lost, group.kept_quota = lost, {}
+        for pod, node in lost:
+            books.cluster.hold(pod, node)
+            add_amounts(group.kept_quota, {**pod.requests, PODS: 1})
+        add_amounts(group.kept_quota, total_requests(group.active[:1]), missing - len(lost))
+        add_amounts(group.account.claimed, group.kept_quota)
+        books.short[group] = None
+        books.line.changed = True
+        return max(deadline, now + 1e-3)  # After a restart, the replacement gets one try.
+
+    def _roll_back(self, group: Group, now: float) -> None:
+        books, planned = self._books, list(group.planned.values())
+        refused = [member for member in planned if member.refusal]
+        # Where one member is refused, the others only report that the bind barrier gave up on them.
+        culprits = [member for member in refused if "gang is incomplete" not in member.refusal] or refused
+        for member in culprits or planned:
+            member.avoid = (*member.avoid[-7:], books.cluster.node_of(member.pod.uid) or "")
+        first = (culprits or planned)[0]
+        message = f"pod {first.pod.name} was not bound within {group.timeout_seconds:g}s"
+        message += f": {first.refusal}" if first.refusal else ""
+        if group.missing + len(planned) > 0:
+            books.evict_group(group, Cause.BIND_TIMEOUT, message, now)
+        for member in list(group.planned.values()):
+            books.withdraw(member, now)
+        backoff = FIRST_BACKOFF_SECONDS * 2 ** min(group.rollbacks, 16)
+        group.rollbacks += 1
+        group.retry_at, group.last_failure = now + min(backoff, MAX_BACKOFF_SECONDS), message
+
+    # Groups that take none
+
+    def _follow_idle(self, group: Group, now: float) -> float:
+        books = self._books
+        if group in books.active:
+            tally(books.priorities, books.active.pop(group), -1)
+        group.account.promised.discard(group.charge_key)
+        self._be_whole(group)
+        if group.phase not in _FINISHED:
+            group.phase = Phase.PENDING
+        if group.waiting or group.leaving:
+            group.empty_since = None
+            return math.inf
+        if group.phase is Phase.PENDING:
+            self._finish(group, now)
+        spec = group.spec
+        if spec is None:
+            if not group.ended:
+                self._roster.forget(group)
+            return math.inf
+        if group.empty_since is None:
+            group.empty_since = now
+        since = group.empty_since if group.finished is None and spec.made else group.finished
+        if since is None or spec.ttl_seconds is None:
+            return math.inf
+        if now < since + spec.ttl_seconds:
+            return since + spec.ttl_seconds
+        books.actions.expired.append(spec)
+        return now + REPEAT_SECONDS
+
+    def _finish(self, group: Group, now: float) -> None:
+        if group.successes >= group.min_member:
+            group.phase, group.finished = Phase.COMPLETED, now
+            if not group.charged and group.charge_key and (group.spec or group.lone):
+                self._charge(group, now)
+        elif group.failed or (group.failed_before and group.ended):
+            group.phase, group.finished = Phase.FAILED, now
+
+    # Groups with waiting members
+
+    def _describe(self, group: Group, pod: Pod) -> None:
+        """Finds the group's priority: by its PodGroup's class, its pods', or else its queue's."""
+        classes, spec, shape = self._books.classes, group.spec, pod.shape
+        name = spec.priority_class if spec and spec.priority_class else shape.priority_class
+        named = classes.known.get(name)
+        if named.global_default if named else not (name or shape.priority):
+            named = classes.known.get(group.account.queue.priority_class) or named
+        group.priority = classes.originals[named.name] if named else shape.priority
+        group.preempts = shape.preempts and (named is None or named.preempts)
+        if group.created == math.inf:
+            group.created = (spec.created if spec and not (spec.made or group.run) else 0) or pod.created
+
+    def _line_up(self, group: Group, now: float) -> float:
+        books = self._books
+        count = max(1, group.missing)
+        batch = group.ready(count)
+        pod = batch[0].pod if batch else next(iter(group.waiting.values())).pod
+        if group not in books.active:
+            self._join_queue(group, pod, now)
+        due = self._find_obstacle(group, pod, count - len(batch), now)
+        if due is None:
+            group.batch = batch
+            group.waiting_since = max([member.pod.created for member in batch])
+            estimates = [m.pod.expected_seconds for m in batch if m.pod.expected_seconds is not None]
+            group.expected_seconds = max(estimates) if len(estimates) == count else None
+            due = None if group in books.short else self._ask_checks(group, now)
+        if group.hold is None and (due is not None or any(member.held_node for member in batch)):
+            self._adopt_holds(group, now)
+        if group.hold is not None and group.hold.members != group.batch:
+            books.drop_hold(group)
+        if due is None and group not in books.short and not (group.hold and group.hold.claim):
+            books.line.add(group, self._order.ranks(group))
+        return math.inf if due is None else due
+
+    def _join_queue(self, group: Group, pod: Pod, now: float) -> None:
+        name = self._roster.queue_of(pod)
+        if name is not None and name != group.account.name:
+            self._books.drop_hold(group)
+            group.account = self._books.accounts.get(name, now)
+        self._describe(group, pod)
+
+    def _find_obstacle(self, group: Group, pod: Pod, lacking: int, now: float) -> float | None:
+        """None if the group is ready, or else when to look again."""
+        queue, due = group.account.queue, math.inf
+        if group.spec is None and not group.lone:
+            group.obstacle = Reason.NO_GROUP, f"there is no PodGroup {group.namespace}/{group.name}"
+            if size := max(member.pod.min_member for member in group.waiting.values()):
+                self._books.actions.new_groups.append(NewGroup(group.namespace, group.name, size, queue.name))
+                due = now + REPEAT_SECONDS
+        elif not queue.allows(group.namespace):
+            queues = self._books.cluster.objects(Queue)
+            group.obstacle = Reason.NAMESPACE, submission_problem(queue.name, group.namespace, queues) or ""
+        elif len(group.waiting) < group.missing:
+            present = group.min_member - group.missing + len(group.waiting)
+            group.obstacle = Reason.TOO_FEW, f"it has {present} of its {group.min_member} members"
+        elif lacking:
+            group.obstacle = Reason.GATED, "another scheduling gate holds back a pod that it needs"
+        elif group.retry_at is not None and now < group.retry_at:
+            group.obstacle = Reason.BACKOFF, f"it was rolled back, and will try again: {group.last_failure}"
+            due = group.retry_at
+        else:
+            return None
+        return due
+
+    def _ask_checks(self, group: Group, now: float) -> float | None:
+        wait = self._order.check(group, now)
+        if wait is None:
+            return None
+        group.batch, group.obstacle = [], (Reason.DELAYED, wait.message)
+        if now < wait.until < math.inf:
+            return wait.until
+        self._every_cycle.append(group)
+        return math.inf
+
+    def _adopt_holds(self, group: Group, now: float) -> None:
+        """Takes over the room that its pods were found holding, if that is room for the whole batch."""
+        nodes = [member.held_node for member in group.batch]
+        if nodes and all(nodes) and group not in self._books.short:
+            self._books.claim(group, nodes, now)
+        else:
+            for member in group.waiting.values():
+                self._books.unhold(member)

@@ -1,0 +1,167 @@
+"""Where a group's pods would go: node by node, with their profile's plugins."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from wattif.admission.group import Member
+from wattif.admission.line import Demand, tally
+from wattif.cluster import Cluster
+from wattif.framework import Framework
+from wattif.kernel import kernel
+from wattif.model.pod import Pod, PodShape
+from wattif.model.resources import CPU, MEMORY
+from wattif.plugin import Mask
+from wattif.plugins.node_resources_fit import NodeResourcesFit
+from wattif.tables import ALLOCATABLE, HELD, REQUESTED, Ints
+
+
+@kernel
+def has_slots(block: Ints, need: Ints, count: int, in_use: int, held: int) -> bool:
+    """Whether `count` pods of one request fit by arithmetic. The last two are 1 to count that room as taken."""
+    for row in range(block.shape[2]):
+        slots = count
+        for entry in range(len(need)):
+            column, amount = need[entry, 0], need[entry, 1]
+            taken = in_use * block[REQUESTED, column, row] + held * block[HELD, column, row]
+            free = block[ALLOCATABLE, column, row] - taken
+            if free < amount:
+                slots = 0
+                break
+            slots = min(slots, free // amount)
+        count -= slots
+        if count <= 0:
+            return True
+    return False
+
+
+class Placed:
+    """A cluster index of what kinds of pod are placed."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.shapes: dict[PodShape, int] = {}
+        self.plain_shapes: dict[PodShape, int] = {}
+
+    def update(self, pod: Pod, row: int, change: int) -> None:
+        tally(self.shapes if pod.queue or pod.group else self.plain_shapes, pod.shape, change)
+
+
+class Room:
+    def __init__(self, frameworks: Sequence[Framework]) -> None:
+        self.cluster = frameworks[0].cluster
+        self.frameworks = {"": frameworks[0]} | {each.profile.name: each for each in frameworks}
+        self._empty: Room | None = None
+        self._empty_epoch = -1
+
+    def framework(self, pod: Pod) -> Framework:
+        return self.frameworks.get(pod.shape.scheduler_name) or self.frameworks[""]
+
+    def need(self, pod: Pod) -> Ints:
+        """The columns and amounts that the pod's profile requires a node to have free."""
+        for plugin in self.framework(pod).profile.filters:
+            if isinstance(plugin, NodeResourcesFit):
+                return self.cluster.tables.demand(pod.shape, plugin.filter_demand)
+        return np.zeros((0, 2), np.int64)
+
+    def needs(self, demand: Demand) -> list[tuple[Ints, int]]:
+        if demand.needs is None:
+            counts = Counter(pod.requests for pod in demand.pods)
+            samples = {pod.requests: pod for pod in demand.pods}
+            demand.needs = [(self.need(samples[requests]), count) for requests, count in counts.items()]
+        return demand.needs
+
+    def might_fit(self, demand: Demand, held: int = 1) -> bool:
+        """A quick bound: False only if `place` would fail. With `held` 0, held room counts as free."""
+        for need, count in demand.needs or self.needs(demand):
+            if not has_slots(self.cluster.tables.block, need, count, 1, held):
+                return False
+        return not demand.min_resources or self.short_of(demand, held) is None
+
+    def short_of(self, demand: Demand, held: int = 1) -> str | None:
+        """A resource of which the whole cluster has less free than `minResources`."""
+        tables = self.cluster.tables
+        for resource, amount in demand.min_resources.items():
+            column = tables.column(resource)
+            free = tables.allocatable[column] - tables.requested[column] - held * tables.held[column]
+            if free.clip(0).sum() < amount:
+                return resource
+        return None
+
+    def place(self, members: list[Member], demand: Demand, released: Iterable[str] = ()) -> list[str] | None:
+        """A node for each member, if all fit once the holds in `released` end. It changes nothing."""
+        if len(members) == 1 and not (released or members[0].avoid or demand.min_resources):
+            pod = members[0].pod
+            node = self.framework(pod).select(pod)
+            return None if node is None else [node]
+        with self.cluster.trial():
+            for uid in released:
+                self.cluster.release(uid)
+            if not self.might_fit(demand):
+                return None
+            pods, avoid = [member.pod for member in members], [member.avoid for member in members]
+            return (self._try(pods, avoid) if any(avoid) else None) or self._pack(pods)
+
+    def _pack(self, pods: list[Pod]) -> list[str] | None:
+        anywhere: list[tuple[str, ...]] = [()] * len(pods)
+        nodes = self._try(pods, anywhere)
+        if nodes is None and any(pod.requests != pods[0].requests for pod in pods):
+            # Scores that spread can leave no node whole for a later member.
+            nodes = self._try(pods, anywhere, first_fit=True)
+        return nodes
+
+    def _try(
+        self, pods: list[Pod], avoid: list[tuple[str, ...]], first_fit: bool = False
+    ) -> list[str] | None:
+        nodes = [""] * len(pods)
+        with self.cluster.trial():
+            for index in sorted(range(len(pods)), key=lambda i: (not avoid[i], hardest_first(pods[i]))):
+                pod = pods[index]
+                framework = self.framework(pod)
+                if first_fit:
+                    rows = np.flatnonzero(framework.feasible(pod))
+                    node = self.cluster.names[rows[0]] if len(rows) else None
+                else:
+                    node = framework.select(pod, self._all_but(avoid[index]) if avoid[index] else None)
+                if node is None:
+                    return None
+                self.cluster.place(pod, node)
+                nodes[index] = node
+        return nodes
+
+    def _all_but(self, nodes: tuple[str, ...]) -> Mask:
+        return np.array([name not in nodes for name in self.cluster.names], np.bool_)
+
+    # The same nodes with no pods
+
+    @property
+    def empty(self) -> "Room":
+        if self._empty is None or self._empty_epoch != self.cluster.epoch:
+            self._empty_epoch = self.cluster.epoch
+            cluster = Cluster(self.cluster.nodes)
+            profiles = dict.fromkeys(each.profile for each in self.frameworks.values())
+            self._empty = Room([Framework(cluster, profile) for profile in profiles])
+        return self._empty
+
+    def could_ever_fit(self, demand: Demand) -> bool:
+        if demand.fits_empty[0] != self.cluster.epoch:
+            empty = self.empty
+            fits = empty.short_of(demand) is None and bool(empty._pack([alone(pod) for pod in demand.pods]))
+            demand.fits_empty = self.cluster.epoch, fits
+        return demand.fits_empty[1]
+
+
+def hardest_first(pod: Pod) -> tuple[bool, int, int, int]:
+    """Pods that are tied to certain nodes, and then the largest, choose first."""
+    requests = pod.shape.requests
+    devices = sum(amount for name, amount in requests.items() if "/" in name)
+    return pod.shape.node_requirements is None, -devices, -requests.get(CPU, 0), -requests.get(MEMORY, 0)
+
+
+def alone(pod: Pod) -> Pod:
+    """The pod without its need to be near other pods, which an empty cluster could never meet."""
+    affinity = pod.shape.pod_affinity
+    if affinity is None:
+        return pod
+    return replace(pod, shape=replace(pod.shape, pod_affinity=replace(affinity, required=())))
