@@ -1,1 +1,1 @@
-"""Carries out, on a live cluster, what admission decides."""
+"""The live operator: it serves the webhook, and carries out what admission decides."""

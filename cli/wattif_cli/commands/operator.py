@@ -1,0 +1,117 @@
+"""`wattif operator`."""
+
+import re
+from typing import Annotated
+from urllib.parse import urlsplit
+
+import typer
+
+from wattif.errors import InputError
+from wattif_cli import options
+from wattif_cli.addresses import parse_address
+from wattif_cli.logs import LogFormat, LogFormatOption, LogLevel, LogLevelOption, set_up_logs
+
+_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+
+
+def command(
+    config: options.ConfigFile = None,
+    kubeconfig: options.Kubeconfig = None,
+    namespace: Annotated[
+        str, typer.Option(metavar="NAME", help="Where the operator keeps its Lease and certificate.")
+    ] = "wattif-system",
+    queue_all: Annotated[
+        bool, typer.Option("--queue-all", help="Queue every pod of our schedulers, in `default` if need be.")
+    ] = False,
+    webhook_listen: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Without it: a free port on 127.0.0.1.")
+    ] = None,
+    webhook_service: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME[:PORT]", help="The Service through which the API server calls the webhook."
+        ),
+    ] = None,
+    webhook_url: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL", help="Where the API server calls it, if not at the address it listens on."
+        ),
+    ] = None,
+    metrics_listen: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Serve /healthz, /readyz and /metrics here.")
+    ] = None,
+    identity: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="This replica's own name on the Lease. A restart under the same name leads again at once.",
+        ),
+    ] = "",
+    lease_seconds: Annotated[
+        int, typer.Option(min=2, max=3600, help="How long a silent leader is waited for.")
+    ] = 15,
+    plugin: options.PluginFiles = None,
+    skip_unknown_plugins: options.SkipUnknownPlugins = False,
+    kube_version: options.KubeVersion = None,
+    log_format: LogFormatOption = LogFormat.TEXT,
+    log_level: LogLevelOption = LogLevel.INFO,
+) -> None:
+    """Run queues, gangs and the priority penalty on a cluster."""
+    import uvloop
+
+    from wattif.config import load_config
+    from wattif_operator.replica import serve
+    from wattif_operator.settings import Settings
+
+    set_up_logs(log_format, log_level)
+    listen = (
+        Settings.webhook_listen
+        if webhook_listen is None
+        else parse_address("--webhook-listen", webhook_listen)
+    )
+    if webhook_service and webhook_url:
+        raise InputError("give --webhook-service or --webhook-url, not both")
+    if (webhook_service or webhook_url) and webhook_listen is None:
+        raise InputError(
+            "--webhook-service and --webhook-url need --webhook-listen, for a port that is known"
+        )
+    if listen[0] in ("", "0.0.0.0", "::") and not (webhook_service or webhook_url):
+        raise InputError(
+            f"--webhook-listen: the API server can't call {webhook_listen}; "
+            "add --webhook-service or --webhook-url"
+        )
+    settings = Settings(
+        kubeconfig=kubeconfig,
+        namespace=_name("--namespace", namespace),
+        queue_all=queue_all,
+        webhook_listen=listen,
+        webhook_service=_service(webhook_service) if webhook_service else None,
+        webhook_url=_url(webhook_url) if webhook_url else "",
+        metrics_listen=None if metrics_listen is None else parse_address("--metrics-listen", metrics_listen),
+        identity=identity,
+        lease_seconds=lease_seconds,
+    )
+    uvloop.run(serve(load_config(config, plugin, skip_unknown_plugins, kube_version), settings))
+
+
+def _name(flag: str, text: str) -> str:
+    if not _NAME.fullmatch(text):
+        raise InputError(f"{flag}: {text!r} is not a name of lower-case letters, digits and '-'")
+    return text
+
+
+def _service(text: str) -> tuple[str, int]:
+    name, port = parse_address("--webhook-service", text if ":" in text else f"{text}:443")
+    return _name("--webhook-service", name), port
+
+
+def _url(text: str) -> str:
+    try:
+        parts = urlsplit(text)
+        valid = parts.scheme == "https" and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or parts.path.strip("/") or parts.query or parts.fragment or parts.username:
+        raise InputError(f"--webhook-url: expected https://HOST:PORT, not {text!r}")
+    return text.rstrip("/")

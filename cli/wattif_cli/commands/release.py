@@ -1,0 +1,34 @@
+"""`wattif release`."""
+
+from typing import Annotated
+
+import typer
+
+from wattif_cli import options
+
+
+def command(
+    kubeconfig: options.Kubeconfig = None,
+    namespace: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The operator's. Without it: the one that its webhook names."),
+    ] = None,
+    timeout: Annotated[str, typer.Option(metavar="DURATION", help="When to give up.")] = "5m",
+) -> None:
+    """Remove wattif's webhook and gates, and restore penalised classes.
+
+    A running operator stops acting until it is restarted. Queues keep their usage.
+    """
+    import asyncio
+
+    from wattif.model.duration import parse_duration
+    from wattif.reading.convert import located
+    from wattif_operator.release import release
+
+    with located("--timeout"):
+        timeout_seconds = parse_duration(timeout)
+    released = asyncio.run(release(kubeconfig, namespace, timeout_seconds))
+    print("removed the webhook" if released.webhooks else "no webhook was registered")
+    for name, value in released.classes.items():
+        print(f"restored the PriorityClass {name} to {value}")
+    print(f"let {len(released.pods)} waiting pod{'' if len(released.pods) == 1 else 's'} go")

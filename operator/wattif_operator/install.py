@@ -1,0 +1,67 @@
+"""What must exist before queues work: the namespace, the two resource types and the default Queue."""
+
+import asyncio
+import logging
+from importlib.resources import files
+
+from wattif import keys
+from wattif.reading.documents import parse_objects
+from wattif.wire.queues import API_VERSION
+from wattif_kube import ApiError, Client, Manifest, api_path
+from wattif_operator.objects import AS_OPERATOR, MANAGER, path_of
+
+logger = logging.getLogger(__name__)
+
+
+def definitions() -> list[Manifest]:
+    sources = sorted((files("wattif_operator") / "crds").iterdir(), key=lambda source: source.name)
+    return [found.value for source in sources for found in parse_objects(source.read_text(), source.name)]
+
+
+async def apply_definitions(client: Client) -> None:
+    """Helm never upgrades a CRD, so the operator does. It returns once both kinds are served."""
+    wanted = set()
+    for definition in definitions():
+        name = definition["metadata"]["name"]
+        path = api_path(definition["apiVersion"], "customresourcedefinitions", name=name)
+        await client.apply(path, definition, MANAGER)
+        wanted.add(definition["spec"]["names"]["plural"])
+    while not wanted <= await _served(client):
+        await asyncio.sleep(0.1)
+
+
+async def _served(client: Client) -> set[str]:
+    """kopf finds its resources by discovery, from the list of groups down, and only once."""
+    groups = (await client.get("/apis"))["groups"]
+    if not any(version["groupVersion"] == API_VERSION for group in groups for version in group["versions"]):
+        return set()
+    discovery = await client.find(f"/apis/{API_VERSION}") or {}
+    return {resource["name"] for resource in discovery.get("resources", ())}
+
+
+async def ensure_namespace(client: Client, name: str) -> None:
+    await _ensure(client, {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+
+
+async def ensure_default_queue(client: Client) -> None:
+    await _ensure(
+        client, {"apiVersion": API_VERSION, "kind": "Queue", "metadata": {"name": keys.DEFAULT_QUEUE}}
+    )
+
+
+async def create_if_absent(client: Client, manifest: Manifest) -> bool:
+    """Says whether it was absent."""
+    path = path_of(manifest["kind"], namespace=manifest["metadata"].get("namespace", ""))
+    try:
+        await client.request("POST", path, manifest, AS_OPERATOR)
+    except ApiError as error:
+        if error.reason != "AlreadyExists":
+            raise
+        return False
+    return True
+
+
+async def _ensure(client: Client, manifest: Manifest) -> None:
+    kind, name = manifest["kind"], manifest["metadata"]["name"]
+    if await client.find(path_of(kind, name)) is None and await create_if_absent(client, manifest):
+        logger.info("created the %s %s", kind, name)

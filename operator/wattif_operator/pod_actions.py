@@ -1,0 +1,91 @@
+"""Carries out admission's plans and evictions."""
+
+import logging
+import time
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+from wattif import keys
+from wattif.admission import Cause, Eviction, Plan, queue_of
+from wattif.cluster import Cluster
+from wattif.model.pod import Pod
+from wattif_kube import ApiError, Client, Event
+from wattif_operator import pod_writes
+from wattif_operator.conditions import Condition, Subject, post_event
+from wattif_operator.metrics import Metrics
+from wattif_operator.writer import Writer
+
+logger = logging.getLogger(__name__)
+
+EVICTION_SECONDS = 30.0
+"""How long a refused eviction is asked for again. After that, admission decides afresh."""
+
+_ROLL_BACKS = (Cause.BIND_TIMEOUT, Cause.MEMBER_LOST)
+
+
+class PodActions:
+    def __init__(self, client: Client, writer: Writer, cluster: Cluster, metrics: Metrics) -> None:
+        self._client = client
+        self._writer = writer
+        self._cluster = cluster
+        self._metrics = metrics
+        self._admitted: set[str] = set()
+        """The unbound pods whose wait has been counted."""
+
+    def observe(self, event: Event, _: Sequence[Condition]) -> None:
+        if event.kind != "Pod":
+            return
+        if event.deleted or (event.value is not None and event.value.node_name):
+            self._admitted.discard(event.uid)
+            self._writer.drop(event.uid)
+        if event.deleted:
+            self._writer.drop(f"{event.uid}/evict")
+
+    def plan(self, plans: Iterable[Plan], now: float) -> None:
+        admitted: dict[tuple[str, str], list[Pod]] = {}
+        for plan in plans:
+            pod = plan.pod
+            self._writer.submit(pod.uid, partial(pod_writes.write_plan, self._client, plan))
+            if not plan.admitted:
+                self._admitted.discard(pod.uid)
+            elif pod.uid not in self._admitted:
+                self._admitted.add(pod.uid)
+                admitted.setdefault((pod.namespace, pod.group or pod.name), []).append(pod)
+        for (namespace, name), pods in admitted.items():
+            queue, waited = self._queue_of(pods[0]), max(0, now - min(pod.created for pod in pods))
+            self._metrics.waits.labels(queue).observe(waited)
+            fields = {"namespace": namespace, "group": name, "queue": queue, "pods": len(pods)}
+            logger.info(
+                "admitted %s/%s", namespace, name, extra=fields | {"waited_seconds": round(waited, 1)}
+            )
+
+    def evict(self, eviction: Eviction) -> None:
+        deadline = time.monotonic() + EVICTION_SECONDS
+        for pod in eviction.pods:
+            evict = partial(self._evict, pod, self._queue_of(pod), eviction, deadline)
+            self._writer.submit(f"{pod.uid}/evict", evict)
+
+    async def _evict(self, pod: Pod, queue: str, eviction: Eviction, deadline: float) -> None:
+        reason, name = eviction.cause.value, f"{pod.namespace}/{pod.name}"
+        try:
+            if eviction.cause in _ROLL_BACKS:
+                await pod_writes.roll_back(self._client, pod, reason, eviction.message)
+            elif time.monotonic() < deadline:
+                await pod_writes.evict(self._client, pod)
+            else:
+                logger.warning("gave up evicting %s", name)
+                return
+        except ApiError as error:
+            if error.status != 409 or "UID" not in error.message:  # Otherwise the name is another pod's.
+                raise
+            return
+        self._metrics.evictions.labels(queue, reason).inc()
+        logger.info(
+            "evicted %s: %s", name, eviction.message, extra={"pod": name, "queue": queue, "reason": reason}
+        )
+        subject = Subject("Pod", pod.namespace, pod.name, pod.uid)
+        post = partial(post_event, self._client, subject, reason, eviction.message, True)
+        self._writer.submit(f"{pod.uid}/{reason}", post)
+
+    def _queue_of(self, pod: Pod) -> str:
+        return queue_of(pod, self._cluster) or keys.DEFAULT_QUEUE

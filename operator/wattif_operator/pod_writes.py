@@ -1,0 +1,52 @@
+"""The writes to users' pods. Each names the pod's UID, so it never hits a later pod of the same name."""
+
+import time
+
+from wattif import keys
+from wattif.admission import Plan
+from wattif.model.pod import Pod
+from wattif_kube import Client, Manifest
+from wattif_kube.client import STRATEGIC_PATCH
+from wattif_operator.conditions import Condition, following
+from wattif_operator.objects import AS_OPERATOR, path_of
+
+WOKEN = "wattif.dev/woken"
+
+
+async def write_plan(client: Client, plan: Plan) -> None:
+    """Sets the node and the admitted mark, and lifts the gate, in one write."""
+    marks = {keys.PLANNED_NODE: plan.node or None, keys.ADMITTED: "true" if plan.admitted else None}
+    spec = {"spec": {"schedulingGates": [{"$patch": "delete", "name": keys.GATE}]}} if plan.ungated else {}
+    await _patch(client, plan.pod, {"metadata": {"uid": plan.pod.uid, "annotations": marks}} | spec)
+
+
+async def wake(client: Client, pod: Pod) -> None:
+    """Any change to a pod that it could not place makes kube-scheduler try again."""
+    await _patch(client, pod, {"metadata": {"uid": pod.uid, "annotations": {WOKEN: f"{time.time():.3f}"}}})
+
+
+async def set_condition(client: Client, pod: Pod, condition: Condition) -> None:
+    patch = {"metadata": {"uid": pod.uid}, "status": {"conditions": [condition.manifest()]}}
+    await _patch(client, pod, patch, "status")
+
+
+async def evict(client: Client, pod: Pod) -> None:
+    """Asks the Eviction API, which answers 429 while a disruption budget forbids it."""
+    eviction = {
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": pod.name, "namespace": pod.namespace},
+        "deleteOptions": {"preconditions": {"uid": pod.uid}},
+    }
+    await client.request("POST", path_of("Pod", pod.name, pod.namespace, "eviction"), eviction)
+
+
+async def roll_back(client: Client, pod: Pod, reason: str, message: str) -> None:
+    """Deletes a member of a broken gang. The condition lets a Job tell this from a failure of its own."""
+    await set_condition(client, pod, following(None, "DisruptionTarget", True, reason, message))
+    await client.delete(path_of("Pod", pod.name, pod.namespace), pod.uid)
+
+
+async def _patch(client: Client, pod: Pod, patch: Manifest, subresource: str = "") -> None:
+    path = path_of("Pod", pod.name, pod.namespace, subresource)
+    await client.request("PATCH", path, patch, AS_OPERATOR, STRATEGIC_PATCH)

@@ -1,0 +1,115 @@
+"""The way out: removes the webhook, restores penalised classes, and lets every waiting pod go.
+
+It leaves a mark on the Lease, at which a running operator stops until it is restarted, and then
+holds the Lease itself. So nothing undoes its work, and it is safe to run again.
+"""
+
+import asyncio
+import uuid
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from wattif import keys
+from wattif.admission import ORIGINAL_VALUE, Plan
+from wattif.admission.rules import original_value
+from wattif.errors import WattifError
+from wattif.model.objects import PriorityClass
+from wattif.model.pod import Pod
+from wattif.plans import is_queued
+from wattif_kube import Client, Election, Mirror
+from wattif_operator import pod_writes
+from wattif_operator.classes import Classes
+from wattif_operator.objects import LEASE, NAMESPACE, lease_path
+from wattif_operator.webhook.pod_keys import DEFAULT_SCHEDULER, OWN_QUEUE_LABELS
+from wattif_operator.webhook.registration import NAMESPACE_ANNOTATION, PATHS
+from wattif_operator.writer import Writer
+
+RELEASED = "wattif.dev/released"
+_LEASE_SECONDS = 10
+_CONCURRENCY = 16
+
+
+@dataclass
+class Released:
+    webhooks: int = 0
+    classes: dict[str, int] = field(default_factory=dict)
+    """The value that each was restored to."""
+    pods: set[str] = field(default_factory=set)
+
+
+async def release_mark(client: Client, namespace: str) -> str:
+    """It differs after each release."""
+    lease = await client.find(lease_path(namespace))
+    return str(lease["metadata"].get("annotations", {}).get(RELEASED, "")) if lease else ""
+
+
+async def release(kubeconfig: Path | None, namespace: str | None, timeout_seconds: float) -> Released:
+    released = Released()
+    async with Client(kubeconfig, "wattif-release") as client:
+        namespace = namespace or await _operator_namespace(client)
+        work = partial(_release, client, namespace, released)
+        try:
+            async with asyncio.timeout(timeout_seconds):
+                if await client.find(lease_path(namespace)) is None:
+                    await work()
+                else:
+                    mark = {"metadata": {"annotations": {RELEASED: str(uuid.uuid4())}}}
+                    await client.patch(lease_path(namespace), mark)
+                    await Election(client, namespace, LEASE, duration_seconds=_LEASE_SECONDS).lead(work)
+        except TimeoutError:
+            raise WattifError(
+                f"the release was not complete after {timeout_seconds:g} s; see why above, and run it again"
+            ) from None
+    return released
+
+
+async def _operator_namespace(client: Client) -> str:
+    for path in PATHS.values():
+        if registered := await client.find(path):
+            return str(registered["metadata"].get("annotations", {}).get(NAMESPACE_ANNOTATION, NAMESPACE))
+    return NAMESPACE
+
+
+async def _release(client: Client, namespace: str, released: Released) -> None:
+    for path in PATHS.values():
+        released.webhooks += await client.delete(path)
+    classes = Classes(client, namespace)
+    mirror = Mirror(client, ["PriorityClass", "Pod"])
+    saved = await classes.saved()
+    await mirror.snapshot()
+    async with asyncio.TaskGroup() as tasks:
+        writer = Writer(tasks, _CONCURRENCY, may_write=lambda: True)
+        mirror.listeners.append(lambda event: event.deleted and writer.drop(event.uid))
+        for name in saved:
+            writer.submit(name, partial(classes.finish, name))
+        # Look again until nothing is new: the webhook may have been gating a pod as it was removed.
+        while _submit_new(client, mirror, classes, writer, released) or len(writer):
+            await asyncio.sleep(0.5)
+            await mirror.snapshot()
+
+
+def _submit_new(client: Client, mirror: Mirror, classes: Classes, writer: Writer, released: Released) -> bool:
+    before = len(released.classes) + len(released.pods)
+    for item in mirror.cluster.objects(PriorityClass).values():
+        if ORIGINAL_VALUE in item.annotations and item.name not in released.classes:
+            original = released.classes[item.name] = original_value(item)
+            classes.unfinished.add(item.name)
+            writer.submit(item.name, partial(classes.set_value, item.name, original, original))
+    gated_for = {pod.shape.scheduler_name for pod in mirror.pods.values() if pod.awaits_admission}
+    for uid, pod in mirror.pods.items():
+        if uid not in released.pods and _is_held(pod, {keys.SCHEDULER_NAME, *gated_for}):
+            released.pods.add(uid)
+            let_go = Plan(pod, node="", admitted=True, ungated=True)
+            writer.submit(uid, partial(pod_writes.write_plan, client, let_go))
+    return len(released.classes) + len(released.pods) > before
+
+
+def _is_held(pod: Pod, schedulers: set[str]) -> bool:
+    """By the gate, by the extender's wait for the admitted mark, or to a planned node."""
+    if pod.awaits_admission:
+        return True
+    scheduler = pod.shape.scheduler_name
+    labelled = scheduler != DEFAULT_SCHEDULER and any(label in pod.labels for label in OWN_QUEUE_LABELS)
+    ours = is_queued(pod) and (scheduler in schedulers or labelled)
+    return ours and not (pod.node_name or pod.finished) and (not pod.admitted or bool(pod.planned_node))

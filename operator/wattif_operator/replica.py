@@ -1,0 +1,232 @@
+"""One replica of the operator: it always serves the webhook, and acts while it holds the Lease."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from wattif.config import Config
+from wattif.errors import WattifError
+from wattif_kube import ApiError, Client, Election, Event, api_path
+from wattif_operator import install
+from wattif_operator.classes import Classes
+from wattif_operator.handlers import registry_of, run_kopf
+from wattif_operator.leader import lead
+from wattif_operator.metrics import Metrics
+from wattif_operator.objects import LEASE, MANAGER
+from wattif_operator.probes import listening, probes
+from wattif_operator.release import release_mark
+from wattif_operator.settings import Settings
+from wattif_operator.webhook.certificates import Certificates
+from wattif_operator.webhook.lookup import Lookup
+from wattif_operator.webhook.registration import MUTATING, PATHS, Registration
+from wattif_operator.webhook.server import WebhookServer
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+RETRY_SECONDS = 1.0
+UPKEEP_SECONDS = 10.0
+"""How often the certificate is compared with its Secret, and the webhook's registration renewed."""
+
+
+async def serve(config: Config, settings: Settings) -> None:
+    """Runs until SIGINT or SIGTERM."""
+    stop = asyncio.Event()
+
+    def take_signals() -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+
+    take_signals()
+    async with Client(settings.kubeconfig, MANAGER) as client:
+        await _first_to_end(_Replica(client, config, settings).run(take_signals), stop.wait())
+
+
+class _Replica:
+    def __init__(self, client: Client, config: Config, settings: Settings) -> None:
+        self._client = client
+        self._settings = settings
+        self._profiles = config.profiles
+        self._metrics = Metrics()
+        self._server = WebhookServer()
+        self._lookup = Lookup(client, config.profiles.values())
+        self._lookup.mirror.listeners.append(self._on_event)
+        self._certificates = Certificates(client, settings.namespace, _webhook_host(settings))
+        self._election = Election(
+            client, settings.namespace, LEASE, settings.identity, settings.lease_seconds
+        )
+        self._upkeep_due = asyncio.Event()
+        self._annotated_namespaces: list[str] = []
+        self._not_ready = "starting"
+        self._release_mark = ""
+
+    async def run(self, take_signals: Callable[[], object]) -> None:
+        settings = self._settings
+        async with AsyncExitStack() as servers:
+            if settings.metrics_listen is not None:
+                app = probes(self._metrics.registry, lambda: self._not_ready)
+                await servers.enter_async_context(listening(app, settings.metrics_listen))
+            username = await _patiently(self._prepare)
+            port = await servers.enter_async_context(
+                listening(self._server.app, settings.webhook_listen, self._certificates.tls)
+            )
+            host = _webhook_host(settings)
+            registration = Registration(
+                namespace=settings.namespace,
+                schedulers=list(self._profiles),
+                queue_all=settings.queue_all,
+                username=username,
+                service=settings.webhook_service,
+                url=settings.webhook_url or f"https://{f'[{host}]' if ':' in host else host}:{port}",
+            )
+            registry = registry_of(
+                self._client, self._lookup, list(self._profiles), self._metrics, self._upkeep_due.set
+            )
+            await _first_to_end(
+                self._lookup.mirror.run(),
+                run_kopf(registry, self._server, take_signals),
+                self._follow_secret(),
+                self._work_until_released(registration),
+            )
+
+    async def _prepare(self) -> str:
+        """Returns the name by which the API server knows us."""
+        namespace = self._settings.namespace
+        self._release_mark = await release_mark(self._client, namespace)
+        await install.ensure_namespace(self._client, namespace)
+        try:
+            await Classes(
+                self._client, namespace
+            ).repair()  # Now, rather than when a dead leader's Lease ends.
+        except ApiError as error:
+            logger.error("cannot put back a PriorityClass yet: %s", error)
+        await install.apply_definitions(self._client)
+        await self._certificates.refresh()
+        review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
+        answer = await self._client.create(api_path(review["apiVersion"], "selfsubjectreviews"), review)
+        return str(answer["status"]["userInfo"]["username"])
+
+    async def _work_until_released(self, registration: Registration) -> None:
+        await self._lookup.mirror.wait_synced()
+        await self._server.serving.wait()
+        await _first_to_end(self._campaign(registration), self._await_release())
+        self._not_ready = "released"
+        logger.warning("`wattif release` was run, so this replica does nothing more until it is restarted")
+        await asyncio.Future()
+
+    async def _await_release(self) -> None:
+        """On the way, the replica turns ready, once some leader has registered the webhook."""
+        while True:
+            with suppress(ApiError):
+                if await self._is_released():
+                    return
+                if self._not_ready and await self._client.find(PATHS[MUTATING]):
+                    self._not_ready = ""
+            await asyncio.sleep(RETRY_SECONDS / 4 if self._not_ready else RETRY_SECONDS)
+
+    async def _is_released(self) -> bool:
+        return await release_mark(self._client, self._settings.namespace) not in ("", self._release_mark)
+
+    async def _campaign(self, registration: Registration) -> None:
+        while True:
+            try:
+                await self._election.lead(partial(self._act, registration))
+            except WattifError as error:
+                logger.warning("no longer leading: %s", error)
+            except Exception:  # The next term starts from the API objects, and the webhook stays up.
+                logger.exception("no longer leading, after an internal error")
+            await asyncio.sleep(RETRY_SECONDS)
+
+    async def _act(self, registration: Registration) -> None:
+        if await self._is_released():
+            return
+        self._metrics.leader.set(1)
+        try:
+            await _first_to_end(
+                self._keep_installed(registration),
+                lead(
+                    self._client,
+                    self._profiles.values(),
+                    self._settings,
+                    self._metrics,
+                    lambda: self._election.leading,
+                ),
+            )
+        finally:
+            self._metrics.leader.set(0)
+
+    async def _keep_installed(self, registration: Registration) -> None:
+        while True:
+            self._upkeep_due.clear()
+            pause_seconds = UPKEEP_SECONDS
+            try:
+                if self._election.leading:
+                    self._annotated_namespaces = self._lookup.annotated_namespaces()
+                    await registration.apply(
+                        self._client, self._certificates.bundle, self._annotated_namespaces
+                    )
+                    await install.ensure_default_queue(self._client)
+            except ApiError as error:
+                logger.warning("cannot register the webhook and make the default Queue yet: %s", error)
+                pause_seconds = RETRY_SECONDS
+            with suppress(TimeoutError):
+                async with asyncio.timeout(pause_seconds):
+                    await self._upkeep_due.wait()
+
+    async def _follow_secret(self) -> None:
+        while True:
+            await asyncio.sleep(UPKEEP_SECONDS)
+            bundle = self._certificates.bundle
+            try:
+                if self._not_ready != "released":
+                    await self._certificates.refresh()
+            except WattifError as error:
+                logger.warning("cannot check the webhook's certificate: %s", error)
+            if self._certificates.bundle != bundle:
+                self._upkeep_due.set()
+
+    def _on_event(self, event: Event) -> None:
+        if event.kind != "Namespace" or not self._lookup.mirror.synced:
+            return
+        if self._lookup.annotated_namespaces() != self._annotated_namespaces:
+            self._upkeep_due.set()
+
+
+def _webhook_host(settings: Settings) -> str:
+    if settings.webhook_service is not None:
+        return f"{settings.webhook_service[0]}.{settings.namespace}.svc"
+    return urlsplit(settings.webhook_url).hostname or settings.webhook_listen[0]
+
+
+async def _patiently(step: Callable[[], Awaitable[T]]) -> T:
+    """Waits out an API server that is down, but not one that refuses us."""
+    warned = False
+    while True:
+        try:
+            return await step()
+        except ApiError as error:
+            if not error.transient:
+                raise
+            if not warned:
+                warned = True
+                logger.warning("cannot start yet, and will keep trying: %s", error)
+        await asyncio.sleep(RETRY_SECONDS)
+
+
+async def _first_to_end(*jobs: Coroutine[Any, Any, object]) -> None:
+    """Runs the jobs until one returns or fails. The others are then cancelled, and waited for."""
+    tasks = [asyncio.create_task(job) for job in jobs]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+    for task in done:
+        task.result()

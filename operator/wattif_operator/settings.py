@@ -1,0 +1,23 @@
+"""How one replica of the operator is set up."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from wattif_operator.objects import NAMESPACE
+
+Address = tuple[str, int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    kubeconfig: Path | None = None
+    namespace: str = NAMESPACE
+    queue_all: bool = False
+    webhook_listen: Address = ("127.0.0.1", 0)
+    webhook_service: Address | None = None
+    """The name and port of the Service, in `namespace`, through which the API server calls."""
+    webhook_url: str = ""
+    """Where the API server calls if there is no Service. Without either, at `webhook_listen`."""
+    metrics_listen: Address | None = None
+    identity: str = ""
+    lease_seconds: int = 15

@@ -1,0 +1,49 @@
+"""Wakes the pods that the extender kept off held room, when a hold ends without a bind.
+
+To kube-scheduler nothing has changed then, so it would leave them for five minutes.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+from wattif.model.pod import Pod
+from wattif.plans import holds_room
+from wattif_kube import Client, Event
+from wattif_operator import pod_writes
+from wattif_operator.conditions import Condition
+from wattif_operator.feed import refusal_of
+from wattif_operator.writer import Writer
+
+HELD_ROOM = "room held"
+"""What the HeldRoom filter's refusal says."""
+PAUSE_SECONDS = 2.0
+
+
+class Waker:
+    def __init__(self, client: Client, writer: Writer) -> None:
+        self._client = client
+        self._writer = writer
+        self._held_nodes: dict[str, str] = {}
+        self._refused: dict[str, Pod] = {}
+        self._freed = False
+        self._paused_until = 0.0
+
+    def observe(self, event: Event, conditions: Sequence[Condition]) -> None:
+        if event.kind != "Pod":
+            return
+        pod: Pod | None = None if event.deleted else event.value
+        held = self._held_nodes.pop(event.uid, None)
+        if pod is not None and holds_room(pod):
+            self._held_nodes[event.uid] = pod.planned_node
+        if held and held not in (pod and pod.node_name, self._held_nodes.get(event.uid)):
+            self._freed = True
+        if pod is not None and HELD_ROOM in refusal_of(conditions):
+            self._refused[event.uid] = pod
+        elif self._refused.pop(event.uid, None):
+            self._writer.drop(f"{event.uid}/wake")
+
+    def wake(self, now: float) -> None:
+        if self._freed and now >= self._paused_until:
+            self._freed, self._paused_until = False, now + PAUSE_SECONDS
+            for uid, pod in self._refused.items():
+                self._writer.submit(f"{uid}/wake", partial(pod_writes.wake, self._client, pod))

@@ -1,0 +1,63 @@
+"""What a review reads. A cache answers, but only the API server is believed that something is absent."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import TypeVar
+
+from wattif import keys
+from wattif.admission import Admission
+from wattif.cluster import Keyed
+from wattif.errors import InputError
+from wattif.framework import Framework
+from wattif.model.objects import Namespace, PriorityClass
+from wattif.model.pod import Pod
+from wattif.model.queue import Queue
+from wattif.profile import Profile
+from wattif.wire.kinds import parse_object
+from wattif_kube import Client, Manifest, Mirror
+from wattif_operator.objects import path_of
+
+K = TypeVar("K", bound=Keyed)
+
+
+class Lookup:
+    def __init__(self, client: Client, profiles: Iterable[Profile]) -> None:
+        self.mirror = Mirror(client, ["Queue", "PodGroup", "Namespace", "PriorityClass", "Node"])
+        self._client = client
+        self._cluster = self.mirror.cluster
+        self._sizes = Admission([Framework(self._cluster, profile) for profile in profiles])
+
+    def cached(self, kind: type[K], name: str, namespace: str = "") -> K | None:
+        return self._cluster.objects(kind).get(f"{namespace}/{name}" if namespace else name)
+
+    async def find(self, kind: type[K], name: str, namespace: str = "") -> K | None:
+        return self.cached(kind, name, namespace) or await self.fresh(kind, name, namespace)
+
+    async def fresh(self, kind: type[K], name: str, namespace: str = "") -> K | None:
+        manifest = await self.manifest(kind, name, namespace)
+        found: K | None = None if manifest is None else parse_object(manifest)
+        return found
+
+    async def manifest(self, kind: type[K], name: str, namespace: str = "") -> Manifest | None:
+        if name in ("", ".", "..") or "/" in name or "%" in name:  # No object has such a name.
+            return None
+        return await self._client.find(path_of(kind.__name__, name, namespace))
+
+    async def fresh_queues(self) -> dict[str, Queue]:
+        queues = {}
+        for manifest in (await self._client.get(path_of("Queue")))["items"]:
+            with suppress(InputError):  # The leader reports an unreadable Queue; it blocks no other.
+                queues[manifest["metadata"]["name"]] = parse_object(manifest)
+        return queues
+
+    def is_global_default(self, priority_class: str) -> bool:
+        found = self.cached(PriorityClass, priority_class)
+        return found is not None and found.global_default
+
+    def size_problem(self, pod: Pod) -> str | None:
+        return self._sizes.size_problem(pod)
+
+    def annotated_namespaces(self) -> list[str]:
+        """Those that name a queue, but not by our label."""
+        namespaces = self._cluster.objects(Namespace).values()
+        return sorted(item.name for item in namespaces if item.queue and keys.QUEUE not in item.labels)

@@ -1,0 +1,136 @@
+"""Reviews pods: gates a new one, and keeps its owner from moving it up the line later.
+
+A refusal is an `InputError`, whose message the user sees.
+"""
+
+import asyncio
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from wattif import keys
+from wattif.admission import queue_of, submission_problem
+from wattif.cluster import Cluster
+from wattif.errors import InputError
+from wattif.model.objects import Namespace, PriorityClass
+from wattif.model.pod import Pod
+from wattif.model.queue import PodGroup, Queue
+from wattif.wire.kinds import parse_pod
+from wattif_kube import Manifest
+from wattif_operator.webhook.lookup import Lookup
+from wattif_operator.webhook.pod_keys import FIXED_ANNOTATIONS, FIXED_LABELS, MARKS
+from wattif_operator.webhook.queues import check_submission
+
+_GAP_WAITS_SECONDS = (0.02, 0.05, 0.2)
+_NAME_PART = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
+
+
+async def gate(
+    manifest: Mapping[str, Any], lookup: Lookup, schedulers: Sequence[str], warnings: list[str]
+) -> Manifest:
+    """The merge patch that puts a new pod in line. The API server sends only pods that are queued."""
+    spec: Manifest = {}
+    if manifest["spec"].get("schedulerName") not in schedulers:
+        spec["schedulerName"] = schedulers[0]
+    pod = parse_pod({**manifest, "spec": manifest["spec"] | spec})
+    if keys.GATE not in pod.gates:
+        spec["schedulingGates"] = [{"name": name} for name in (*pod.gates, keys.GATE)]
+    metadata = _without_marks(manifest, warnings)
+
+    group = await _group_of(pod, lookup, warnings)
+    named = await _named_queue(pod, group, lookup)
+    # Until its PodGroup exists, a pod that names no queue can't be said to be in the default one.
+    if named or group or pod.min_member or not pod.group:
+        name = named or keys.DEFAULT_QUEUE
+        queue = lookup.cached(Queue, name)
+        if queue is None or submission_problem(name, pod.namespace, {name: queue}):
+            queue = await check_submission(name, pod.namespace, lookup)
+        if not pod.labels.get(keys.QUEUE):
+            metadata["labels"] = {keys.QUEUE: name}
+        if pod.queue and pod.queue != name:
+            warnings.append(f"the pod names the queue {pod.queue!r}, but joins its PodGroup's, {name!r}")
+        spec |= await _class_fields(pod, group, queue, lookup, warnings)
+    if problem := lookup.size_problem(pod):
+        warnings.append(problem)
+    return {"metadata": metadata, "spec": spec}
+
+
+def check_edit(old: Mapping[str, Any], new: Mapping[str, Any]) -> None:
+    for field, fixed in (("labels", FIXED_LABELS), ("annotations", FIXED_ANNOTATIONS)):
+        before, after = old["metadata"].get(field, {}), new["metadata"].get(field, {})
+        for key in fixed:
+            if before.get(key) == after.get(key):
+                continue
+            if key in MARKS:
+                raise InputError(f"only the operator may write {key}; use a nodeSelector to choose nodes")
+            raise InputError(
+                f"{key} can't be changed on a pod that exists, as it settles the pod's place in line; "
+                "delete the pod and create it again"
+            )
+    gate = {"name": keys.GATE}
+    if gate in old["spec"].get("schedulingGates", ()) and gate not in new["spec"].get("schedulingGates", ()):
+        raise InputError(
+            f"only the operator may remove the scheduling gate {keys.GATE}, when it is the pod's turn; "
+            "the Events of the pod or its PodGroup say why it waits"
+        )
+
+
+def _without_marks(manifest: Mapping[str, Any], warnings: list[str]) -> Manifest:
+    """Marks are dropped rather than refused, since a copy or a backup of a pod has them in good faith."""
+    marks = [key for key in MARKS if key in manifest["metadata"].get("annotations", {})]
+    warnings.extend(f"the annotation {key} was removed: only the operator may write it" for key in marks)
+    return {"annotations": dict.fromkeys(marks)} if marks else {}
+
+
+async def _group_of(pod: Pod, lookup: Lookup, warnings: list[str]) -> PodGroup | None:
+    if not pod.group:
+        if pod.min_member > 1:
+            raise InputError(f"the pod states a group's size but no group; add the label {keys.POD_GROUP}")
+        return None
+    _check_group_name(pod.group)
+    group = await lookup.find(PodGroup, pod.group, pod.namespace)
+    if group is None and not pod.min_member:
+        warnings.append(
+            f"there is no PodGroup {pod.group!r}, so the pod waits for it; "
+            f"create it, or give its size in the annotation {keys.MIN_MEMBER}"
+        )
+    return group
+
+
+def _check_group_name(name: str) -> None:
+    if len(name) > 253 or not all(_NAME_PART.fullmatch(part) for part in name.split(".")):
+        raise InputError(f"no PodGroup can be named {name!r}; use lower-case letters, digits, '-' and '.'")
+
+
+async def _named_queue(pod: Pod, group: PodGroup | None, lookup: Lookup) -> str:
+    """The queue that the pod's group, the pod or its namespace names, if any does."""
+    namespace = lookup.cached(Namespace, pod.namespace)
+    if namespace is None or not (pod.queue or namespace.queue or (group and group.queue)):
+        namespace = await lookup.fresh(Namespace, pod.namespace)  # It may have been labelled just now.
+    if not (pod.queue or (group and group.queue) or (namespace and namespace.queue)):
+        return ""
+    known = Cluster()
+    for item in (group, namespace):
+        if item is not None:
+            known.put(item)
+    return queue_of(pod, known) or ""
+
+
+async def _class_fields(
+    pod: Pod, group: PodGroup | None, queue: Queue, lookup: Lookup, warnings: list[str]
+) -> Manifest:
+    """Gives a pod that names no PriorityClass its group's, or else its queue's."""
+    name = (group and group.priority_class) or queue.priority_class
+    own = pod.shape.priority_class
+    # By now the API server has filled in the global default, if there is one.
+    if not name or (own and not lookup.is_global_default(own)):
+        return {}
+    may_be_in_gap = queue.penalty is not None and queue.penalty.recreate
+    waits = list(_GAP_WAITS_SECONDS) if may_be_in_gap else []
+    while await lookup.find(PriorityClass, name) is None:
+        if not waits:
+            warnings.append(f"the pod was not given the PriorityClass {name!r}, which does not exist")
+            return {}
+        await asyncio.sleep(waits.pop(0))
+    # The API server fills these two in again, and refuses a pod on which they differ from the class's.
+    return {"priorityClassName": name, "priority": None, "preemptionPolicy": None}

@@ -1,0 +1,55 @@
+"""Reviews Queues and PodGroups. A refusal is an `InputError`, whose message the user sees."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from wattif.admission import queue_problem, queue_warning, submission_problem
+from wattif.cluster import Cluster
+from wattif.errors import InputError
+from wattif.model.objects import PriorityClass
+from wattif.model.queue import Phase, PodGroup, Queue
+from wattif.wire.kinds import parse_object
+from wattif_operator.class_owners import managed_warning, manager_of
+from wattif_operator.webhook.lookup import Lookup
+
+
+async def check_queue(manifest: Mapping[str, Any], lookup: Lookup, warnings: list[str]) -> None:
+    queue: Queue = parse_object(_without_status(manifest))
+    # Read afresh: the two halves of a cycle often come in one file.
+    queues = await lookup.fresh_queues()
+    if problem := queue_problem(queue, queues):
+        raise InputError(problem)
+    known = Cluster()
+    for other in queues.values():
+        known.put(other)
+    priority_class = await lookup.manifest(PriorityClass, queue.priority_class)
+    if priority_class is not None:
+        known.put(parse_object(priority_class))
+    manager = manager_of(priority_class["metadata"]) if priority_class else ""
+    if warning := queue_warning(queue, known) or managed_warning(queue, manager):
+        warnings.append(warning)
+
+
+async def check_group(
+    manifest: Mapping[str, Any], old: Mapping[str, Any] | None, lookup: Lookup, warnings: list[str]
+) -> None:
+    group: PodGroup = parse_object(_without_status(manifest))
+    if old is None or old["spec"].get("queue", "") != group.queue:
+        if old is not None and old["status"].get("phase") in (Phase.INQUEUE, Phase.RUNNING):
+            raise InputError("spec.queue can't be changed while the group holds its queue's quota")
+        if group.queue:
+            await check_submission(group.queue, group.namespace, lookup)
+    if group.priority_class and await lookup.find(PriorityClass, group.priority_class) is None:
+        warnings.append(f"the PriorityClass {group.priority_class!r} does not exist")
+
+
+async def check_submission(name: str, namespace: str, lookup: Lookup) -> Queue:
+    """The queue, if the namespace may submit to it."""
+    queues = await lookup.fresh_queues()
+    if problem := submission_problem(name, namespace, queues):
+        raise InputError(problem)
+    return queues.get(name) or Queue(name=name)
+
+
+def _without_status(manifest: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in manifest.items() if key != "status"}

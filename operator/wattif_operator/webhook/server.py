@@ -1,0 +1,45 @@
+"""The HTTPS end of the webhook, in the form that kopf takes as a server of its own.
+
+Unlike kopf's, it outlives a restart of kopf, and takes reviews as large as the API server sends.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+import kopf
+import msgspec
+from aiohttp import web
+
+# The API server takes objects of up to 3 MiB, and the review of an edit holds two.
+MAX_REVIEW_BYTES = 8 * 2**20
+_START_SECONDS = 5
+
+
+class WebhookServer:
+    def __init__(self) -> None:
+        self.app = web.Application(client_max_size=MAX_REVIEW_BYTES)
+        self.app.add_routes([web.post("/{handler}", self._serve)])
+        self.serving = asyncio.Event()
+        self._review: kopf.WebhookFn
+
+    async def __call__(self, review: kopf.WebhookFn) -> AsyncIterator[kopf.WebhookClientConfig]:
+        self._review = review
+        self.serving.set()
+        try:
+            yield {}
+            await asyncio.Future()
+        finally:
+            self.serving.clear()
+
+    async def _serve(self, request: web.Request) -> web.Response:
+        try:
+            async with asyncio.timeout(_START_SECONDS):
+                await self.serving.wait()
+        except TimeoutError:
+            raise web.HTTPServiceUnavailable(text="the operator is starting") from None
+        try:
+            review = msgspec.json.decode(await request.read())
+            answer = await self._review(review, webhook=request.match_info["handler"])  # type: ignore[arg-type]
+        except Exception as error:  # A handler's failure is in the answer, so this is the request's fault.
+            raise web.HTTPBadRequest(text=f"not a review that this webhook takes: {error!r}") from error
+        return web.Response(body=msgspec.json.encode(answer), content_type="application/json")

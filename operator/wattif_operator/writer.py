@@ -1,0 +1,108 @@
+"""Carries out writes concurrently, and keeps at each until it lands or a newer one replaces it."""
+
+import asyncio
+import logging
+import random
+from collections.abc import Awaitable, Callable
+
+from wattif_kube import ApiError
+
+logger = logging.getLogger(__name__)
+
+Write = Callable[[], Awaitable[object]]
+
+FIRST_RETRY_SECONDS = 0.1
+LAST_RETRY_SECONDS = 10.0
+OUTAGE_RETRY_SECONDS = 0.5
+
+
+class Writer:
+    """Writes with one key never overlap. A write to an object that is gone counts as done."""
+
+    def __init__(
+        self,
+        tasks: asyncio.TaskGroup,
+        concurrency: int,
+        may_write: Callable[[], bool],
+        on_failure: Callable[[], object] = lambda: None,
+    ) -> None:
+        self._tasks = tasks
+        self._slots = asyncio.Semaphore(concurrency)
+        self._may_write = may_write
+        self._on_failure = on_failure
+        self._next: dict[str, Write] = {}
+        self._landed: dict[str, list[asyncio.Event]] = {}
+        self._draining: dict[str, asyncio.Task[None]] = {}
+        self._in_outage = False
+
+    def __len__(self) -> int:
+        return len(self._draining)
+
+    def submit(self, key: str, write: Write) -> asyncio.Event:
+        """The event is set once this write, or one that replaced it, has landed or been dropped."""
+        self._next[key] = write
+        events = self._landed.setdefault(key, [asyncio.Event()])
+        if key not in self._draining:
+            self._draining[key] = self._tasks.create_task(self._drain(key))
+        return events[0]
+
+    def drop(self, key: str) -> None:
+        """Gives up the write with this key, as when its object has been deleted."""
+        if key in self._draining:
+            self.submit(key, _nothing)
+
+    async def idle(self) -> None:
+        while self._draining:
+            await asyncio.wait(self._draining.values())
+
+    async def _drain(self, key: str) -> None:
+        failures = 0
+        try:
+            while key in self._next:
+                async with self._slots:
+                    error = await self._attempt(key)
+                if error is None:
+                    failures = 0
+                    continue
+                failures += 1
+                # The first refusal is mostly a race with a deletion that the watch is about to report.
+                if failures > 1 and failures.bit_count() == 1:
+                    logger.warning("a write keeps failing, and will be tried again: %s", error)
+                delay = min(FIRST_RETRY_SECONDS * 2 ** min(failures - 1, 16), LAST_RETRY_SECONDS)
+                await asyncio.sleep(delay * random.uniform(0.5, 1))
+        finally:
+            del self._draining[key]
+
+    async def _attempt(self, key: str) -> ApiError | None:
+        """Returns a refusal of this one write. An outage keeps the slot, so that all writes slow down."""
+        while key in self._next:
+            if not self._may_write():
+                await asyncio.sleep(OUTAGE_RETRY_SECONDS)
+                continue
+            write, events = self._next.pop(key), self._landed.pop(key)
+            try:
+                await write()
+            except ApiError as error:
+                if error.status != 404 or error.reason != "NotFound":
+                    self._on_failure()
+                    self._next.setdefault(key, write)
+                    self._landed.setdefault(key, []).extend(events)
+                    if error.status not in (0, 503):
+                        return error
+                    await self._sit_out(error)
+                    continue
+            self._in_outage = False
+            for event in events:
+                event.set()
+            break
+        return None
+
+    async def _sit_out(self, error: ApiError) -> None:
+        if not self._in_outage:
+            self._in_outage = True
+            logger.warning("writes wait for the API server: %s", error)
+        await asyncio.sleep(OUTAGE_RETRY_SECONDS)
+
+
+async def _nothing() -> None:
+    pass
