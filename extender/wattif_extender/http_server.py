@@ -112,7 +112,7 @@ async def serve_http(app: web.Application, host: str, port: int) -> AsyncIterato
         try:
             await web.TCPSite(runner, host or None, port, backlog=1024).start()
         except OSError as error:
-            cause = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
             raise WattifError(f"cannot listen on {host}:{port}: {cause}") from error
         yield
     finally:

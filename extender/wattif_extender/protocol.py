@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated, TypeVar
 
 import msgspec
@@ -93,10 +94,16 @@ class Proposal:
 
 
 def read_offer(body: bytes) -> Offer:
+    # A pod's prioritize request usually repeats its filter request byte for byte.
+    return _read_offer(body) if len(body) > MAX_PART_BYTES else _read_last_offer(body)
+
+
+def _read_offer(body: bytes) -> Offer:
     args = _decode(body, _Args)
     pod = read_pod(args.pod)
     with located("NodeNames"):
-        names: list[str] | None = _decode(_small(args.node_names), list[str] | None)  # type: ignore[arg-type]
+        part = _small(args.node_names)
+        names = None if bytes(part) == b"null" else _decode(part, list[str])
     if args.nodes is not None and (args.nodes.items or names is None):
         items = args.nodes.items or []
         nodes = [_node(index, item) for index, item in enumerate(items)]
@@ -104,6 +111,9 @@ def read_offer(body: bytes) -> Offer:
     if names is None:
         raise InputError("the request has neither NodeNames nor Nodes")
     return Offer(pod, names)
+
+
+_read_last_offer = lru_cache(maxsize=1)(_read_offer)
 
 
 def read_proposal(body: bytes) -> Proposal:

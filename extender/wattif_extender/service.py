@@ -53,6 +53,7 @@ class Service:
                 self.metrics.plugin_errors.labels(plugin.name)
         self._node_changed = asyncio.Event()
         self._given_up: set[str] = set()
+        """Unknown nodes that were waited for in vain, and must not slow every pod down."""
         mirror.listeners.append(self._on_event)
 
     @property
@@ -71,9 +72,11 @@ class Service:
         queued = self.queues and plans.is_queued(pod)
         if queued and not pod.admitted:
             return dict.fromkeys(names, plans.NOT_ADMITTED)
-        await self.catch_up(() if nodes else names)
+        if self.ready and not (queued or framework.profile.filters or self.cluster.holds):
+            return {}
+        cached_rows = await self.catch_up(() if nodes else names)
         with self.given(nodes):
-            rows = self._rows(names)
+            rows = self._rows(names) if nodes else cached_rows
             known = rows[rows != _UNKNOWN]
             by_row = (plans.refuse_admitted if queued else plans.refuse_plain)(framework, pod, known)
             refused = {self.cluster.names[row]: refusal for row, refusal in by_row.items()}
@@ -86,9 +89,9 @@ class Service:
         framework = self.framework_for(pod)
         if framework is None or not names:
             return [0] * len(names)
-        await self.catch_up(() if nodes else names)
+        cached_rows = await self.catch_up(() if nodes else names)
         with self.given(nodes):
-            rows = self._rows(names)
+            rows = self._rows(names) if nodes else cached_rows
             # One row more than the cluster has, at index -1, stands for the unknown nodes.
             among = np.zeros(len(self.cluster.nodes) + 1, np.bool_)
             among[rows] = True
@@ -121,13 +124,14 @@ class Service:
             if may_preempt(framework, pod, node, [pods[uid] for uid in uids if uid in pods])
         ]
 
-    async def catch_up(self, names: Sequence[str]) -> None:
-        """Waits briefly for nodes that kube-scheduler's watch has heard of before ours, once for each."""
+    async def catch_up(self, names: Sequence[str]) -> Ints:
+        """Each name's row, after a brief wait for nodes that kube-scheduler heard of before we did."""
         if not self.ready:
             raise NotReadyError("wattif: the extender has not read the cluster yet")
-        missing = set(names).difference(self.cluster.rows, self._given_up)
-        if not missing:
-            return
+        rows = self._rows(names)
+        if _UNKNOWN not in rows:
+            return rows
+        missing = set(names) - self._given_up
         with suppress(TimeoutError):
             async with asyncio.timeout(CATCH_UP_SECONDS):
                 while missing := missing.difference(self.cluster.rows):
@@ -135,6 +139,7 @@ class Service:
                     await self._node_changed.wait()
         self._given_up = missing | self._given_up.intersection(names)
         self.metrics.unknown_nodes.inc(len(missing))
+        return self._rows(names)
 
     @contextmanager
     def given(self, nodes: Sequence[Node]) -> Iterator[None]:

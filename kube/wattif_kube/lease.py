@@ -104,7 +104,7 @@ class Election:
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         spec = self._seen | {"leaseDurationSeconds": self._duration_seconds, "renewTime": now}
         if holder != self.identity:
-            transitions = spec.get("leaseTransitions", -1) + 1
+            transitions = self._seen.get("leaseTransitions", -1) + 1
             spec |= {"holderIdentity": self.identity, "acquireTime": now, "leaseTransitions": transitions}
         if lease is None:
             body = {

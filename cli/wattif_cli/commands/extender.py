@@ -6,6 +6,7 @@ import typer
 
 from wattif.errors import InputError
 from wattif_cli import options
+from wattif_cli.addresses import parse_address
 from wattif_cli.logs import LogFormat, LogFormatOption, LogLevel, LogLevelOption, set_up_logs
 from wattif_extender.limits import GANG_TIMEOUT_SECONDS, MAX_HOLD_SECONDS
 from wattif_extender.scores import ScoreRange
@@ -56,9 +57,9 @@ def command(
     from wattif_extender.server import Settings, serve
 
     settings = Settings(
-        listen=_address("--listen", listen),
-        grpc_listen=None if grpc_listen is None else _address("--grpc-listen", grpc_listen),
-        metrics_listen=None if metrics_listen is None else _address("--metrics-listen", metrics_listen),
+        listen=parse_address("--listen", listen),
+        grpc_listen=None if grpc_listen is None else parse_address("--grpc-listen", grpc_listen),
+        metrics_listen=None if metrics_listen is None else parse_address("--metrics-listen", metrics_listen),
         kubeconfig=kubeconfig,
         score_range=score_range,
         queues=queues,
@@ -67,13 +68,6 @@ def command(
     )
     set_up_logs(log_format, log_level)
     uvloop.run(serve(load_config(config, plugin, skip_unknown_plugins, kube_version), settings))
-
-
-def _address(flag: str, text: str) -> tuple[str, int]:
-    host, colon, port = text.rpartition(":")
-    if not (colon and port.isdecimal() and len(port) <= 5 and 0 < int(port) < 2**16):
-        raise InputError(f"{flag}: expected HOST:PORT, such as 127.0.0.1:8888, not {text!r}")
-    return host.removeprefix("[").removesuffix("]"), int(port)
 
 
 def _seconds(flag: str, text: str, least: float, most: float) -> float:
