@@ -15,6 +15,8 @@ class Toleration(Struct, frozen=True):
     operator: str = "Equal"
     value: str = ""
     effect: str = ""
+    seconds: int | None = None
+    """How long the pod may stay once a NoExecute taint appears. None is for ever."""
 
     def tolerates(self, taint: Taint) -> bool:
         return (

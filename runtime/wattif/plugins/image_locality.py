@@ -6,6 +6,7 @@ from wattif.cluster import Cluster
 from wattif.model.pod import Pod
 from wattif.nodes import Nodes
 from wattif.plugin import MAX_SCORE, Reads, ScorePlugin, Scores
+from wattif.tables import Ints
 
 MIN_BYTES = 23 * 2**20
 MAX_BYTES_PER_CONTAINER = 1000 * 2**20
@@ -16,26 +17,30 @@ class ImageLocality(ScorePlugin):
     in_tree = True
 
     def scores(self, pod: Pod, nodes: Nodes) -> bool:
-        return bool(pod.shape.images)
+        return bool(pod.shape.images and _holders(nodes.cluster))
 
     def score(self, pod: Pod, nodes: Nodes) -> Scores:
         cluster, shape = nodes.cluster, pod.shape
-        holders = cluster.memo(ImageLocality, lambda: _holders(cluster))
+        holders = _holders(cluster)
         held = np.zeros(len(cluster.nodes), np.int64)
         for image in map(_tagged, shape.images + (shape.volume_images if self.kube_minor >= 36 else ())):
             if rows := holders.get(image):
                 # kube-scheduler keeps one size for an image, from the first node that it hears of.
                 held[rows] += int(cluster.nodes[rows[0]].image_bytes[image] * (len(rows) / len(held)))
         most = MAX_BYTES_PER_CONTAINER * len(shape.images)
-        return MAX_SCORE * (held[nodes.rows].clip(MIN_BYTES, most) - MIN_BYTES) // (most - MIN_BYTES)
+        counted: Ints = held[nodes.rows].clip(MIN_BYTES, most)
+        return MAX_SCORE * (counted - MIN_BYTES) // (most - MIN_BYTES)
 
 
 def _holders(cluster: Cluster) -> dict[str, list[int]]:
-    holders: dict[str, list[int]] = {}
-    for row, node in enumerate(cluster.nodes):
-        for image in node.image_bytes:
-            holders.setdefault(image, []).append(row)
-    return holders
+    def find() -> dict[str, list[int]]:
+        holders: dict[str, list[int]] = {}
+        for row, node in enumerate(cluster.nodes):
+            for image in node.image_bytes:
+                holders.setdefault(image, []).append(row)
+        return holders
+
+    return cluster.memo(_holders, find)
 
 
 def _tagged(image: str) -> str:

@@ -124,8 +124,10 @@ def _covering(pods: dict[int, int], term: PodTerm, nodes: Nodes) -> Ints:
     """Each node's entry in `pods`, which are by domain."""
     ids, present, id_of = domains(nodes.cluster, term.topology_key)
     totals = np.zeros(len(id_of), np.int64)
-    totals[np.fromiter(pods, np.int64)] = np.fromiter(pods.values(), np.int64)
-    return (totals[ids] * present)[nodes.rows]
+    cells = totals.data
+    for domain, count in pods.items():
+        cells[domain] = count
+    return _by_node(totals, ids, present, nodes.rows)
 
 
 @kernel
@@ -134,9 +136,15 @@ def _sum_over_domain(counts: Counts, ids: Ints, present: Mask, size: int, rows: 
     for row in range(len(ids)):
         if counts[row] and present[row]:
             totals[ids[row]] += counts[row]
+    return _by_node(totals, ids, present, rows)
+
+
+@kernel
+def _by_node(totals: Ints, ids: Ints, present: Mask, rows: Ints) -> Ints:
     sums = np.empty(len(rows), np.int64)
-    for index, row in enumerate(rows):
-        sums[index] = totals[ids[row]] * present[row]
+    for index in range(len(rows)):
+        row = np.uint64(rows[index])  # An unsigned index needs no check for wrapping round.
+        sums[index] = totals[np.uint64(ids[row])] * present[row]
     return sums
 
 

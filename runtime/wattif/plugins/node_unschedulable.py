@@ -16,7 +16,8 @@ class NodeUnschedulable(FilterPlugin):
 
     def filter(self, pod: Pod, nodes: Nodes) -> Mask:
         tolerated = any(toleration.tolerates(_CORDON) for toleration in pod.shape.tolerations)
-        return nodes.column("schedulable", lambda node: not node.unschedulable, bool) | tolerated
+        schedulable: Mask = nodes.column("schedulable", lambda node: not node.unschedulable, bool)
+        return schedulable | tolerated
 
     def refusals(self, pod: Pod, nodes: Nodes) -> Sequence[Refusal]:
         return [Refusal(("node(s) were unschedulable",))] * len(nodes)

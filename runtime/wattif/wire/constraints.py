@@ -78,7 +78,7 @@ class NodeAffinity(Wire):
     def requirements(self, node_selector: Mapping[str, Scalar]) -> model.NodeRequirements | None:
         if self.required is None and not node_selector:
             return None
-        terms = self.required and tuple(term.convert() for term in self.required.node_selector_terms)
+        terms = tuple(term.convert() for term in self.required.node_selector_terms) if self.required else None
         return model.NodeRequirements(Selector.of(texts(node_selector)), terms)
 
     def preferences(self) -> tuple[model.NodePreference, ...]:
@@ -142,9 +142,11 @@ class Toleration(Wire):
     operator: Literal["", "Equal", "Exists", "Gt", "Lt"] = ""
     value: Scalar = ""
     effect: Literal["", Effect] = ""
+    toleration_seconds: int | None = None
 
     def convert(self) -> model.Toleration:
-        return model.Toleration(self.key, self.operator or "Equal", text(self.value), self.effect)
+        operator = self.operator or "Equal"
+        return model.Toleration(self.key, operator, text(self.value), self.effect, self.toleration_seconds)
 
 
 class TopologySpreadConstraint(Wire):

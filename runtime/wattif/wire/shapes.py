@@ -25,6 +25,7 @@ _OMITTED_ANNOTATIONS = (
 )
 _SPREAD_CONTROLLERS = {("apps/v1", "ReplicaSet"), ("apps/v1", "StatefulSet"), ("v1", "ReplicationController")}
 _DEFAULT_TOLERATED = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+_DEFAULT_TOLERATED_SECONDS = 300
 
 _encode = msgspec.json.Encoder().encode
 _by_writing: dict[bytes, PodShape] = {}
@@ -91,7 +92,9 @@ def _tolerations(spec: PodSpec, stored: bool) -> tuple[Toleration, ...]:
     tolerations = [toleration.convert() for toleration in spec.tolerations]
     for key in () if stored else _DEFAULT_TOLERATED:
         if not any(given.key in ("", key) and given.effect in ("", "NoExecute") for given in tolerations):
-            tolerations.append(Toleration(key, "Exists", effect="NoExecute"))
+            tolerations.append(
+                Toleration(key, "Exists", effect="NoExecute", seconds=_DEFAULT_TOLERATED_SECONDS)
+            )
     return tuple(tolerations)
 
 
