@@ -25,6 +25,8 @@ class Fleet:
                 self.nodes[node.name], self.groups[node.name] = node, group
         self.on_power: list[Callable[[Node, bool], object]] = []
         """Called when a node starts to boot or changes, with True, and when it goes, with False."""
+        self.on_known: list[Callable[[str], object]] = []
+        """Called with a node's name once the control plane knows that it came, changed or went."""
 
     def power(self, node: Node, on: bool) -> None:
         for hook in self.on_power:
@@ -32,9 +34,14 @@ class Fleet:
 
     def set_node(self, node: Node) -> None:
         """Adds a node that has booted, or changes one."""
+        engine, is_new = self._engine, node.name not in self.nodes
         self.nodes[node.name] = node
         self.power(node, True)
-        self._engine.after(self._engine.timing.node_added_lag, partial(self._tell, node.name))
+        engine.after(engine.timing.node_added_lag, partial(self._tell, node.name))
+        if is_new:
+            for uid in [uid for uid in engine.parked if engine.runs[uid].pod.node_name == node.name]:
+                del engine.parked[uid]
+                engine.bind(engine.runs[uid], node.name)
 
     def remove_node(self, name: str, outcome: Outcome = "failed") -> None:
         """Removes a node, and stops its pods."""
@@ -54,3 +61,5 @@ class Fleet:
             self._engine.cluster.set_node(self.nodes[name])
         else:
             self._engine.cluster.remove_node(name)
+        for hook in self.on_known:
+            hook(name)

@@ -8,6 +8,7 @@ from typing import Any
 
 from wattif.config import Config
 from wattif.errors import InputError
+from wattif_sim.dynamics import Dynamics
 from wattif_sim.engine import Engine
 from wattif_sim.results.files import PodsFile, to_json, write_timeline
 from wattif_sim.results.recorder import Recorder
@@ -27,6 +28,7 @@ class Replay:
     def __init__(self, scenario: Scenario, config: Config, out: Path | None = None) -> None:
         self.engine = Engine(scenario, config)
         self.recorder = Recorder(self.engine)
+        self.dynamics = Dynamics(self.engine)
         self._out = out
         self._files = ExitStack()
         self._pods: PodsFile | None = None
@@ -42,20 +44,34 @@ class Replay:
 
     def advance(self, until: float = math.inf, instants: int = -1) -> bool:
         """Plays up to `until`, or for that many instants. Says whether it stopped for the count."""
-        step = self.engine.step
+        engine, step = self.engine, self.engine.step
+        self.dynamics.head_for(until)
         while instants and step(until):
             instants -= 1
+        if instants and engine.now < until < math.inf and not engine.has_more() and self._is_endless():
+            # Only background timers are left, and they need something to keep the clock going.
+            engine.at(until, lambda: None)
+            return self.advance(until, instants)
         return not instants
+
+    def _is_endless(self) -> bool:
+        running = (run for run in self.engine.runs.values() if run.node and not (run.resident or run.outcome))
+        return bool(self.dynamics.endless()) or any(running)
+
+    def _is_cut_short(self) -> bool:
+        """Whether pods would still have started or ended. A timer alone doesn't tell."""
+        engine = self.engine
+        unfinished = any(not (run.resident or run.outcome) for run in engine.runs.values())
+        return bool(self.dynamics.endless()) or (
+            engine.has_more() and (unfinished or self.dynamics.has_work())
+        )
 
     def finish(self, until: float = math.inf) -> Result:
         """Closes the books. The folder's earlier results are replaced only now."""
-        engine = self.engine
-        cut_short = until < math.inf and engine.has_more()
-        endless = until < math.inf and any(
-            not (run.resident or run.outcome) and run.node for run in engine.runs.values()
-        )
-        self.recorder.finish(until if cut_short or endless else None)
+        cut_short = until < math.inf and self._is_cut_short()
+        self.recorder.finish(until if cut_short or (until < math.inf and self._is_endless()) else None)
         result = Result(summarize(self.recorder, cut_short), timeline_columns(self.recorder))
+        self.dynamics.add_figures(result.summary, until)
         if self._out is not None and self._pods is not None:
             self._pods.finish()
             self._files.close()

@@ -28,4 +28,9 @@ class Timing:
         return begins, self._busy_until
 
     def next_cycle(self, now: float) -> float:
-        return max(now, math.ceil(now / self.period - 1e-9) * self.period)
+        return max(now, next_multiple(now, self.period))
+
+
+def next_multiple(time: float, interval: float) -> float:
+    """The first multiple of `interval` from `time` on. A rounding error doesn't cost a whole interval."""
+    return math.ceil(time / interval - 1e-9) * interval

@@ -1,0 +1,112 @@
+"""Which nodes the cluster could do without: empty ones, and with `drain` those whose pods fit elsewhere."""
+
+import math
+from collections.abc import Collection, Iterable
+
+import numpy as np
+
+from wattif.budgets import Budgets
+from wattif.model.node import Node
+from wattif.model.pod import Pod
+from wattif.model.resources import CPU, GPU, MEMORY
+from wattif.plugin import Mask
+from wattif_sim.autoscaler.pools import Pools
+from wattif_sim.engine import Engine
+
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+MAX_RESTARTS = 10
+"""A moved pod runs again from its beginning, so one that could be moved for ever might never end."""
+
+
+def belongs_to_node(pod: Pod) -> bool:
+    return pod.owner_kind in ("DaemonSet", "Node")
+
+
+class ScaleDown:
+    def __init__(self, engine: Engine, pools: Pools) -> None:
+        self._engine = engine
+        self._cluster = engine.cluster
+        self._pools = pools
+        self._settings = engine.scenario.settings.autoscaler
+
+    def is_candidate(self, name: str) -> bool:
+        """Whether the node is empty or, with `drain`, underused."""
+        node = self._engine.fleet.nodes.get(name)
+        if (
+            node is None
+            or name in self._pools.upcoming
+            or node.annotations.get(SCALE_DOWN_DISABLED) == "true"
+        ):
+            return False
+        if all(map(belongs_to_node, self._cluster.pods_on(name))):
+            return True
+        return self._settings.drain and self._utilization(node) < self._settings.utilization_threshold
+
+    def _utilization(self, node: Node) -> float:
+        """A node with cards is judged by them alone."""
+        pods = self._cluster.pods_on(node.name)
+        return max(
+            sum(pod.requests.get(resource, 0) for pod in pods) / max(1, node.allocatable.get(resource, 0))
+            for resource in ((GPU,) if node.allocatable.get(GPU) else (CPU, MEMORY))
+        )
+
+    def unneeded(self, candidates: Iterable[str], in_use: Collection[str]) -> list[str]:
+        """Those that could all go together, earlier ones by preference. Call it inside a trial."""
+        cluster = self._cluster
+        kept = {*in_use, *(node for _, node in cluster.holds.values())}
+        spare = {pool: len(pool.members) - pool.bounds.min for pool in self._pools.all}
+        loads = {
+            name: [pod for pod in cluster.pods_on(name) if not belongs_to_node(pod)]
+            for name in candidates
+            if name not in kept
+        }
+        budgets = Budgets(cluster) if any(loads.values()) else None
+        unneeded: list[str] = []
+        moved: list[Pod] = []
+        for name in sorted(loads, key=lambda name: bool(loads[name])):
+            pool, pods = self._pools.of_node[name], loads[name]
+            if name in kept or spare[pool] <= 0:
+                continue
+            if pods:
+                if not (budgets and all(map(self._may_move, pods)) and budgets.allows([*moved, *pods])):
+                    continue
+                if not (targets := self._move(pods, self._outside([*unneeded, name]), self._outside(loads))):
+                    continue
+                kept |= targets
+                moved += pods
+            spare[pool] -= 1
+            unneeded.append(name)
+        return unneeded
+
+    def _may_move(self, pod: Pod) -> bool:
+        run = self._engine.runs.get(pod.uid)
+        if run is None or run.resident or run.start is None or pod.annotations.get(SAFE_TO_EVICT) == "false":
+            return False
+        job = run.job
+        in_gang = bool(pod.group) or (job.members > 1 and job.gang)
+        pinned = job.pod is not None and bool(job.pod.node_name)
+        return not (in_gang or pinned) and (job.duration == math.inf or run.earlier_runs < MAX_RESTARTS)
+
+    def _outside(self, names: Iterable[str]) -> Mask:
+        rows = self._cluster.rows
+        mask = np.ones(len(rows), np.bool_)
+        mask[[rows[name] for name in (*names, *self._pools.upcoming) if name in rows]] = False
+        return mask
+
+    def _move(self, pods: list[Pod], allowed: Mask, preferred: Mask) -> set[str]:
+        """Moves all the pods or none, and returns where they went."""
+        cluster = self._cluster
+        targets = set()
+        with cluster.trial() as trial:
+            for pod in pods:
+                cluster.remove(pod.uid)
+            for pod in sorted(pods, key=lambda pod: (-pod.priority, pod.created, pod.name)):
+                framework = self._engine.frameworks[pod.shape.scheduler_name]
+                target = framework.select(pod, preferred) or framework.select(pod, allowed)
+                if target is None:
+                    return set()
+                cluster.place(pod, target)
+                targets.add(target)
+            trial.commit()
+        return targets

@@ -1,0 +1,1 @@
+"""Kubernetes' workload controllers, which turn manifests into pods as the replay goes."""

@@ -1,0 +1,154 @@
+"""Job: runs pods until enough have succeeded. In replay a pod fails only by being evicted or losing its node."""
+
+from collections.abc import Callable
+from heapq import heappop, heappush
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, field
+
+from wattif.errors import InputError
+from wattif.wire.meta import Wire
+from wattif_sim.controllers.controller import PodOwner
+from wattif_sim.controllers.manager import Manager
+from wattif_sim.controllers.manifest import Count, Manifest, WholeSeconds
+from wattif_sim.controllers.template import WrittenTemplate
+from wattif_sim.run import Run
+
+FIRST_BACKOFF_SECONDS = 10
+MAX_BACKOFF_SECONDS = 600
+_INDEX = "batch.kubernetes.io/job-completion-index"
+_UNMODELLED = ("backoffLimitPerIndex", "maxFailedIndexes", "successPolicy")
+
+
+class _Condition(Wire):
+    type: str
+
+
+class _Rule(Wire):
+    action: Literal["FailJob", "FailIndex", "Ignore", "Count"]
+    on_pod_conditions: tuple[_Condition, ...] = ()
+
+
+class _FailurePolicy(Wire):
+    rules: tuple[_Rule, ...] = ()
+
+    def on_disruption(self) -> str:
+        disrupted = _Condition("DisruptionTarget")
+        return next((rule.action for rule in self.rules if disrupted in rule.on_pod_conditions), "Count")
+
+
+class _Spec(Wire):
+    template: WrittenTemplate
+    parallelism: Count | None = None
+    completions: Count | None = None
+    completion_mode: Literal["NonIndexed", "Indexed"] = "NonIndexed"
+    suspend: bool = False
+    backoff_limit: Annotated[int, Meta(ge=0)] = 6
+    active_deadline_seconds: WholeSeconds | None = None
+    pod_failure_policy: _FailurePolicy = field(default_factory=_FailurePolicy)
+
+
+class BatchJob(PodOwner):
+    def __init__(self, manifest: Manifest, manager: Manager) -> None:
+        super().__init__(manifest, manager)
+        self._spec = spec = manifest.spec(_Spec)
+        self._parallelism = 1 if spec.parallelism is None else spec.parallelism
+        self._completions = 1 if spec.completions is None and spec.parallelism is None else spec.completions
+        if spec.completion_mode == "Indexed" and self._completions is None:
+            raise InputError("spec: an Indexed Job needs 'completions'")
+        labels = dict.fromkeys(("job-name", "batch.kubernetes.io/job-name"), manifest.name)
+        self.read_template(spec.template, manifest, labels)
+        self.unmodelled = [name for name in _UNMODELLED if name in manifest.written_spec]
+        self.status = "NotCreated"
+        self.on_finish: Callable[[BatchJob], object] | None = None
+        self._succeeded = self._failed = self._failed_in_a_row = 0
+        self._resume_at = 0.0
+        self._next_index = 0
+        self._indexes_to_retry: list[int] = []
+
+    def create(self) -> None:
+        if self.unmodelled and self.on_finish is None:
+            self.note(f"has fields that aren't modelled: {', '.join(self.unmodelled)}")
+        self.status = "Suspended" if self._spec.suspend else "Running"
+        if self._spec.suspend:
+            self.note("is suspended, and makes no pods")
+        elif (deadline := self._spec.active_deadline_seconds) is not None:
+            self.engine.at(self.engine.now + deadline, self._expire_last)
+        super().create()
+
+    def _expire_last(self) -> None:
+        """A pod that ends exactly at the deadline has succeeded."""
+        self.engine.at(
+            self.engine.now, lambda: self.finish("Complete" if self._done() else "DeadlineExceeded")
+        )
+
+    def _done(self) -> bool:
+        if self._completions is None:
+            return self._succeeded > 0 and not self.runs
+        return self._succeeded >= self._completions
+
+    def has_work(self) -> bool:
+        has_deadline = self._spec.active_deadline_seconds is not None
+        waits = self.status == "Running" and (has_deadline or self._resume_at >= self.engine.now > 0)
+        return waits or super().has_work()
+
+    def stopped(self, run: Run) -> None:
+        super().stopped(run)
+        if run.outcome == "completed":
+            self._succeeded += 1
+            self._failed_in_a_row, self._resume_at = 0, 0.0
+            return
+        if self._spec.completion_mode == "Indexed":
+            heappush(self._indexes_to_retry, int(run.pod.labels[_INDEX]))
+        self._failed += run.outcome == "deleted" or self._spec.pod_failure_policy.on_disruption() != "Ignore"
+        backoff = FIRST_BACKOFF_SECONDS * 2 ** min(self._failed_in_a_row, 10)
+        self._resume_at = self.engine.now + min(backoff, MAX_BACKOFF_SECONDS)
+        self._failed_in_a_row += 1
+
+    def sync(self) -> None:
+        if self.status != "Running":
+            return
+        if self._failed and self._spec.pod_failure_policy.on_disruption() == "FailJob":
+            self.finish("PodFailurePolicy")
+        elif self._failed > self._spec.backoff_limit:
+            self.finish("BackoffLimitExceeded")
+        elif self._done():
+            self.finish("Complete")
+        elif self.engine.now < self._resume_at:
+            self.engine.at(self._resume_at, self.sync)
+        elif not self.is_refused():
+            for _ in range(self._wanted() - len(self.runs)):
+                self._create_next()
+
+    def _wanted(self) -> int:
+        if self._completions is None:
+            return 0 if self._succeeded else self._parallelism
+        return min(self._parallelism, self._completions - self._succeeded)
+
+    def _create_next(self) -> None:
+        if self._spec.completion_mode != "Indexed":
+            self.create_pod(self.pods_created)
+            return
+        if self._indexes_to_retry:
+            index = heappop(self._indexes_to_retry)
+        else:
+            index, self._next_index = self._next_index, self._next_index + 1
+        self.create_pod(index, self.labelled({_INDEX: str(index)}))
+
+    def finish(self, status: str) -> None:
+        if self.status not in ("Running", "Suspended"):
+            return
+        self.status = status
+        for run in list(self.runs.values()):
+            self.delete_pod(run)
+        if self.on_finish is not None:
+            self.on_finish(self)
+        elif status != "Complete":
+            self.note(f"failed at {self.engine.now:g} s: {status}")
+
+    def figures(self) -> dict[str, Any]:
+        return super().figures() | {
+            "status": self.status,
+            "succeeded": self._succeeded,
+            "failed": self._failed,
+        }

@@ -1,0 +1,118 @@
+"""The base of every controller. Like the real ones, each compares what is with what should be in `sync`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from wattif.model.frozen import FrozenMap
+from wattif.model.node import Node
+from wattif.model.pod import Pod
+from wattif_sim.controllers.manager import Manager
+from wattif_sim.controllers.manifest import Manifest
+from wattif_sim.controllers.template import Template, WrittenTemplate
+from wattif_sim.job import Job
+from wattif_sim.run import Run
+
+
+class Controller:
+    def __init__(self, manifest: Manifest, manager: Manager) -> None:
+        self.manifest = manifest
+        self.manager = manager
+        self.engine = manager.engine
+        self.exists = False
+        self.created_at = 0.0
+        self.endless = False
+        """Whether it would go on making pods for ever."""
+        self._sync_is_due = False
+
+    def create(self) -> None:
+        """Called when its manifest is submitted."""
+        self.exists, self.created_at = True, self.engine.now
+        self.sync()
+
+    def sync(self) -> None:
+        raise NotImplementedError
+
+    def sync_later(self, seconds: float = 0) -> None:
+        """Syncs once the engine has finished what it is doing."""
+        if self.exists and not self._sync_is_due:
+            self._sync_is_due = True
+            self.engine.at(self.engine.now + seconds, self._sync_now)
+
+    def _sync_now(self) -> None:
+        self._sync_is_due = False
+        self.sync()
+
+    def has_work(self) -> bool:
+        """Whether it is sure to act again, other than endlessly."""
+        return not self.exists or (self._sync_is_due and not self.endless)
+
+    def pod_for(self, node: Node) -> Pod | None:
+        """The pod that it would put on this node just because the node is there."""
+        return None
+
+    def figures(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def note(self, text: str) -> None:
+        note = f"{self.manifest.kind} {self.manifest.namespace}/{self.manifest.name} {text}."
+        if note not in self.manager.notes:
+            self.manager.notes.append(note)
+
+
+class PodOwner(Controller):
+    template: Template
+
+    def __init__(self, manifest: Manifest, manager: Manager) -> None:
+        super().__init__(manifest, manager)
+        self.runs: dict[str, Run] = {}
+        """Its pods that wait or run, by UID."""
+        self.pods_created = 0
+
+    def read_template(self, written: WrittenTemplate, owner: Manifest, labels: Mapping[str, str]) -> None:
+        self.template = Template(written, owner, labels, self.manager.limit_ranges, self.engine.cluster)
+
+    def is_refused(self) -> bool:
+        if self.template.refusal:
+            self.note(f"makes no pods, because a LimitRange refuses them: {self.template.refusal}")
+        return bool(self.template.refusal)
+
+    def labelled(self, labels: Mapping[str, str]) -> Pod:
+        """The template's pod, with more labels."""
+        pod = self.template.pod
+        return replace(pod, shape=replace(pod.shape, labels=FrozenMap({**pod.labels, **labels})))
+
+    def create_pod(self, suffix: object, like: Pod | None = None) -> Run:
+        engine, manifest = self.engine, self.manifest
+        name = f"{manifest.name}-{suffix}"
+        pod = replace(
+            like or self.template.pod,
+            name=name,
+            uid=f"{manifest.namespace}/{name}/{next(self.manager.serial)}",
+            owner_uid="/".join(manifest.key),
+        )
+        job = Job(manifest.name, engine.now, self.template.run_seconds, pod.shape, queue=pod.queue, pod=pod)
+        job.expected_seconds, job.max_delay_seconds = pod.expected_seconds, pod.max_delay_seconds
+        (run,) = engine.submit(job)
+        run.restarts = False
+        self.runs[run.pod.uid], self.manager.owners[run.pod.uid] = run, self
+        self.pods_created += 1
+        return run
+
+    def delete_pod(self, run: Run) -> None:
+        del self.runs[run.pod.uid], self.manager.owners[run.pod.uid]
+        self.engine.delete(run.pod.uid)
+
+    def started(self, run: Run) -> None:
+        pass
+
+    def stopped(self, run: Run) -> None:
+        """Called for a pod that it didn't delete itself."""
+        self.sync_later(self.engine.timing.release_lag)
+
+    def may_replace(self) -> bool:
+        return not self.endless or self.manager.may_recur()
+
+    def figures(self) -> dict[str, Any]:
+        return {"pods_created": self.pods_created}

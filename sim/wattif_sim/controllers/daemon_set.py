@@ -1,0 +1,103 @@
+"""DaemonSet: one pod for each node that suits it, as nodes come, change and go."""
+
+import math
+
+from msgspec.structs import replace
+
+from wattif.model.constraints import NodeRequirements, untolerated
+from wattif.model.node import Node
+from wattif.model.pod import Pod
+from wattif.model.selector import NodeTerm, Selector
+from wattif.wire.meta import Wire
+from wattif_sim.controllers.controller import PodOwner
+from wattif_sim.controllers.manager import Manager
+from wattif_sim.controllers.manifest import Manifest
+from wattif_sim.controllers.template import WrittenTemplate
+from wattif_sim.run import Run
+
+_NODE_NAME = "metadata.name"
+_TOLERATED = {
+    "not-ready": "NoExecute",
+    "unreachable": "NoExecute",
+    "disk-pressure": "NoSchedule",
+    "memory-pressure": "NoSchedule",
+    "pid-pressure": "NoSchedule",
+    "unschedulable": "NoSchedule",
+}
+
+
+class _Spec(Wire):
+    template: WrittenTemplate
+
+
+class DaemonSet(PodOwner):
+    def __init__(self, manifest: Manifest, manager: Manager) -> None:
+        super().__init__(manifest, manager)
+        self.read_template(_with_tolerations(manifest.spec(_Spec).template), manifest, {})
+        self.endless = self.template.run_seconds < math.inf
+        self._by_node: dict[str, Run] = {}
+        self.engine.fleet.on_known.append(self._sync_node)
+
+    def sync(self) -> None:
+        for name in self.engine.cluster.names:
+            self._sync_node(name)
+
+    def pod_for(self, node: Node) -> Pod | None:
+        pod = self.template.pod
+        if not self.exists or not self._selects(node) or untolerated(node, pod.shape.tolerations):
+            return None
+        if self.is_refused():
+            return None
+        # The controller puts this term in place of the template's own.
+        term = NodeTerm(fields=Selector.of({_NODE_NAME: node.name}))
+        requirements = replace(pod.shape.node_requirements or NodeRequirements(), terms=(term,))
+        return replace(pod, shape=replace(pod.shape, node_requirements=requirements))
+
+    def _selects(self, node: Node) -> bool:
+        pod = self.template.pod
+        wanted = pod.shape.node_requirements or NodeRequirements()
+        in_a_term = wanted.terms is None or any(
+            term != NodeTerm()
+            and term.labels.matches(node.labels)
+            and term.fields.matches({_NODE_NAME: node.name})
+            for term in wanted.terms
+        )
+        return pod.node_name in ("", node.name) and wanted.selector.matches(node.labels) and in_a_term
+
+    def _sync_node(self, name: str) -> None:
+        node, run = self.engine.fleet.nodes.get(name), self._by_node.get(name)
+        if run is not None and not run.outcome:
+            if node is None or not self._selects(node):
+                self.delete_pod(run)
+        elif node is None:
+            self._by_node.pop(name, None)
+        elif (pod := self.pod_for(node)) and not self._has_resident(name) and (not run or self.may_replace()):
+            self._by_node[name] = self._create_on(name, pod)
+
+    def _has_resident(self, node: str) -> bool:
+        uid = self.manifest.metadata.uid
+        return bool(uid) and any(pod.owner_uid == uid for pod in self.engine.cluster.pods_on(node))
+
+    def _create_on(self, node: str, pod: Pod) -> Run:
+        """A real node takes its daemons before it is ready for other pods, so they get their room at once."""
+        cluster, framework = self.engine.cluster, self.engine.frameworks.get(pod.shape.scheduler_name)
+        if framework is None or pod.gates or not framework.passes(pod, cluster.rows[node]):
+            return self.create_pod(node, pod)
+        run = self.create_pod(node, replace(pod, node_name=node))
+        if not run.node:
+            cluster.place(run.pod, node)
+        return run
+
+
+def _with_tolerations(template: WrittenTemplate) -> WrittenTemplate:
+    given = template.spec.get("tolerations") or []
+    if not (isinstance(given, list) and all(isinstance(item, dict) for item in given)):
+        return template  # Reading it as a pod will say what is wrong.
+    effects = _TOLERATED | ({"network-unavailable": "NoSchedule"} if template.spec.get("hostNetwork") else {})
+    added = [
+        {"key": f"node.kubernetes.io/{condition}", "operator": "Exists", "effect": effect}
+        for condition, effect in effects.items()
+    ]
+    # One that differs only in its time limit is overwritten.
+    kept = [item for item in given if not any(ours.items() <= item.items() for ours in added)]
+    return WrittenTemplate(template.spec | {"tolerations": kept + added}, template.metadata)

@@ -1,0 +1,75 @@
+"""Makes a controller of each manifest, and sets the time when it is created."""
+
+from collections.abc import Callable
+
+from wattif.errors import InputError
+from wattif.model.duration import parse_duration
+from wattif.reading.convert import convert, located
+from wattif.wire.kinds import _as_json
+from wattif.wire.meta import ObjectMeta, seconds, text
+from wattif_sim import load_keys
+from wattif_sim.controllers.batch_job import BatchJob
+from wattif_sim.controllers.controller import Controller
+from wattif_sim.controllers.daemon_set import DaemonSet
+from wattif_sim.controllers.manager import Manager
+from wattif_sim.controllers.manifest import Manifest
+from wattif_sim.controllers.pod_autoscaler import PodAutoscaler
+from wattif_sim.controllers.replicas import ReplicaSet, StatefulSet
+from wattif_sim.engine import Engine
+
+
+def _cron_job(manifest: Manifest, manager: Manager) -> Controller:
+    from wattif_sim.controllers.cron_job import CronJob
+
+    return CronJob(manifest, manager)
+
+
+_KINDS: dict[str, Callable[[Manifest, Manager], Controller]] = {
+    "DaemonSet": DaemonSet,
+    "Deployment": ReplicaSet,
+    "ReplicaSet": ReplicaSet,
+    "StatefulSet": StatefulSet,
+    "Job": BatchJob,
+    "CronJob": _cron_job,
+    "HorizontalPodAutoscaler": PodAutoscaler,
+}
+_TURNS = {"DaemonSet": -1, "HorizontalPodAutoscaler": 1}
+"""At equal times daemons come first, and an autoscaler after its target."""
+
+
+def start_controllers(engine: Engine) -> Manager:
+    manager = Manager(engine)
+    manifests = _read(engine)
+    for manifest, where in sorted(manifests.values(), key=lambda pair: _TURNS.get(pair[0].kind, 0)):
+        owner = manifest.metadata.controller()
+        if owner is not None and (owner.kind, manifest.namespace, owner.name) in manifests:
+            continue  # It was saved from a cluster together with its owner, which makes it again.
+        with located(f"{where}: {manifest.kind} {manifest.name}"):
+            controller = manager.controllers[manifest.key] = _KINDS[manifest.kind](manifest, manager)
+            engine.at(_submitted_at(manifest.metadata, engine.scenario.origin), controller.create)
+    return manager
+
+
+def _read(engine: Engine) -> dict[tuple[str, str, str], tuple[Manifest, str]]:
+    manifests: dict[tuple[str, str, str], tuple[Manifest, str]] = {}
+    for as_read, where in engine.scenario.manifests:
+        written = _as_json(as_read)
+        if (kind := written["kind"]) in _KINDS:
+            metadata = convert(written.get("metadata") or {}, ObjectMeta, f"{where}: {kind}: metadata")
+            if metadata.generate_name and not metadata.name:
+                metadata.name = f"{metadata.generate_name}{len(manifests) + 1}"
+            if not metadata.name:
+                raise InputError(f"{where}: {kind}: metadata.name is missing")
+            manifest = Manifest(kind, metadata, written.get("spec"))
+            if other := manifests.get(manifest.key):
+                name = f"{manifest.namespace}/{manifest.name}"
+                raise InputError(f"{where}: duplicate {kind} {name}; another is at {other[1]}")
+            manifests[manifest.key] = manifest, where
+    return manifests
+
+
+def _submitted_at(metadata: ObjectMeta, origin: float) -> float:
+    if load_keys.SUBMIT_AT in metadata.annotations:
+        with located(f"annotation {load_keys.SUBMIT_AT}"):
+            return parse_duration(text(metadata.annotations[load_keys.SUBMIT_AT]))
+    return seconds(metadata.creation_timestamp) - origin if metadata.creation_timestamp and origin else 0

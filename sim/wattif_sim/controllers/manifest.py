@@ -1,0 +1,44 @@
+"""What the manifests of all controllers share."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar
+
+from msgspec import Meta
+
+from wattif.errors import InputError
+from wattif.reading.convert import closest, convert
+from wattif.wire.meta import ObjectMeta, Wire
+
+S = TypeVar("S", bound=Wire)
+
+MAX_PODS = 1_000_000
+Count = Annotated[int, Meta(ge=0, le=MAX_PODS)]
+WholeSeconds = Annotated[int, Meta(ge=0, lt=2**63)]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    kind: str
+    metadata: ObjectMeta
+    written_spec: Any
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
+    @property
+    def namespace(self) -> str:
+        return self.metadata.namespace or "default"
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.kind, self.namespace, self.name
+
+    def spec(self, kind: type[S]) -> S:
+        """Kubernetes keeps gaining fields, so an unknown one is an error only if it looks misspelt."""
+        written = self.written_spec
+        if isinstance(written, dict):
+            for key in written.keys() - {*kind.__struct_encode_fields__}:
+                if near := closest(str(key), kind.__struct_encode_fields__, cutoff=0.85):
+                    raise InputError(f"spec: unknown key {key!r}; did you mean {near!r}?")
+        return convert({} if written is None else written, kind, "spec")

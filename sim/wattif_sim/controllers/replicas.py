@@ -1,0 +1,125 @@
+"""ReplicaSet, Deployment and StatefulSet: they keep a number of pods in being."""
+
+import math
+import zlib
+from collections import Counter
+from dataclasses import replace
+from typing import Any, Literal
+
+import msgspec
+from msgspec import field
+
+from wattif.errors import InputError
+from wattif.model import objects
+from wattif.model.selector import Selector
+from wattif.wire.constraints import LabelSelector, label_selector
+from wattif.wire.meta import Wire, texts
+from wattif_sim.controllers.controller import PodOwner
+from wattif_sim.controllers.manager import Manager
+from wattif_sim.controllers.manifest import Count, Manifest
+from wattif_sim.controllers.template import WrittenTemplate
+from wattif_sim.run import Run
+
+
+class _Spec(Wire):
+    template: WrittenTemplate
+    replicas: Count = 1
+    selector: LabelSelector | None = None
+    paused: bool = False
+
+
+class _Ordinals(Wire):
+    start: Count = 0
+
+
+class _StatefulSpec(_Spec):
+    pod_management_policy: Literal["OrderedReady", "Parallel"] = "OrderedReady"
+    ordinals: _Ordinals = field(default_factory=_Ordinals)
+    volume_claim_templates: tuple[dict[str, Any], ...] = ()
+
+
+class Scalable(PodOwner):
+    def __init__(self, manifest: Manifest, manager: Manager, spec: _Spec) -> None:
+        super().__init__(manifest, manager)
+        self.replicas = spec.replicas
+        labels = texts(spec.template.metadata.labels)
+        self.selector = label_selector(spec.selector) if spec.selector else Selector.of(labels)
+        if not self.selector.matches(labels):
+            raise InputError("spec.selector doesn't match spec.template.metadata.labels")
+
+    def figures(self) -> dict[str, Any]:
+        return super().figures() | {"replicas": self.replicas}
+
+
+class ReplicaSet(Scalable):
+    """A Deployment too: with no rollout, it has a single ReplicaSet."""
+
+    def __init__(self, manifest: Manifest, manager: Manager) -> None:
+        spec = manifest.spec(_Spec)
+        super().__init__(manifest, manager, spec)
+        self._paused = spec.paused
+        owner, labels = manifest, {}
+        if manifest.kind == "Deployment":
+            digest = f"{zlib.crc32(msgspec.json.encode(spec.template, order='sorted')):08x}"
+            metadata = msgspec.structs.replace(manifest.metadata, name=f"{manifest.name}-{digest}")
+            owner = replace(manifest, kind="ReplicaSet", metadata=metadata)
+            labels = {"pod-template-hash": digest}
+        # kube-scheduler spreads a ReplicaSet's pods by its selector.
+        self.engine.cluster.put(
+            objects.ReplicaSet(owner.namespace, owner.name, self.selector & Selector.of(labels))
+        )
+        self.read_template(spec.template, owner, labels)
+        self.endless = self.template.run_seconds < math.inf and not self._paused
+
+    def sync(self) -> None:
+        if self._paused:
+            self.note("is paused, and makes no pods")
+        elif (missing := self.replicas - len(self.runs)) < 0:
+            crowd = Counter(run.node for run in self.runs.values())
+            newest_first = reversed(self.runs.values())
+            order = sorted(
+                newest_first, key=lambda run: (bool(run.node), run.start is not None, -crowd[run.node])
+            )
+            for run in order[:-missing]:
+                self.delete_pod(run)
+        elif missing and not self.is_refused() and (not self.pods_created or self.may_replace()):
+            for _ in range(missing):
+                self.create_pod(self.pods_created)
+
+
+class StatefulSet(Scalable):
+    def __init__(self, manifest: Manifest, manager: Manager) -> None:
+        spec = manifest.spec(_StatefulSpec)
+        super().__init__(manifest, manager, spec)
+        self._ordered = spec.pod_management_policy == "OrderedReady"
+        self._first = spec.ordinals.start
+        self._by_ordinal: dict[int, Run] = {}
+        template, volumes = spec.template, spec.template.spec.get("volumes") or []
+        if spec.volume_claim_templates and isinstance(volumes, list):
+            claims = {"volumes": [*volumes, {"persistentVolumeClaim": {}}]}
+            template = WrittenTemplate(template.spec | claims, template.metadata)
+        self.engine.cluster.put(objects.StatefulSet(manifest.namespace, manifest.name, self.selector))
+        self.read_template(template, manifest, {})
+        self.endless = self.template.run_seconds < math.inf
+
+    def started(self, run: Run) -> None:
+        if self._ordered and len(self.runs) != self.replicas:
+            self.sync_later(self.engine.timing.release_lag)
+
+    def sync(self) -> None:
+        wanted = range(self._first, self._first + self.replicas)
+        if wanted and self.is_refused():
+            return
+        for ordinal in wanted:
+            run = self._by_ordinal.get(ordinal)
+            if run is None or (run.outcome and self.may_replace()):
+                labels = {
+                    "statefulset.kubernetes.io/pod-name": f"{self.manifest.name}-{ordinal}",
+                    "apps.kubernetes.io/pod-index": str(ordinal),
+                }
+                run = self._by_ordinal[ordinal] = self.create_pod(ordinal, self.labelled(labels))
+            if self._ordered and (run.start is None or run.outcome):
+                return
+        for ordinal in sorted(self._by_ordinal.keys() - wanted, reverse=True):
+            if not (run := self._by_ordinal.pop(ordinal)).outcome:
+                self.delete_pod(run)

@@ -1,0 +1,65 @@
+"""A controller's pod template, as the API server would store the pods made from it."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import field
+
+from wattif import keys
+from wattif.cluster import Cluster
+from wattif.errors import InputError
+from wattif.model.duration import parse_duration
+from wattif.priority import with_priority
+from wattif.reading.convert import convert, located
+from wattif.wire.kinds import parse_pod
+from wattif.wire.meta import ObjectMeta, Wire, text, texts
+from wattif.wire.pod_spec import WirePod
+from wattif_sim.controllers.limit_ranges import LimitRanges, RefusedError
+from wattif_sim.controllers.manifest import Manifest
+
+
+class WrittenTemplate(Wire, forbid_unknown_fields=True):
+    spec: dict[str, Any]
+    metadata: ObjectMeta = field(default_factory=ObjectMeta)
+
+
+class Template:
+    def __init__(
+        self,
+        written: WrittenTemplate,
+        owner: Manifest,
+        labels: Mapping[str, str],
+        limit_ranges: LimitRanges,
+        cluster: Cluster,
+    ) -> None:
+        """`labels` are those that the controller adds."""
+        annotations = written.metadata.annotations
+        reference = {"apiVersion": "apps/v1", "kind": owner.kind, "name": owner.name, "controller": True}
+        metadata = {
+            "name": owner.name,
+            "namespace": owner.namespace,
+            "labels": {**texts(written.metadata.labels), **labels},
+            "annotations": dict(texts(annotations)),
+            "ownerReferences": [reference],
+        }
+        manifest = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": written.spec}
+        self.refusal = ""
+        """Why the API server would refuse its pods, if it would."""
+        with located("spec.template"):
+            parse_pod(manifest)
+            try:
+                manifest = limit_ranges.admit(manifest)
+            except RefusedError as error:
+                self.refusal = str(error)
+            self.pod = with_priority(parse_pod(manifest), cluster)
+            self.containers = convert(manifest, WirePod, "").spec.containers or ()
+        self.annotations = owner.metadata.annotations | annotations
+        """The simulator's own may be on the controller or on its template."""
+        run_for = self.annotations.get(keys.RUN_FOR)
+        with located(f"annotation {keys.RUN_FOR}"):
+            self.run_seconds = math.inf if run_for is None else parse_duration(text(run_for))
+        if self.run_seconds == 0 and owner.kind != "Job":
+            raise InputError(
+                f"annotation {keys.RUN_FOR}: a pod that is replaced when it ends can't run for 0s"
+            )

@@ -1,0 +1,80 @@
+"""The parts that change the cluster and its workload during a replay. Each is loaded only if it is used."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from wattif.model.node import Node
+from wattif.model.pod import Pod
+from wattif_sim.engine import Engine
+from wattif_sim.node_events import NodeEvents
+from wattif_sim.taint_eviction import TaintEviction, evicts
+
+if TYPE_CHECKING:
+    from wattif_sim.autoscaler.scans import Autoscaler
+    from wattif_sim.controllers.manager import Manager
+
+_MAX_NAMED = 3
+
+
+class Dynamics:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        scenario = engine.scenario
+        self._events = NodeEvents(engine, scenario.node_events)
+        self._taints: TaintEviction | None = None
+        self._manager: Manager | None = None
+        self._autoscaler: Autoscaler | None = None
+        for node in engine.fleet.nodes.values():
+            self._watch_taints(node, True)
+        engine.fleet.on_power.append(self._watch_taints)
+        if scenario.manifests:
+            from wattif_sim.controllers.loading import start_controllers
+
+            self._manager = start_controllers(engine)
+        if any(group.autoscale for group in scenario.node_groups):
+            from wattif_sim.autoscaler import scans
+
+            self._autoscaler = scans.Autoscaler(engine, self._daemon_pods)
+
+    def _watch_taints(self, node: Node, on: bool) -> None:
+        if self._taints is None and node.taints and evicts(node):
+            self._taints = TaintEviction(self._engine, lambda: bool(self._events.upcoming))
+
+    def _daemon_pods(self, node: Node) -> list[Pod]:
+        return self._manager.daemon_pods(node) if self._manager else []
+
+    def head_for(self, until: float) -> None:
+        if self._manager:
+            self._manager.set_bounded(until < math.inf)
+
+    def has_work(self) -> bool:
+        """Whether more pods will come from the traces, or from controllers that end."""
+        return self._manager.has_work() if self._manager else self._engine._next_job is not None
+
+    def endless(self) -> list[str]:
+        """The controllers that would never stop."""
+        controllers = self._manager.endless() if self._manager else []
+        return [f"{item.manifest.kind} {item.manifest.name}" for item in controllers]
+
+    def add_figures(self, summary: dict[str, Any], until: float) -> None:
+        summary["autoscaler"] = self._autoscaler.summary() if self._autoscaler else None
+        summary["controllers"] = self._manager.summary() if self._manager else []
+        summary["left_out"] |= self._events.left_out
+        for part in (self._manager, self._taints):
+            summary["notes"] += part.notes if part else []
+        if until == math.inf:
+            summary["notes"] += self._open_ends(summary["pods"])
+
+    def _open_ends(self, pods: dict[str, int]) -> list[str]:
+        notes = []
+        if endless := self.endless():
+            more = f" and {len(endless) - _MAX_NAMED} more" if len(endless) > _MAX_NAMED else ""
+            names = ", ".join(endless[:_MAX_NAMED]) + more
+            notes.append(
+                f"{names} would never end, and stopped with the other work. Set an end with --until."
+            )
+        if pods["running"]:
+            notes.append(
+                f"Pods with no run time were still running at the end: {pods['running']:,}. Set an end with --until."
+            )
+        return notes
