@@ -34,7 +34,7 @@ def recognises(source: Source) -> bool:
 
 
 def _table(source: Source) -> tuple[tuple[str, ...], Table] | None:
-    for columns in (_TASKS, _INSTANCES, _MACHINES):
+    for columns in (_INSTANCES, _TASKS, _MACHINES):  # Widest first, since last cells may be empty.
         if table := source.rows(partial(_is_row, columns)):
             return columns, table.named(columns)
     return None

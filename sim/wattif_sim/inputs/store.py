@@ -27,7 +27,7 @@ from wattif_sim.inputs.source import Source
 from wattif_sim.job import Job
 
 GPU_MODEL = "nvidia.com/gpu.product"
-RUN_ROWS = 2**17
+_RUN_ROWS = 2**17
 _PAGE_ROWS = 2**11
 _BYTES_IN_MEMORY = 2**24
 _FIRST_UNIX_TIME = 5e8
@@ -73,7 +73,7 @@ class JobStore:
     def add(self, rows: Rows) -> None:
         self._waiting.append(rows)
         self._size += len(rows.names)
-        if self._size - self._stored >= RUN_ROWS:
+        if self._size - self._stored >= _RUN_ROWS:
             self._store_waiting()
 
     def finish(self, source: Source, draft: Draft, *, dated: bool = False) -> None:

@@ -9,7 +9,7 @@ from wattif.errors import InputError
 from wattif.model.objects import PriorityClass
 from wattif.model.quantity import parse_amount
 from wattif.model.resources import CPU, MEMORY
-from wattif.reading.block import Block
+from wattif.reading.block import Block, to_number
 from wattif.reading.convert import closest
 from wattif.reading.numbers import plain_number
 from wattif.reading.table import Table
@@ -55,9 +55,10 @@ def _check_other_columns(table: Table, draft: Draft) -> None:
 
 
 def _is_date(cell: str) -> bool:
-    with suppress(InputError):
-        cells.to_seconds(plain_number(cell, ".").lstrip("-"))
-        return False
+    for parse in (to_number, cells.to_seconds):
+        with suppress(InputError):
+            parse(plain_number(cell, "."))
+            return False
     return sum(map(str.isdigit, cell)) >= 3 and len(cell) >= 6
 
 
