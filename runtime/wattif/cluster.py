@@ -25,7 +25,10 @@ _NOTHING: Mapping[str, Any] = {}
 
 
 class Keyed(Protocol):
-    """Any other object that decisions read, such as a Namespace or a disruption budget."""
+    """Any other object that decisions read, such as a Namespace or a disruption budget.
+
+    A kind that only admission reads sets `read_by_plugins = False`, so that changing it wakes no cache.
+    """
 
     @property
     def key(self) -> str: ...
@@ -223,17 +226,20 @@ class Cluster:
         old = objects.get(item.key)
         if old != item:
             objects[item.key] = item
-            self.revision += 1
-            self.context += 1
+            self._note_object(item)
             self._on_undo(
                 partial(self.delete, type(item), item.key) if old is None else partial(self.put, old)
             )
 
     def delete(self, kind: type[Keyed], key: str) -> None:
         if (old := self._objects.get(kind, {}).pop(key, None)) is not None:
+            self._note_object(old)
+            self._on_undo(partial(self.put, old))
+
+    def _note_object(self, item: Keyed) -> None:
+        if getattr(item, "read_by_plugins", True):
             self.revision += 1
             self.context += 1
-            self._on_undo(partial(self.put, old))
 
     # Derived values
 

@@ -7,6 +7,7 @@ DEFAULT_QUEUE = "default"
 ENERGY_SCORE = "energy-score"
 CPU_WATTS = "wattif.dev/cpu-watts"
 GPU_WATTS = "wattif.dev/gpu-watts"
+AUTOSCALED = "wattif.dev/autoscaled"
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 

@@ -9,6 +9,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from wattif import keys
+from wattif.cluster import Cluster
 from wattif.errors import InputError
 from wattif.kernel import kernel
 from wattif.model.node import Node
@@ -20,7 +21,7 @@ MAX_POINTS = 101
 MAX_WATTS = 1e7
 
 # The columns of a power table. The host's curve follows them.
-MILLICORES, CARDS, CARD_IDLE, CARD_BUSY, POINTS, CURVE = range(6)
+MILLICORES, CARDS, CARD_IDLE, CARD_BUSY, POINTS, KNOWN, CURVE = range(7)
 
 
 class Power(Struct, frozen=True):
@@ -70,12 +71,27 @@ def _parse(text: str) -> tuple[float, ...]:
 
 def power_table(powers: Sequence[Power]) -> Floats:
     """One row for each node, as the kernels below read it."""
-    table = np.zeros((len(powers), CURVE + max((len(power.host_watts) for power in powers), default=1)))
-    for row, power in zip(table, powers, strict=True):
+    kinds = {power: index for index, power in enumerate(dict.fromkeys(powers))}
+    table = np.zeros((len(kinds), CURVE + max((len(power.host_watts) for power in kinds), default=1)))
+    for row, power in zip(table, kinds, strict=True):
         points = len(power.host_watts)
-        row[:CURVE] = power.millicores, power.cards, power.card_idle_watts, power.card_busy_watts, points
-        row[CURVE : CURVE + points] = power.host_watts
-    return table
+        row[:POINTS] = power.millicores, power.cards, power.card_idle_watts, power.card_busy_watts
+        row[POINTS : CURVE + points] = points, power.known, *power.host_watts
+    return table[[kinds[power] for power in powers]]
+
+
+def cluster_power_table(cluster: Cluster) -> Floats:
+    """The table for the cluster's own rows."""
+    return cluster.memo(power_table, lambda: power_table([power_or_unknown(node) for node in cluster.nodes]))
+
+
+def node_watts(node: Node, millicores: int, cards: int) -> float | None:
+    """None for a node without curves."""
+    power = power_or_unknown(node)
+    table = power_table([power])
+    return (
+        host_watts(table, 0, float(millicores)) + card_watts(table, 0, float(cards)) if power.known else None
+    )
 
 
 @kernel

@@ -93,8 +93,11 @@ class Engine(Clock):
             hook()
         return True
 
+    def has_jobs(self) -> bool:
+        return self._next_job is not None
+
     def has_more(self) -> bool:
-        return self._next_job is not None or len(self._timers) > self._background
+        return self.has_jobs() or len(self._timers) > self._background
 
     def _cycle_is_due(self) -> bool:
         if self._cycle_at < self.now:

@@ -1,0 +1,39 @@
+"""Runs a whole process, and measures its time and its peak memory."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Measured:
+    seconds: float
+    peak_mib: float
+    out: str
+
+    def json(self):
+        return json.loads(self.out)
+
+
+def measure(*command):
+    began = time.perf_counter()
+    process = subprocess.Popen([str(part) for part in command], stdout=subprocess.PIPE, text=True)
+    with process.stdout:
+        out = process.stdout.read()
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        sys.exit(f"{' '.join(process.args)} exited with {process.returncode}")
+    return Measured(time.perf_counter() - began, usage.ru_maxrss / 1024, out)
+
+
+def replay(*arguments):
+    return measure(sys.executable, "-m", "wattif_cli", "replay", "-o", "json", *arguments)
+
+
+def print_table(headings, rows):
+    for row in (headings, ["---"] * len(headings), *rows):
+        print(f"| {' | '.join(map(str, row))} |", flush=True)

@@ -1,0 +1,91 @@
+"""MarginalPower: prefers the node whose watts the pod would raise least."""
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from wattif.calls import SCORE_LIMIT
+from wattif.kernel import kernel
+from wattif.model.node import Node
+from wattif.model.pod import Pod
+from wattif.model.resources import CPU, GPU
+from wattif.nodes import Nodes
+from wattif.plugin import MAX_SCORE, Mask, Reads, ScorePlugin, Scores
+from wattif.power import KNOWN, Floats, card_watts, cluster_power_table, host_watts
+from wattif.tables import Ints
+
+NEUTRAL_SCORE = 50
+"""The score of a node without curves."""
+
+SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+_UNKNOWN = SCORE_LIMIT
+
+
+class MarginalPower(ScorePlugin):
+    """Of the feasible nodes, the one that adds the fewest watts scores 100, and the most 0."""
+
+    reads = Reads.USAGE
+
+    class Args(Struct, frozen=True, forbid_unknown_fields=True, rename="camel"):
+        count_idle: bool = False
+        """Whether the first pod on a removable node also pays for its idle draw."""
+        removable_labels: tuple[str, ...] = ()
+        """An autoscaler may remove the nodes that have any of these labels. Empty means all nodes."""
+
+    def score(self, pod: Pod, nodes: Nodes) -> Scores:
+        """The added milliwatts."""
+        table = cluster_power_table(nodes.cluster)
+        millicores, cards = pod.requests.get(CPU, 0), pod.requests.get(GPU, 0)
+        wakes = self._could_go(nodes) if self.args.count_idle else np.zeros(len(nodes), np.bool_)
+        return _added(table, nodes.rows, nodes.requested(CPU), nodes.requested(GPU), millicores, cards, wakes)
+
+    def normalize(self, scores: NDArray[np.int64]) -> Scores:
+        return _ranked(scores)
+
+    def _could_go(self, nodes: Nodes) -> Mask:
+        mask = nodes.column(("removable", self.args.removable_labels), self._removable, np.bool_)
+        cluster = nodes.cluster
+        for index, row in enumerate(nodes.rows.tolist()):
+            if mask[index] and not all(pod.belongs_to_node for pod in cluster.pods_on(cluster.names[row])):
+                mask[index] = False
+        return mask
+
+    def _removable(self, node: Node) -> bool:
+        labels = self.args.removable_labels
+        chosen = not labels or any(label in node.labels for label in labels)
+        return chosen and node.annotations.get(SCALE_DOWN_DISABLED) != "true"
+
+
+@kernel
+def _added(
+    table: Floats,
+    rows: Ints,
+    used_millicores: Ints,
+    used_cards: Ints,
+    millicores: int,
+    cards: int,
+    wakes: Mask,
+) -> Ints:
+    milliwatts = np.full(len(rows), _UNKNOWN, np.int64)
+    for index, row in enumerate(rows):
+        if table[row, KNOWN]:
+            cpu, gpu = float(used_millicores[index]), float(used_cards[index])
+            watts = host_watts(table, row, cpu + millicores) + card_watts(table, row, gpu + cards)
+            if not wakes[index]:
+                watts -= host_watts(table, row, cpu) + card_watts(table, row, gpu)
+            milliwatts[index] = max(-SCORE_LIMIT, min(_UNKNOWN - 1, round(1000 * watts)))
+    return milliwatts
+
+
+@kernel
+def _ranked(milliwatts: Ints) -> Ints:
+    """Rounds down, so that only the cheapest nodes score 100."""
+    least, most = SCORE_LIMIT, -SCORE_LIMIT
+    for added in milliwatts:
+        if added != _UNKNOWN:
+            least, most = min(least, added), max(most, added)
+    scores = np.full(len(milliwatts), NEUTRAL_SCORE, np.int64)
+    for index, added in enumerate(milliwatts):
+        if added != _UNKNOWN:
+            scores[index] = MAX_SCORE * (most - added) // (most - least) if most > least else MAX_SCORE
+    return scores

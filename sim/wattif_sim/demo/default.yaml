@@ -1,0 +1,5 @@
+# kube-scheduler's own plugins, and nothing else.
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+profiles:
+  - schedulerName: energy-scheduler
