@@ -14,7 +14,7 @@ from wattif.plans import holds_room
 from wattif.priority import with_priority
 from wattif.reading.convert import closest, located
 from wattif.reading.documents import read_objects
-from wattif.wire.kinds import KINDS, parse_pod
+from wattif.wire.kinds import KINDS, parse_object, parse_pod
 
 
 @dataclass
@@ -70,17 +70,27 @@ async def _read_cluster(kubeconfig: Path | None, schedulers: Collection[str]) ->
     return Snapshot(mirror.cluster, list(mirror.pods.values()), time.time(), admission, notes)
 
 
-def read_pods(path: Path, cluster: Cluster) -> list[Pod]:
-    pods, kinds = [], set()
+def read_pods(path: Path, snapshot: Snapshot) -> list[Pod]:
+    """What comes with the pods, such as a PriorityClass or a Service, joins the snapshot."""
+    pods, others = [], set()
     for manifest, where in read_objects(path):
-        kinds.add(kind := str(manifest.get("kind") or "Pod"))
+        kind = str(manifest.get("kind") or "Pod")
         if kind == "Pod":
-            pod = parse_pod(manifest, where)
-            with located(where):
-                pods.append(with_priority(pod, cluster))
+            pods.append((parse_pod(manifest, where), where))
+        elif kind != "Node" and (item := parse_object(manifest, where)) is not None:
+            snapshot.cluster.put(item)
+        else:
+            others.add(kind)
+    kinds = ", ".join(sorted(others))
     if not pods:
-        raise InputError(f"{path}: expected a Pod, but found {', '.join(sorted(kinds)) or 'nothing'}")
-    return pods
+        raise InputError(f"{path}: expected a Pod, but found {kinds or 'none'}")
+    if others:
+        snapshot.notes.append(f"passed over in {path}: {kinds}")
+    ranked = []
+    for pod, where in pods:
+        with located(where):
+            ranked.append(with_priority(pod, snapshot.cluster))
+    return ranked
 
 
 def find_pod(pods: Sequence[Pod], reference: str, namespace: str | None) -> Pod:

@@ -1,6 +1,7 @@
 """Turns a config that names wattif's plugins into one that the stock kube-scheduler accepts."""
 
 import copy
+import logging
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,8 +16,11 @@ from wattif.reading.convert import convert
 from wattif_extender.limits import BIND_HTTP_TIMEOUT
 from wattif_extender.scores import WEIGHT_SCALE, ScoreRange, extender_weight
 
+log = logging.getLogger(__name__)
+
 HTTP_TIMEOUT = "30s"
 """Longer than the default 5s, since kube-scheduler drops a late prioritize answer without a word."""
+_CLUSTERS_LEASE = "kube-system/kube-scheduler"
 _MAX_TOTAL = 9 * 10**18
 """An int64, less room for what the stock plugins add."""
 
@@ -42,7 +46,7 @@ def render(
     scale = WEIGHT_SCALE if score_range is ScoreRange.EXACT else 1
     _check_our_weights(config, scale)
     stock = Stock(f"1.{config.kube_minor}")
-    document = copy.deepcopy(config.document) | {"apiVersion": API_VERSION}
+    document: dict[str, Any] = copy.deepcopy(config.document) | {"apiVersion": API_VERSION}
     document.setdefault("percentageOfNodesToScore", 100)
     document["profiles"] = [
         _profile(written | {"schedulerName": name}, layout, stock, scale)
@@ -158,17 +162,28 @@ def _deploy(document: dict[str, Any], config: Config, deployment: Deployment) ->
         document.pop("clientConnection", None)
         # With this, a standby is never ready, and a rolling update waits for it for ever.
         document.pop("delayCacheUntilActive", None)
+    elif DEFAULT_SCHEDULER not in config.profiles and _lease(document) == _CLUSTERS_LEASE:
+        log.warning(
+            "this config elects on the Lease of the cluster's own scheduler, and can stop it; use --lease"
+        )
     if deployment.kubeconfig is not None:
         document.setdefault("clientConnection", {})["kubeconfig"] = deployment.kubeconfig
     if deployment.qps is not None:
         document.setdefault("clientConnection", {}).update(qps=deployment.qps, burst=2 * deployment.qps)
 
 
+def _lease(document: dict[str, Any]) -> str | None:
+    election = document.get("leaderElection", {})
+    if not election.get("leaderElect", True):
+        return None
+    return f"{election.get('resourceNamespace') or 'kube-system'}/{election.get('resourceName') or 'kube-scheduler'}"
+
+
 def _election(config: Config, lease: str) -> dict[str, Any]:
     namespace, _, name = lease.partition("/")
     if not namespace or not name or "/" in name:
         raise InputError(f"--lease: expected NAMESPACE/NAME, not {lease!r}")
-    if lease == "kube-system/kube-scheduler":
+    if lease == _CLUSTERS_LEASE:
         raise InputError(f"--lease: {lease} belongs to the cluster's own scheduler, which would stop")
     if DEFAULT_SCHEDULER in config.profiles:
         raise InputError(

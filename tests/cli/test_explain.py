@@ -95,7 +95,7 @@ def test_victims_are_named(explain):
         "value": 9,
     }
     running = [pod_manifest(f"low-{n}", 2, nodeName="n", priority=n) for n in (1, 2)]
-    arguments = [node_manifest("n"), urgent, *running], [pod_manifest("p", 2, priorityClassName="urgent")]
+    arguments = [node_manifest("n"), *running], [pod_manifest("p", 2, priorityClassName="urgent"), urgent]
     answer = explain(*arguments, "-o", "json").json()
     assert (answer["selected"], answer["preemption"]) == (None, {"node": "n", "victims": ["default/low-1"]})
     assert "To make room on n, it would evict: default/low-1" in explain(*arguments).out

@@ -72,6 +72,13 @@ def test_a_lease_overrides_how_the_config_was_run_before(render):
     assert kept["clientConnection"] == {"kubeconfig": "/etc/new", "qps": 5}
 
 
+@pytest.mark.parametrize(
+    ("election", "warned"), [({}, True), ({"resourceName": "ours"}, False), ({"leaderElect": False}, False)]
+)
+def test_taking_the_clusters_lease_is_warned_of(render, election, warned):
+    assert ("use --lease" in render(config_document(profile(), leaderElection=election)).err) == warned
+
+
 def test_yaml_goes_to_stdout_or_a_file(tmp_path):
     printed = wattif("render", "--extender-url", f"{URL}/").out
     assert wattif("render", "--extender-url", URL, "--out", tmp_path / "out.yaml").out == ""

@@ -17,7 +17,7 @@ from wattif_cli.explanation_table import explanation_table
 def command(
     name: Annotated[
         str | None,
-        typer.Argument(metavar="[[NAMESPACE/]NAME]", help="A pod of the cluster, or one of those in --pod."),
+        typer.Argument(metavar="NAME", help="A pod of the cluster or of --pod. NAMESPACE/NAME will do too."),
     ] = None,
     cluster: Annotated[
         list[Path] | None,
@@ -44,10 +44,14 @@ def command(
     if not (name or pod):
         raise InputError("say which pod to explain: --pod FILE, or the name of one in the cluster")
     if pod and not (name or cluster or pod.exists()) and not pod.suffix:
-        name, pod = pod.as_posix(), None
+        name, pod = pod.as_posix(), None  # `--pod NAME` is what many will type for a live pod.
     loaded = load_config(config, plugin, skip_unknown_plugins, kube_version)
     snapshot = snapshot_of_files(cluster) if cluster else snapshot_of_cluster(kubeconfig, loaded.profiles)
-    pods = read_pods(pod, snapshot.cluster) if pod else snapshot.pods
+    if not (cluster or config):
+        snapshot.notes.append(
+            "this is by the default config; if the scheduler runs another, give it with --config"
+        )
+    pods = read_pods(pod, snapshot) if pod else snapshot.pods
     if name:
         pods = [find_pod(pods, name, namespace)]
     explanations = [

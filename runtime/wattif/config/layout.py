@@ -7,7 +7,7 @@ from wattif.config.schema import PluginEntry, PluginSet, Point
 from wattif.errors import InputError
 
 POINTS: tuple[Point, ...] = tuple(p for p in get_args(Point) if not p.startswith(("multi", "placement")))
-"""Those that a pod passes through. The placement points serve kube-scheduler's own gangs, and are passed on."""
+"""Those that a pod passes through. The placement points serve kube-scheduler's own gangs."""
 
 Layout = dict[Point, dict[str, int]]
 """For each extension point, its plugins in order, with the weights that count at `score`."""

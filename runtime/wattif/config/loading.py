@@ -72,8 +72,9 @@ def parse_config(
 ) -> Config:
     if document.get("kind") == "ConfigMap":
         document, where = _only_config([Located(document, where or "ConfigMap")], where or "ConfigMap")
-    stock, registry = Stock(kube_version), Registry(plugin_files or ())
-    document = _without_nulls(document)
+    stock = Stock(kube_version)
+    registry = Registry(plugin_files or (), stock.points)
+    document = _tidied(document)
     with located(where):
         _check_points(document)
     written = convert(document, WrittenConfig, where)
@@ -124,11 +125,13 @@ def _configs_in(item: Located) -> Iterator[Located]:
                 yield from (each for each in inner if each.value.get("kind") == KIND)
 
 
-def _without_nulls(value: Any) -> Any:
-    """kube-scheduler reads a key that is left empty as absent."""
+def _tidied(value: Any) -> Any:
+    """kube-scheduler reads a key that is left empty as absent, and 2.0 as 2."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return int(value)
     if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+        return {key: _tidied(item) for key, item in value.items() if item is not None}
+    return [_tidied(item) for item in value] if isinstance(value, list) else value
 
 
 def _check_points(document: dict[str, Any]) -> None:

@@ -9,7 +9,7 @@ import re
 import sys
 import traceback
 import zlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
@@ -24,7 +24,8 @@ _IMPLICIT = ("HeldRoom",)
 
 
 class Registry:
-    def __init__(self, files: Iterable[Path] = ()) -> None:
+    def __init__(self, files: Iterable[Path], stock_names: Collection[str]) -> None:
+        self._reserved = {*stock_names, *_IMPLICIT}
         self._modules = {
             module.name.title().replace("_", ""): f"{plugins.__name__}.{module.name}"
             for module in pkgutil.iter_modules(plugins.__path__)
@@ -35,8 +36,8 @@ class Registry:
         for path in {Path(path).resolve(): Path(path) for path in files}.values():
             for plugin in _classes_in(path):
                 name = plugin.__name__
-                if name in self.files or self._built_in(name):
-                    other = self.files.get(name, "wattif itself")
+                if name in self.files or name in self._reserved or self._built_in(name):
+                    other = self.files.get(name, "wattif or kube-scheduler")
                     raise InputError(f"{path}: a plugin named {name} is already in {other}; rename it")
                 self._from_files[name], self.files[name] = plugin, path
 
@@ -46,7 +47,7 @@ class Registry:
         if found := self._built_in(base):
             if name == base:
                 return found
-        elif not (found := self._from_files.get(base) or self._installed(base)):
+        elif base in self._reserved or not (found := self._from_files.get(base) or self._installed(base)):
             return None
         if found.__name__ == name and not found.in_tree:
             return found

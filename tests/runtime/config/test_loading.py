@@ -72,6 +72,11 @@ def test_weights(points, expected):
     assert weights(first(profile(**points))) == expected
 
 
+def test_a_whole_number_may_be_written_with_a_point():
+    built = first({"plugins": {"score": {"enabled": [{"name": "EnergyScore", "weight": 2.0}]}}})
+    assert (built.name, weights(built)["EnergyScore"]) == ("default-scheduler", 2)
+
+
 def test_a_filter_that_is_named_again_runs_first():
     built = first(profile(filter="NodeResourcesFit -NodePorts"))
     rest = [name for name in FILTERS if name not in ("NodeResourcesFit", "NodePorts")]

@@ -53,6 +53,7 @@ def test_a_file_that_no_profile_uses_is_warned_of(tmp_path, caplog):
         ("\n\nimport no_such_module", {}, "mine.py:3: ModuleNotFoundError"),
         ("class Flat: pass", {}, "mine.py: it defines no subclass"),
         (PLUGINS.replace("Shortest", "EnergyScore"), {}, "a plugin named EnergyScore is already in wattif"),
+        (PLUGINS.replace("Shortest", "PrioritySort"), {}, "a plugin named PrioritySort is already in"),
         (PLUGINS, {"levle": 2}, "unknown key 'levle'; did you mean 'level'?"),
         (PLUGINS + "Flat.reads = 'node'", {}, "reads must be a wattif.Reads"),
         (PLUGINS + "Flat.__init__ = lambda *_: 1 / 0", {}, "plugin Flat can't start: ZeroDivisionError"),
