@@ -34,7 +34,10 @@ class NodeGroup:
     autoscale: Autoscale | None = None
 
     def node(self, number: int) -> Node:
-        return node_like(self.template, f"{self.name}-{number}")
+        node = node_like(self.template, f"{self.name}-{number}")
+        if self.autoscale:
+            return replace(node, labels=FrozenMap({**node.labels, keys.AUTOSCALED: "true"}))
+        return node
 
 
 def node_like(template: Node, name: str) -> Node:

@@ -197,10 +197,9 @@ def _group_manifests(group: _PodGroup, time: float, autoscaled: bool) -> Iterato
             target = {"type": "Utilization", "averageUtilization": max(round(100 * share), 1)}
             metrics.append({"type": "Resource", "resource": {"name": resource, "target": target}})
     requests, labels = group.pod_template.spec.resources.requests, {"app": group.name}
-    container = {
-        "name": "main",
-        "resources": {"requests": {CPU: f"{requests.cpu}m", MEMORY: str(requests.ram)}},
-    }
+    amounts = {CPU: f"{requests.cpu}m", MEMORY: str(requests.ram)}
+    # There, a pod never uses more than its request, which here takes a limit.
+    container = {"name": "main", "resources": {"requests": amounts, "limits": amounts}}
     yield {
         "apiVersion": "apps/v1",
         "kind": "Deployment",

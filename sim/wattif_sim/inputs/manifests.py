@@ -6,6 +6,7 @@ from typing import Any
 
 from wattif.errors import InputError
 from wattif.model.node import Node
+from wattif.power import power_of
 from wattif.reading.convert import closest, did_you_mean, located
 from wattif.reading.dates import parse_date
 from wattif.reading.documents import read_objects
@@ -59,6 +60,8 @@ class _Reader:
         else:
             value = parse_object(manifest, where)
             if isinstance(value, Node):
+                with located(where):
+                    power_of(value)  # A bad curve is reported now, while its place in the file is known.
                 self._draft.add_node(value, where)
             elif value is not None:
                 self._draft.add_object(value, where)

@@ -19,22 +19,28 @@ from wattif.priority import with_priority
 from wattif.reading.convert import convert, located
 from wattif.wire.kinds import parse_pod
 from wattif.wire.meta import seconds, text
+from wattif_sim.controllers.limit_ranges import LimitRanges, RefusedError
 from wattif_sim.inputs.draft import Draft, Trace
 from wattif_sim.inputs.source import Source
 from wattif_sim.job import Job
 
 _PLACED_BY_NODE = ("DaemonSet", "Node")
+_MADE_BY = {"ReplicaSet": "Deployment", "Job": "CronJob"}
 
 
 class _Read(NamedTuple):
     pod: Pod
-    run_seconds: float
+    manifest: dict[str, Any]
     where: str
     source: Source
 
+    @property
+    def run_seconds(self) -> float:
+        return _run_seconds(self.manifest, self.pod, self.where)
+
 
 class PodFiles:
-    """Gathers pods until every file's nodes and PriorityClasses are known."""
+    """Gathers pods until every file's nodes, PriorityClasses, LimitRanges and controllers are known."""
 
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
@@ -44,34 +50,46 @@ class PodFiles:
 
     def add(self, manifest: dict[str, Any], where: str, source: Source) -> None:
         pod = parse_pod(manifest, where)
-        metadata = manifest["metadata"]
         pods = self._of_workload if source.is_workload else self._of_cluster
-        if not metadata.get("name"):  # It has a generateName.
+        if not manifest["metadata"].get("name"):  # It has a generateName.
             pod.name += str(len(self._of_workload) + len(self._of_cluster) + 1)
             pod.uid = f"{pod.namespace}/{pod.name}"
         if other := pods.get((pod.namespace, pod.name)):
             raise InputError(
-                f"{where}: duplicate Pod {pod.namespace}/{pod.name}; another is at {other.where}"
+                f"{where}: duplicate Pod {pod.namespace}/{pod.name}; it is also at {other.where}"
             )
-        run_seconds = _run_seconds(manifest, pod, where)
-        if (
-            source.is_workload
-            and metadata.get("uid")
-            and pod.node_name
-            and pod.owner_kind not in _PLACED_BY_NODE
-        ):
-            pod.node_name = ""
-            self._draft.note("Pods saved from a cluster are scheduled afresh, whichever node they were on.")
-        pods[pod.namespace, pod.name] = _Read(pod, run_seconds, where, source)
+        pods[pod.namespace, pod.name] = _Read(pod, manifest, where, source)
 
     def finish(self) -> None:
         self._add_residents([read for key, read in self._of_cluster.items() if key not in self._of_workload])
-        for _, of_one_file in groupby(self._of_workload.values(), lambda read: read.source.position):
-            reads = [read._replace(pod=self._with_priority(read)) for read in of_one_file]
-            reads.sort(key=lambda read: read.pod.created)
-            if first := next((read.pod.created for read in reads if read.pod.created), None):
+        for _, group in groupby(self._submitted(), lambda read: read.source.position):
+            reads = sorted(group, key=lambda read: read.pod.created)
+            pods = [(self._with_priority(read), read.run_seconds) for read in reads]
+            if first := next((pod.created for pod, _ in pods if pod.created), None):
                 self._draft.dates.append(first)
-            self._draft.traces.append(Trace(reads[0].source, len(reads), partial(_jobs, reads)))
+            self._draft.traces.append(Trace(reads[0].source, len(pods), partial(_jobs, pods)))
+
+    def _submitted(self) -> Iterator[_Read]:
+        """The workload's pods as the API server would take them in."""
+        manifests = self._draft.scenario.manifests
+        ranges = LimitRanges(manifests)
+        controllers = {_identity(manifest) for manifest, _ in manifests}
+        for read in self._of_workload.values():
+            pod = read.pod
+            if pod.owner_kind and not controllers.isdisjoint(_owners(read)):
+                self._draft.leave_out("pod of a controller in the workload, which makes its own")
+                continue
+            if read.manifest["metadata"].get("uid"):  # Saved from a cluster, so admitted and placed once.
+                if pod.node_name and pod.owner_kind not in _PLACED_BY_NODE:
+                    pod.node_name = ""
+                    self._draft.note("Pods saved from a cluster are scheduled afresh, wherever they were.")
+            elif ranges:
+                try:
+                    pod.shape = parse_pod(ranges.admit(read.manifest), read.where).shape
+                except RefusedError as error:
+                    self._draft.leave_out(f"pod refused by a LimitRange: {error}")
+                    continue
+            yield read
 
     def _add_residents(self, reads: list[_Read]) -> None:
         scenario = self._draft.scenario
@@ -96,8 +114,8 @@ class PodFiles:
                     pod.uid = f"{pod.namespace}/{pod.name}"
                 uids.add(pod.uid)
                 scenario.resident_pods.append(pod)
-                if read.run_seconds < math.inf:
-                    scenario.resident_ends[pod.uid] = read.run_seconds
+                if (run_seconds := read.run_seconds) < math.inf:
+                    scenario.resident_ends[pod.uid] = run_seconds
 
     def _with_priority(self, read: _Read) -> Pod:
         pod = read.pod
@@ -108,8 +126,24 @@ class PodFiles:
         return pod
 
 
-def _jobs(reads: list[_Read], origin: float) -> Iterator[Job]:
-    for saved, run_seconds, _, _ in reads:
+def _identity(controller: dict[str, Any]) -> tuple[str, str, str]:
+    metadata = controller.get("metadata")
+    metadata = metadata if isinstance(metadata, dict) else {}
+    return controller["kind"], str(metadata.get("namespace") or "default"), str(metadata.get("name"))
+
+
+def _owners(read: _Read) -> Iterator[tuple[str, str, str]]:
+    """Its controller, and the one above that, whose name the controller's own starts with."""
+    for owner in read.manifest["metadata"]["ownerReferences"]:
+        if owner.get("controller"):
+            kind, name = read.pod.owner_kind, str(owner.get("name"))
+            yield kind, read.pod.namespace, name
+            if kind in _MADE_BY:
+                yield _MADE_BY[kind], read.pod.namespace, name.rpartition("-")[0]
+
+
+def _jobs(pods: list[tuple[Pod, float]], origin: float) -> Iterator[Job]:
+    for saved, run_seconds in pods:
         submit = round(saved.created - origin, 6) if saved.created else 0.0
         # As it was when it was submitted, without what a cluster has done to it since.
         pod = replace(

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct, field
 from wattif.errors import InputError
 from wattif.model.duration import parse_duration
 from wattif.model.node import Node
+from wattif.power import power_of
 from wattif.reading.convert import convert, did_you_mean, located
 from wattif.reading.dates import parse_date
 from wattif.wire.kinds import parse_node
@@ -78,6 +79,7 @@ def node_from_template(name: str, template: dict[str, Any]) -> Node:
     )
     if not node.allocatable.keys() - {"pods"}:
         raise InputError("status.allocatable is missing, so the node has no room")
+    power_of(node)  # A bad curve is reported now, while its place in the file is known.
     return node
 
 

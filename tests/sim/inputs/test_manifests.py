@@ -18,7 +18,11 @@ def manifest(kind, version, **metadata):
 def test_node_groups(load):
     (group,) = load(clusters=[NODE_GROUP + "  autoscale: {min: 3, max: 5, bootTime: 2m}"]).node_groups
     assert (group.count, group.autoscale) == (3, Autoscale(3, 5, 120))
-    assert group.node(1).labels == {"energy-score": "30", "kubernetes.io/hostname": "big-1"}
+    assert group.node(1).labels == {
+        "energy-score": "30",
+        "kubernetes.io/hostname": "big-1",
+        "wattif.dev/autoscaled": "true",
+    }
     assert group.node(1).allocatable == {"cpu": 16_000, "memory": 2**36, "pods": 110}
 
 
@@ -75,6 +79,11 @@ def test_a_dated_node_event_is_on_the_workloads_clock(load):
         ([NODE_GROUP, NODE_EVENTS.replace("spare", "big-1")], "duplicate node name 'big-1'"),
         ([NODE_GROUP, NODE_EVENTS.replace("cordon", "taint")], "the action taint needs 'taints'"),
         ([NODE_GROUP, NODE_EVENTS.replace("2h", "2024-01-01")], "a date needs a dated workload"),
+        ([[node_manifest("a", annotations={"wattif.dev/cpu-watts": "hot"})]], "c0: .*Node a: .*cpu-watts"),
+        (
+            [NODE_GROUP.replace("{labels", "{annotations: {wattif.dev/gpu-watts: 5}, labels")],
+            "c0:1: .*gpu-watts",
+        ),
         ([[manifest("node", "v1")]], "did you mean 'Node'"),
         (["apiVersion: v1\nKind: Node"], "no 'kind'; is 'Kind' meant"),
         (
@@ -141,6 +150,23 @@ def test_a_pod_saved_from_a_cluster_starts_afresh_and_runs_as_long(load):
     done, pinned = load([saved, pod_manifest("pinned", nodeName="big-2")]).jobs
     assert (done.duration, done.pod.node_name, done.pod.phase, done.pod.started) == (42, "", "Pending", None)
     assert pinned.pod.node_name == "big-2"
+
+
+def test_a_limit_range_gives_defaults_to_pods_and_refuses_some(load):
+    limits = [{"type": "Container", "defaultRequest": {"cpu": "250m"}, "max": {"cpu": "2"}}]
+    ranged = manifest("LimitRange", "v1") | {"spec": {"limits": limits}}
+    scenario = load([pod_manifest("modest", cpu=None), pod_manifest("greedy", cpu=3), ranged])
+    assert [(job.name, job.shape.requests["cpu"]) for job in scenario.jobs] == [("modest", 250)]
+    (reason,) = scenario.left_out
+    assert reason.startswith("pod refused by a LimitRange")
+
+
+def test_pods_saved_beside_their_controller_are_not_doubled(load):
+    pods = [pod_manifest(name) for name in ("owned", "other")]
+    for pod, owner in zip(pods, ("x-5d9c", "y-5d9c"), strict=True):
+        pod["metadata"]["ownerReferences"] = [{"kind": "ReplicaSet", "name": owner, "controller": True}]
+    scenario = load([*pods, manifest("Deployment", "apps/v1")])
+    assert ([job.name for job in scenario.jobs], scenario.left_out.total()) == (["other"], 1)
 
 
 def test_pods_get_the_priority_of_a_class_from_any_file(load):

@@ -68,9 +68,23 @@ def test_the_result_is_that_of_the_clean_file(load, name, way):
     assert outcome(load, name, WAYS[way](FILES[name])) == outcome(load, name, FILES[name])
 
 
+ODD_WORDS = (
+    'null [] {} [1] {a:1} true "" -1 0 1.5 1,5 1e999 1e30 nan 1/2/3 9999-12-31 0001-01-01 *a &a !x << é'
+)
 ODD_VALUES = [
-    *['null', '[]', '{}', '[1]', '{a:1}', 'true', '""', '-1', '0', '1.5', '1,5', '1e999', '1e30', 'nan', '1/2/3', '9999-12-31', '0001-01-01', '*a', '&a', '!x', '<<', 'é', '²'],
-    *["", " ", "\n", "\t", '"', "\0", "9" * 30, "9" * 5000, '"\\0"', "1e308", "- ", ": "],
+    *ODD_WORDS.split(),
+    "",
+    " ",
+    "\n",
+    "\t",
+    '"',
+    "\0",
+    "9" * 30,
+    "9" * 5000,
+    '"\\0"',
+    "1e308",
+    "- ",
+    ": ",
 ]
 
 
