@@ -16,8 +16,10 @@ from wattif.framework import Framework
 from wattif.model.pod import Pod
 from wattif.nodes import Nodes
 from wattif.plugin import FilterPlugin, Mask, Refusal
+from wattif.plugins.node_affinity import CONFLICT, NOT_NAMED, not_named
 from wattif.profile import Profile
 from wattif.topology.census import Census
+from wattif.topology.default_selector import default_selector
 
 _CALLS = Calls()
 
@@ -81,13 +83,19 @@ class Nominations:
         """`decision.refusals`, where a reason found beside the nominated pods comes first."""
         cluster = nodes.cluster
         refused = refusals(profile, pod, nodes)
-        beside = Profile(profile.name, tuple(in_tree_filters(cluster, profile, pod)))
+        filters = in_tree_filters(cluster, profile, pod)
         for row, rivals in self._contested(cluster, pod):
-            if row in nodes.rows:
-                with _beside(cluster, pod, row, rivals):
-                    node = Nodes(cluster, np.array([row]))
-                    if not all(_CALLS.filter(plugin, pod, node)[0] for plugin in beside.filters):
-                        refused |= refusals(beside, pod, node)
+            is_tried = row in nodes.rows and refused.get(row) not in (NOT_NAMED, CONFLICT)
+            if is_tried and (found := _refusal_beside(cluster, filters, pod, row, rivals)):
+                refused[row] = found[1]
+        own = cluster.rows.get(self._nodes.get(pod.uid, ""))
+        if own in refused and NOT_NAMED in refused.values():
+            # The nominated node is tried first, named or not, and its plugin joins the other nodes' reason.
+            rivals = self.rivals(pod, cluster.names[own])
+            found = _refusal_beside(cluster, filters, pod, own, rivals)
+            if found := found or _refusal_beside(cluster, filters, pod, own, []):
+                refused[own] = found[1]
+                refused |= {row: not_named(found[0]) for row, why in refused.items() if why == NOT_NAMED}
         return refused
 
     def decide(self, cluster: Cluster, profile: Profile, pod: Pod) -> Decision:
@@ -125,8 +133,21 @@ def passes_beside(
 @contextmanager
 def supposing(cluster: Cluster, pod: Pod) -> Iterator[None]:
     """A trial, always undone, for one of kube-scheduler's what-ifs about `pod`."""
-    with cluster.index(Census).supposing() if pod.shape.spread else nullcontext(), cluster.trial():
+    spreads = pod.shape.spread or default_selector(cluster, pod.shape).requirements
+    with cluster.index(Census).supposing() if spreads else nullcontext(), cluster.trial():
         yield
+
+
+def _refusal_beside(
+    cluster: Cluster, filters: Sequence[FilterPlugin], pod: Pod, row: int, rivals: Sequence[Pod]
+) -> tuple[str, Refusal] | None:
+    """The name and the reason of the first filter to refuse the node with `rivals` on it."""
+    node = Nodes(cluster, np.array([row]))
+    with _beside(cluster, pod, row, rivals):
+        for plugin in filters:
+            if not _CALLS.filter(plugin, pod, node)[0]:
+                return plugin.name, _CALLS.refusals(plugin, pod, node)[0]
+    return None
 
 
 @contextmanager

@@ -36,3 +36,13 @@ def test_a_preemptor_clears_lower_nominations_on_its_node():
     nominations.add(pod("elsewhere", priority=1), "b")
     assert nominations.nominate(pod("high", priority=5), "a") == [low]
     assert (len(nominations), nominations.node_of(low.uid)) == (3, None)
+
+
+def test_the_plugin_that_refuses_a_pinned_pods_nominated_node_joins_the_other_nodes_reason(framework):
+    pin = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["small"]}]}
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [pin]}}
+    nominations, asking = Nominations(), pod("p", cpu=5, affinity={"nodeAffinity": required})
+    nominations.add(asking, "small")
+    refusals = nominations.decide(framework.cluster, framework.profile, asking).refusals
+    assert refusals["big"].reasons == ("node(s) didn't satisfy plugin(s) [NodeAffinity NodeResourcesFit]",)
+    assert refusals["small"].reasons == ("Insufficient cpu",)

@@ -16,8 +16,17 @@ from wattif.wire import constraints as wire
 
 _OWN = Refusal(("node(s) didn't match Pod's node affinity/selector",))
 _ADDED = Refusal(("node(s) didn't match scheduler-enforced node affinity",))
-_NOT_NAMED = Refusal(("node(s) didn't satisfy plugin(s) [NodeAffinity]",))
-_CONFLICT = Refusal(("pod affinity terms conflict",))
+CONFLICT = Refusal(("pod affinity terms conflict",))
+
+
+def not_named(*other_plugins: str) -> Refusal:
+    """For the nodes that go untried because the pod names others."""
+    return Refusal(
+        (f"node(s) didn't satisfy plugin(s) [{' '.join(sorted({'NodeAffinity', *other_plugins}))}]",)
+    )
+
+
+NOT_NAMED = not_named()
 
 
 class NodeAffinity(FilterPlugin, ScorePlugin):
@@ -51,7 +60,7 @@ class NodeAffinity(FilterPlugin, ScorePlugin):
                 return None
             named |= set.intersection(*choices)
         others = np.array([name not in named for name in nodes.names], np.bool_)
-        return others, _NOT_NAMED if named else _CONFLICT
+        return others, NOT_NAMED if named else CONFLICT
 
     def refusals(self, pod: Pod, nodes: Nodes) -> Sequence[Refusal]:
         return [_OWN if allowed else _ADDED for allowed in _allowed(self._requirements, nodes)]

@@ -44,6 +44,9 @@ class DefaultSelectors:
         if shape.controller is not None:
             kind, name = shape.controller
             if controller := self._cluster.objects(_CONTROLLERS[kind]).get(f"{shape.namespace}/{name}"):
+                if isinstance(controller, ReplicationController):  # Its values replace a Service's.
+                    replaced = {requirement.key for requirement in controller.selector.requirements}
+                    selector = Selector(tuple(r for r in selector.requirements if r.key not in replaced))
                 selector &= controller.selector
         return selector
 

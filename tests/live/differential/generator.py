@@ -125,6 +125,8 @@ class Generator(random.Random):
         return {"matchExpressions": self.some(lambda: self.expression(choices))}
 
     def node_term(self):
+        if self.uses("pins", 0.1):
+            return {"matchFields": [self._name_field() | {"operator": "In"}]}
         term = {}
         if self.chance(0.8):
             choices = NODE_LABELS | {HOSTNAME: self.node_names}
