@@ -1,5 +1,7 @@
 """The objects besides nodes and pods that kube-scheduler reads. `Cluster.put` files each under its `key`."""
 
+from typing import ClassVar
+
 from msgspec import Struct
 
 from wattif.model.frozen import EMPTY, FrozenMap, Labels
@@ -20,6 +22,8 @@ class Namespace(Struct, frozen=True):
 
 
 class PriorityClass(Struct, frozen=True):
+    read_by_plugins: ClassVar[bool] = False
+
     name: str
     value: int
     preempts: bool = True
