@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from wattif.errors import InputError
 from wattif.model.constraints import Toleration
@@ -27,7 +27,10 @@ def pod_message(pod: Pod, named: bool = True) -> pb.Pod:
         requests=shape.requests,
         priority=shape.priority,
         images=shape.images,
-        tolerations=[asdict(toleration) for toleration in shape.tolerations],
+        tolerations=[
+            pb.Toleration(key=t.key, operator=t.operator, value=t.value, effect=t.effect)
+            for t in shape.tolerations
+        ],
     )
 
 
@@ -37,7 +40,7 @@ def node_message(node: Node) -> pb.Node:
         labels=node.labels,
         annotations=node.annotations,
         allocatable=node.allocatable,
-        taints=[asdict(taint) for taint in node.taints],
+        taints=[pb.Taint(key=taint.key, value=taint.value, effect=taint.effect) for taint in node.taints],
         unschedulable=node.unschedulable,
     )
 

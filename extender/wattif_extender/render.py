@@ -176,7 +176,8 @@ def _lease(document: dict[str, Any]) -> str | None:
     election = document.get("leaderElection", {})
     if not election.get("leaderElect", True):
         return None
-    return f"{election.get('resourceNamespace') or 'kube-system'}/{election.get('resourceName') or 'kube-scheduler'}"
+    namespace, name = election.get("resourceNamespace"), election.get("resourceName")
+    return f"{namespace or 'kube-system'}/{name or 'kube-scheduler'}"
 
 
 def _election(config: Config, lease: str) -> dict[str, Any]:
