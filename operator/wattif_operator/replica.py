@@ -31,6 +31,7 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 RETRY_SECONDS = 1.0
+ERROR_PAUSE_SECONDS = 5.0
 UPKEEP_SECONDS = 10.0
 """How often the certificate is compared with its Secret, and the webhook's registration renewed."""
 
@@ -135,13 +136,15 @@ class _Replica:
 
     async def _campaign(self, registration: Registration) -> None:
         while True:
+            pause_seconds = RETRY_SECONDS
             try:
                 await self._election.lead(partial(self._act, registration))
             except WattifError as error:
                 logger.warning("no longer leading: %s", error)
             except Exception:  # The next term starts from the API objects, and the webhook stays up.
-                logger.exception("no longer leading, after an internal error")
-            await asyncio.sleep(RETRY_SECONDS)
+                logger.exception("no longer leading, after an error")
+                pause_seconds = ERROR_PAUSE_SECONDS
+            await asyncio.sleep(pause_seconds)
 
     async def _act(self, registration: Registration) -> None:
         if await self._is_released():
