@@ -16,6 +16,7 @@ from wattif_extender.errors import BindError
 from wattif_extender.limits import BIND_SECONDS
 from wattif_extender.protocol import BindRequest
 from wattif_kube import ApiError, Client, Mirror, api_path
+from wattif_kube.nesting import decode
 
 logger = logging.getLogger(__name__)
 
@@ -23,6 +24,7 @@ T = TypeVar("T")
 
 _ATTEMPT_SECONDS = 5.0
 _RETRY_SECONDS = 0.5
+_POD = msgspec.json.Decoder(WirePod)
 
 
 class Binder:
@@ -41,7 +43,7 @@ class Binder:
     async def _fetch(self, request: BindRequest) -> Pod:
         path = api_path("v1", "pods", request.pod_namespace, request.pod_name)
         body = await self._client.request("GET", path, timeout_seconds=_ATTEMPT_SECONDS)
-        pod = convert_pod(msgspec.json.decode(body, type=WirePod))
+        pod = convert_pod(decode(_POD, body))
         if pod.uid != request.pod_uid:
             raise BindError("wattif: the pod was deleted")
         return pod

@@ -12,6 +12,7 @@ import msgspec
 
 from wattif.errors import WattifError
 from wattif_kube.credentials import Credentials
+from wattif_kube.nesting import decode
 
 Manifest = dict[str, Any]
 Params = Mapping[str, str]
@@ -24,6 +25,8 @@ STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 TIMEOUT_SECONDS = 30.0
 CONNECT_SECONDS = 5.0
 MAX_CONNECTIONS = 32
+
+_MANIFEST = msgspec.json.Decoder(Manifest)
 
 
 class ApiError(WattifError):
@@ -191,4 +194,4 @@ class Client:
 
 
 def _manifest(body: bytes) -> Manifest:
-    return msgspec.json.decode(body, type=Manifest)
+    return decode(_MANIFEST, body)

@@ -14,6 +14,7 @@ from msgspec import Raw, Struct
 from wattif.errors import WattifError
 from wattif.wire.kinds import KINDS
 from wattif_kube.client import ApiError, Client, api_path, status_error
+from wattif_kube.nesting import decode
 
 logger = logging.getLogger(__name__)
 
@@ -89,7 +90,7 @@ class Watch:
         self._on_event = on_event
         self._silence_seconds = silence_seconds
         self._path = api_path(KINDS[kind].api_version, KINDS[kind].plural)
-        self._decode = msgspec.json.Decoder(KINDS[kind].wire).decode
+        self._decoder = msgspec.json.Decoder(KINDS[kind].wire)
         self._convert = KINDS[kind].convert
         self._known: dict[tuple[str, str], tuple[str, str]] = {}
         self._version = ""
@@ -127,7 +128,7 @@ class Watch:
         async for page in self._pages():
             version = page.metadata.resource_version
             for raw in page.items or ():
-                metadata = _OBJECT.decode(raw).metadata
+                metadata = decode(_OBJECT, raw).metadata
                 gone.discard((metadata.namespace, metadata.name))
                 self._changed(metadata, raw)
         for key in sorted(gone):
@@ -149,7 +150,7 @@ class Watch:
                 self.served = False
                 return
             self.served = True
-            page = _PAGE.decode(body)
+            page = decode(_PAGE, body)
             yield page
             if not page.metadata.next_page:
                 return
@@ -169,7 +170,7 @@ class Watch:
             async for lines in batches:
                 self._heard = time.monotonic()
                 for line in lines:
-                    self._read(_LINE.decode(line))
+                    self._read(decode(_LINE, line))
                 if self._last_failure is not None:
                     logger.info("watching %s objects again", self.kind)
                     self._last_failure = None
@@ -179,7 +180,7 @@ class Watch:
         if line.type == "ERROR":
             self._version = ""
             raise status_error(f"watch {self._path}", line.object)
-        metadata = _OBJECT.decode(line.object).metadata
+        metadata = decode(_OBJECT, line.object).metadata
         if line.type == "DELETED":
             self._known.pop((metadata.namespace, metadata.name), None)
             self._report(self._event(metadata, line.object, deleted=True))
@@ -217,8 +218,8 @@ class Watch:
         )
         event.raw = raw
         try:
-            event.value = self._convert(self._decode(raw))
-        except (WattifError, msgspec.DecodeError, ValueError, OverflowError, RecursionError) as error:
+            event.value = self._convert(decode(self._decoder, raw))
+        except (WattifError, msgspec.DecodeError, ValueError, OverflowError) as error:
             event.error = str(error)
             self.unreadable += 1
             logger.warning("cannot read %s: %s", _named(event), error)

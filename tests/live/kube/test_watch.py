@@ -2,6 +2,7 @@ import asyncio
 import json
 import logging
 
+import msgspec
 import pytest
 
 from tests.builders import node_manifest, pod_manifest
@@ -112,6 +113,30 @@ async def test_one_unreadable_object_does_not_stop_the_rest(rig, caplog):
             await until(lambda: mirror.cluster.names == ["fine"])
     assert (mirror.watches["Node"].unreadable, mirror.watches["Node"].failures) == (2, 0)
     assert "cannot read Node watched" in caplog.text
+
+
+@on_loop
+async def test_a_pod_nested_deeper_than_python_allows_is_still_read(rig):
+    fields = msgspec.Raw(b'{"f:a":' * 2000 + b"{}" + b"}" * 2000)
+    entry = {
+        "manager": "m",
+        "operation": "Update",
+        "apiVersion": "v1",
+        "fieldsType": "FieldsV1",
+        "fieldsV1": fields,
+    }
+    path = api_path("v1", "pods", "default", "deep")
+    rig.api.create(pod_manifest("deep", annotations={"text": '\\"{[' * 100}))
+    async with Client(rig.kubeconfig) as client:
+        await client.patch(path, {"metadata": {"managedFields": [entry]}})
+        assert (await client.request("GET", path)).count(b'"f:a"') == 2000
+        mirror = Mirror(client, ["Pod"])
+        async with running(mirror.run()):
+            await mirror.wait_synced()
+            assert [pod.annotations["text"] for pod in mirror.pods.values()] == ['\\"{[' * 100]
+            await client.delete(path)
+            await until(lambda: not mirror.pods)
+    assert mirror.watches["Pod"].failures == 0
 
 
 @on_loop
