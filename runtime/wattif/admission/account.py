@@ -38,8 +38,12 @@ class Account:
         self.chain = [self]
         """Itself, then its ancestors."""
         self.subtree = [self]
+        self.limited = True
+        """False if nothing in its chain could keep a group waiting."""
+        self.fair_key: tuple[float, tuple[float, ...]] | None = None
+        """A time and its place in fair share then, until any use in its tree changes."""
         self.used: dict[str, int] = {PODS: 0}
-        """What its own admitted and bound pods request."""
+        """What its own admitted and bound pods request. It names every resource that has any usage."""
         self.claimed: dict[str, int] = {}
         """Quota that is kept for lost members, and for groups whose victims are leaving."""
         self.promised: set[str] = set()
@@ -74,6 +78,7 @@ class Account:
     def _restore(self, ledger: Ledger, now: float) -> None:
         self.at = self._restored_at = min(ledger.at, now)
         self._usage = dict(ledger.usage)
+        self.used = dict.fromkeys(ledger.usage, 0) | self.used
         self._penalty = ledger.penalty
         charged = sorted(ledger.charged.items(), key=lambda entry: entry[1])
         self._runs = {key: until for key, until in charged if not key.startswith(WORKFLOW)}
@@ -83,11 +88,9 @@ class Account:
 
     def ledger(self, now: float) -> Ledger:
         self._forget(now)
-        usage: dict[str, float] = {}
-        self.add_usage(usage, now)
         return Ledger(
             at=now,
-            usage=FrozenMap(usage),
+            usage=FrozenMap(self.usage(now)),
             penalty=self.penalty(now),
             charged=FrozenMap(self._runs | self._workflows),
             settled_before=self._settled_before if self.queue.penalty else now,
@@ -104,7 +107,9 @@ class Account:
         for resource, amount in requests.items():
             used[resource] = used.get(resource, 0) + change * amount
         used[PODS] += change
-        if self.queue.penalty is not None:
+        for relative in self.chain[-1].subtree:
+            relative.fair_key = None
+        if self.queue.penalty is not None and self.queue.penalty.per_resource_hour:
             self._rate = self._price(used)
 
     def catch_up(self, requests: Amounts, started: float, now: float) -> None:
@@ -116,19 +121,22 @@ class Account:
         amounts = {**requests, PODS: 1}
         weight = -math.expm1(-_LN2 * seconds / self.queue.usage_half_life_seconds)
         for resource, amount in amounts.items():
+            self.used.setdefault(resource, 0)
             self._usage[resource] = self._usage.get(resource, 0) + weight * amount
         self._penalty += self._limit(self._price(amounts)) * (1 - self._penalty_fade(seconds))
 
-    def add_usage(self, total: dict[str, float], now: float, ahead_seconds: float = 0) -> None:
-        """Adds the decayed mean use, with the present use counted for `ahead_seconds` more."""
+    def usage(self, now: float, ahead_seconds: float = 0) -> dict[str, float]:
+        """The decayed mean use, with the present use counted for `ahead_seconds` more."""
         scale = -_LN2 / self.queue.usage_half_life_seconds
         gone = -math.expm1(scale * (now - self.at)) if now > self.at else 0
         present = gone - math.expm1(scale * ahead_seconds)
-        usage, used = self._usage, self.used
-        for resource, amount in used.items():
-            total[resource] = total.get(resource, 0) + amount * present
-        for resource, mean in usage.items():
-            total[resource] = total.get(resource, 0) + mean * (1 - gone)
+        past, kept = self._usage, 1 - gone
+        usage = {}
+        for resource, amount in self.used.items():
+            usage[resource] = (
+                amount * present + past[resource] * kept if resource in past else amount * present
+            )
+        return usage
 
     def committed(self, resource: str) -> int:
         """How much of the quota this queue and its descendants take."""
@@ -139,16 +147,14 @@ class Account:
 
     def _advance(self, now: float) -> None:
         if now > self.at:
-            usage: dict[str, float] = {}
-            self.add_usage(usage, now)
-            self._usage, self._penalty, self.at = usage, self.penalty(now), now
+            self._usage, self._penalty, self.at = self.usage(now), self.penalty(now), now
 
     # Penalty
 
     def penalty(self, now: float) -> float:
         if now <= self.at or self.queue.penalty is None:
             return self._penalty
-        limit = self._limit(self._rate)
+        limit = self._limit(self._rate) if self._rate else 0
         return limit + (self._penalty - limit) * self._penalty_fade(now - self.at)
 
     def lowered(self, priority: int, now: float) -> int:

@@ -61,6 +61,12 @@ class Accounts:
                 account.chain.append(parent)
                 parent.subtree.append(account)
                 parent = self.by_name.get(parent.queue.parent)
+        for account in accounts:
+            queues = [each.queue for each in account.chain]
+            account.limited = not account.defined or any(
+                q.capability or q.windows or not q.open for q in queues
+            )
+            account.fair_key = None
         self.any_deserved = any(account.queue.deserved for account in accounts)
 
     # Fair share
@@ -78,25 +84,29 @@ class Accounts:
 
     def share(self, accounts: list[Account], now: float, ahead_seconds: float = 0) -> float:
         """The largest part of any one resource that these queues use together, as a decayed mean."""
-        usage: dict[str, float] = {}
-        for account in accounts:
-            account.add_usage(usage, now, ahead_seconds)
+        usage = accounts[0].usage(now, ahead_seconds)
+        for account in accounts[1:]:
+            for resource, mean in account.usage(now, ahead_seconds).items():
+                usage[resource] = usage.get(resource, 0) + mean
         capacity, share = self.capacity, 0.0
         for resource, mean in usage.items():
-            part = mean / capacity.get(resource, math.inf)
-            if part > share:
-                share = part
+            if resource in capacity and mean > share * capacity[resource]:
+                share = mean / capacity[resource]
         return share
 
     def fair_key(self, account: Account, now: float) -> tuple[float, ...]:
         """Share over weight at each level from the top, so that siblings compete within their parent."""
-        key = [self.share(each.subtree, now, AHEAD_SECONDS) / each.queue.weight for each in account.chain]
-        key.reverse()
+        if account.fair_key is not None and account.fair_key[0] == now:
+            return account.fair_key[1]
+        key = []
+        for each in account.chain[::-1]:
+            key.append(self.share(each.subtree, now, AHEAD_SECONDS) / each.queue.weight)
         if len(account.subtree) > 1:  # A parent's own groups compete as one more child.
             key.append(self.share([account], now, AHEAD_SECONDS))
         while key and not key[-1]:  # Unused queues tie, however deep they are.
             key.pop()
-        return tuple(key)
+        account.fair_key = now, tuple(key)
+        return account.fair_key[1]
 
     # Admitting
 

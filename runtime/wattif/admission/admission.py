@@ -53,7 +53,7 @@ class Admission:
         """An object other than a pod was added or changed."""
         books = self._books
         if isinstance(item, PodGroup):
-            # A change of the cluster's objects is costly, and this kind of group says nothing that rules read.
+            # Changing the cluster's objects is costly, and the rules read nothing of such a group.
             if self._roster.put_group(item, now) and (item.queue or not item.made):
                 self.cluster.put(replace(item, status=GroupStatus()))
         elif isinstance(item, Node):

@@ -26,6 +26,7 @@ class Books:
         self.dirty: dict[Group, None] = {}
         """Groups whose members changed since their state was last worked out."""
         self.holders: dict[Group, None] = {}
+        self.holds_version = 0
         self.short: dict[Group, None] = {}
         """Gangs that are partly admitted."""
         self.active: dict[Group, int] = {}
@@ -86,6 +87,7 @@ class Books:
                 self.note_waiting(member)
         group.hold = hold
         self.holders[group] = None
+        self.holds_version += 1
 
     def claim(self, group: Group, nodes: list[str], now: float) -> None:
         """Keeps the room that victims are leaving, and the quota to use it, for the group's batch."""
@@ -98,6 +100,7 @@ class Books:
         if hold is None:
             return
         del self.holders[group]
+        self.holds_version += 1
         if hold.claim:
             add_amounts(group.account.claimed, hold.claim, -1)
         for member in hold.members:

@@ -1,20 +1,24 @@
-"""One cycle of admission: order the waiting groups, check them, place them, and hold room for the starving."""
+"""One cycle of admission: order the waiting groups, check them, place them, and hold room for some."""
 
 import math
+from collections import Counter
+from collections.abc import Hashable
 
 from wattif.admission.account import Account, add_amounts
 from wattif.admission.accounts import ever_within_ceilings, over_ceiling
 from wattif.admission.books import Books
 from wattif.admission.group import Group
-from wattif.admission.holding import Holding, starves_at
+from wattif.admission.holding import Holding
 from wattif.admission.lifecycle import Lifecycle
 from wattif.admission.line import Bucket, Demand
 from wattif.admission.order import Order
 from wattif.admission.room import Placed
 from wattif.admission.victims import Search, entitled, may_displace
+from wattif.tables import Ints
 
 BACKFILL_DEPTH = 32
 """How many groups of each bucket are looked at for one that is short enough."""
+RECHECKED_DEMANDS = 16
 SHOWN_TO_AUTOSCALER = 5
 RECOVERY_POLL_SECONDS = 60
 
@@ -34,7 +38,11 @@ class Cycle:
         """Grows whenever room may have come free."""
         self._may_evict: set[Bucket] = set()
         self._may_use_held: set[Demand] = set()
-        self._again = False
+        self._hopeful: list[Demand] = []
+        self._masks: dict[Demand, Ints] = {}
+        self._masks_of = (-1, -1)
+        self._claimed: set[Group] = set()
+        self._again = self._attracted = False
 
     def run(self, now: float) -> None:
         books, cluster = self._books, self._books.cluster
@@ -43,6 +51,7 @@ class Cycle:
         elif not self._line.changed and now < self.wake_at:
             return
         self.wake_at = math.inf
+        self._claimed.clear()
         self._again = bool(self._line.demands or books.short or books.holders)
         while self._again:
             self._again = False
@@ -55,11 +64,16 @@ class Cycle:
                 if self._passes(bucket.head, bucket, now):
                     # 3. Place the whole group, evicting only where that provably makes it fit.
                     self._place(bucket, now)
+                if self._again:  # Room has come free, for which those already passed over come first.
+                    break
+            if self._attracted:
+                self._attracted, self._again = False, True
+                self._generation += 1
             # 4. Hold room for a group that has waited too long, and let short ones use it meanwhile.
-            if self._line.demands:
+            if self._line.demands and not self._again:
                 self._wake(self._holding.extend(now))
-            if books.holders:
-                self._backfill(now)
+                if books.holders:
+                    self._backfill(now)
         if self._request_nodes and self._line.demands:
             self._show_to_autoscaler(now)
         self._line.changed = False
@@ -107,21 +121,39 @@ class Cycle:
 
     def _candidates(self) -> list[Bucket]:
         """The buckets that have any chance. Most cycles end here, after a little arithmetic."""
-        room, generation = self._room, self._generation
-        held = [each.bucket.demand for each in self._books.holders if each.bucket]
+        books, generation, might_fit = self._books, self._generation, self._room.might_fit
+        everywhere = self._room.every_row(1)
         self._may_evict = self._find_evictors()
         self._may_use_held.clear()
+        self._hopeful.clear()
+        if self._masks_of != (books.holds_version, books.cluster.epoch) or not books.holders:
+            self._masks_of = books.holds_version, books.cluster.epoch
+            self._masks.clear()
         buckets: list[Bucket] = []
         for demand in self._line.demands.values():
-            if demand.unfit_in != generation and not room.might_fit(demand):
-                demand.unfit_in = generation
-            if held and room.might_fit(demand, held=0) and any(map(demand.covers, held)):
-                self._may_use_held.add(demand)
-            if demand.unfit_in != generation or demand in self._may_use_held:
+            held = everywhere
+            if books.holders:
+                held = self._masks[demand] if demand in self._masks else self._held_against(demand)
+            if (demand.unfit_in != generation or held is not everywhere) and might_fit(demand, held):
+                if held is not everywhere:
+                    self._may_use_held.add(demand)
+                self._hopeful.append(demand)
                 buckets += demand.buckets.values()
-            elif self._may_evict:
+                continue
+            demand.unfit_in = generation
+            if self._may_evict:
                 buckets += [bucket for bucket in demand.buckets.values() if bucket in self._may_evict]
         return buckets
+
+    def _held_against(self, demand: Demand) -> Ints:
+        """1 for each row, but 0 where room is held for a group that is no larger than the demand."""
+        held, rows = self._room.every_row(1), self._books.cluster.rows
+        for holder in self._books.holders:
+            if holder.hold and holder.bucket and demand.covers(holder.bucket.demand):
+                held = held.copy()
+                held[[rows[node] for node in holder.hold.nodes if node in rows]] = 0
+        self._masks[demand] = held
+        return held
 
     def _find_evictors(self) -> set[Bucket]:
         books = self._books
@@ -144,11 +176,12 @@ class Cycle:
     # Step 2
 
     def _passes(self, group: Group, bucket: Bucket, now: float) -> bool:
-        if (block := self._books.accounts.block(bucket.account, now)) is not None:
-            self._wake(block[2])
-            return False
-        if self.over_quota(group, bucket, now) is not None:
-            return False
+        if bucket.account.limited:
+            if (block := self._books.accounts.block(bucket.account, now)) is not None:
+                self._wake(block[2])
+                return False
+            if self.over_quota(group, bucket, now) is not None:
+                return False
         if not self._order.has_checks or self._lifecycle.passes_checks(group, now):
             return True
         self._again = True  # Its hold, if it had one, has ended.
@@ -176,7 +209,7 @@ class Cycle:
             if not demand.covers(other)
             for bucket in other.buckets.values()
             if ceiling in bucket.account.chain
-            and starves_at(bucket.head) <= now
+            and bucket.head.starves_at <= now
             and ever_within_ceilings(bucket.account, other.quota)
             and self._books.accounts.block(bucket.account, now) is None
             and self._room.could_ever_fit(other)
@@ -192,7 +225,11 @@ class Cycle:
 
     def _place(self, bucket: Bucket, now: float) -> None:
         books, group, demand = self._books, bucket.head, bucket.demand
-        yielding = [each for each in books.holders if each is not group and self._yields(each, bucket, now)]
+        yielding = []
+        if demand in self._may_use_held or bucket in self._may_evict:
+            yielding = [
+                each for each in books.holders if each is not group and self._yields(each, bucket, now)
+            ]
         if group.hold or yielding or demand.unfit_in != self._generation:
             nodes, displaced = self._find_room(group, demand, _held(group), yielding)
             if nodes is not None:
@@ -217,6 +254,8 @@ class Cycle:
     ) -> tuple[list[str] | None, list[Group]]:
         """Nodes for the group's batch, and the holders whose room that takes."""
         nodes = self._room.place(group.batch, demand, released)
+        if nodes is None and group.hold is not None and len(group.batch) > 1:
+            nodes = self._room.place_as_held(group.batch, demand)
         if nodes is not None or not yielding:
             return nodes, []
         released = released + [uid for holder in yielding for uid in _held(holder)]
@@ -225,7 +264,7 @@ class Cycle:
     def _evict_for(self, bucket: Bucket, yielding: list[Group], now: float) -> None:
         books, group = self._books, bucket.head
         found = None
-        if self._room.could_ever_fit(bucket.demand):
+        if group not in self._claimed and self._room.could_ever_fit(bucket.demand):
             found = Search(books, bucket, now).run(
                 [uid for each in (group, *yielding) for uid in _held(each)]
             )
@@ -249,6 +288,7 @@ class Cycle:
         self._displace(yielding, nodes)
         books.drop_hold(group)
         books.claim(group, nodes, now)
+        self._claimed.add(group)
         self._line.remove(group)
         self._lifecycle.settle_changed(now)
         self._again = True
@@ -273,9 +313,20 @@ class Cycle:
         books.dirty[group] = None
         self._lifecycle.settle_changed(now)
         # Placing a pod can also let in one that must be near it, or spread from it.
-        if frees_room or self._line.constrained or group.bucket is not None:
+        self._attracted |= self._line.constrained > 0
+        if frees_room or group.bucket is not None:
             self._again = True
-            self._generation += 1
+            self._generation += frees_room
+        else:
+            self._note_unfit()
+
+    def _note_unfit(self) -> None:
+        """Spares the buckets that no longer have a chance from being sorted for their turn."""
+        everywhere = self._room.every_row(1)
+        for demand in self._hopeful if len(self._hopeful) <= RECHECKED_DEMANDS else ():
+            if demand.buckets and not self._room.might_fit(demand, self._masks.get(demand, everywhere)):
+                demand.unfit_in = self._generation
+                self._may_use_held.discard(demand)
 
     # Step 4
 
@@ -284,8 +335,9 @@ class Cycle:
         holds = [(each, each.hold.free_at) for each in self._books.holders if each.hold and each.hold.free_at]
         if not holds:
             return
+        nowhere = self._room.every_row(0)
         latest = max(free_at for _, free_at in holds)
-        demands = (demand for demand in self._line.demands.values() if self._room.might_fit(demand, held=0))
+        demands = (demand for demand in self._line.demands.values() if self._room.might_fit(demand, nowhere))
         buckets = [bucket for demand in demands for bucket in demand.buckets.values()]
         for group in self._order.ordered(buckets, now, BACKFILL_DEPTH):
             bucket = group.bucket
@@ -294,7 +346,7 @@ class Cycle:
                 bucket is None
                 or end > latest
                 or group.hold
-                or not self._room.might_fit(bucket.demand, held=0)
+                or not self._room.might_fit(bucket.demand, nowhere)
             ):
                 continue
             released = [uid for holder, free_at in holds if end <= free_at for uid in _held(holder)]
@@ -307,7 +359,7 @@ class Cycle:
         """Autoscalers ignore gated pods, so the first few groups that lack only room lose their gate."""
         books = self._books
         buckets = [bucket for bucket in self._line.buckets() if bucket.account.queue.request_nodes]
-        shown = {True: 0, False: 0}  # Those that no present node could take must not crowd out the others.
+        shown: Counter[Hashable] = Counter()
         asked: dict[Account, dict[str, int]] = {}
         for group in self._order.ordered(buckets, now, SHOWN_TO_AUTOSCALER):
             bucket = group.bucket
@@ -317,11 +369,14 @@ class Cycle:
             if any(over_ceiling(each, bucket.demand.quota, asked.get(each)) for each in ceilings):
                 continue
             possible = self._room.could_ever_fit(bucket.demand)
-            if shown[possible] == SHOWN_TO_AUTOSCALER or self.over_quota(group, bucket, now):
-                if possible and shown[possible] == SHOWN_TO_AUTOSCALER:
-                    return
+            # Groups that need a kind of node that isn't there, and may never be, must not crowd out others.
+            pod = bucket.demand.pods[0]
+            kind = possible or (pod.requests, pod.shape.node_requirements, len(group.batch))
+            if shown[True] == SHOWN_TO_AUTOSCALER and possible:
+                return
+            if shown[kind] == SHOWN_TO_AUTOSCALER or self.over_quota(group, bucket, now):
                 continue
-            shown[possible] += 1
+            shown[kind] += 1
             for each in ceilings if possible else ():
                 add_amounts(asked.setdefault(each, {}), bucket.demand.quota)
             for member in group.batch:

@@ -109,7 +109,7 @@ class Group:
     """The members that must be admitted together next. Empty if it is not ready."""
     obstacle: tuple[Reason, str] | None = None
     """Why it is out of the line, though it has waiting members."""
-    waiting_since: float = 0
+    starves_at: float = math.inf
     expected_seconds: float | None = None
     bucket: "Bucket | None" = None
     entry: tuple[Any, ...] = ()

@@ -269,7 +269,8 @@ class Lifecycle:
         due = self._find_obstacle(group, pod, count - len(batch), now)
         if due is None:
             group.batch = batch
-            group.waiting_since = max([member.pod.created for member in batch])
+            ready_since = max([member.pod.created for member in batch])
+            group.starves_at = ready_since + group.account.queue.hold_room_after_seconds
             estimates = [m.pod.expected_seconds for m in batch if m.pod.expected_seconds is not None]
             group.expected_seconds = max(estimates) if len(estimates) == count else None
             due = None if group in books.short else self._ask_checks(group, now)

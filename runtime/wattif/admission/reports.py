@@ -149,7 +149,9 @@ class Reports:
             names[entry[0]]
             for need, count in room.needs(demand)
             for entry in need
-            if not has_slots(cluster.tables.block, entry[np.newaxis].copy(), count, int(possible), 0)
+            if not has_slots(
+                cluster.tables.block, entry[np.newaxis].copy(), count, int(possible), room.every_row(0)
+            )
         }
         causes = [f"Insufficient {name}" for name in sorted(short)]
         return (
@@ -173,7 +175,7 @@ def _refusals(room: Room, demand: Demand) -> list[str]:
 def size_problem(room: Room, pod: Pod) -> str | None:
     """Says so if the pod is larger than every node."""
     need, tables = room.need(alone(pod)), room.cluster.tables
-    if not room.cluster.nodes or has_slots(tables.block, need, 1, 0, 0):
+    if not room.cluster.nodes or has_slots(tables.block, need, 1, 0, room.every_row(0)):
         return None
     names = list(tables.columns)
     for column, amount in need.tolist():

@@ -19,13 +19,16 @@ from wattif.tables import ALLOCATABLE, HELD, REQUESTED, Ints
 
 
 @kernel
-def has_slots(block: Ints, need: Ints, count: int, in_use: int, held: int) -> bool:
-    """Whether `count` pods of one request fit by arithmetic. The last two are 1 to count that room as taken."""
+def has_slots(block: Ints, need: Ints, count: int, in_use: int, held: Ints) -> bool:
+    """Whether `count` pods of one request fit by arithmetic.
+
+    `in_use` is 1 to count requested room as taken, and `held` is 1 for each row whose held room is.
+    """
     for row in range(block.shape[2]):
         slots = count
         for entry in range(len(need)):
             column, amount = need[entry, 0], need[entry, 1]
-            taken = in_use * block[REQUESTED, column, row] + held * block[HELD, column, row]
+            taken = in_use * block[REQUESTED, column, row] + held[row] * block[HELD, column, row]
             free = block[ALLOCATABLE, column, row] - taken
             if free < amount:
                 slots = 0
@@ -54,6 +57,7 @@ class Room:
         self.frameworks = {"": frameworks[0]} | {each.profile.name: each for each in frameworks}
         self._empty: Room | None = None
         self._empty_epoch = -1
+        self._rows: dict[int, Ints] = {}
 
     def framework(self, pod: Pod) -> Framework:
         return self.frameworks.get(pod.shape.scheduler_name) or self.frameworks[""]
@@ -72,14 +76,20 @@ class Room:
             demand.needs = [(self.need(samples[requests]), count) for requests, count in counts.items()]
         return demand.needs
 
-    def might_fit(self, demand: Demand, held: int = 1) -> bool:
-        """A quick bound: False only if `place` would fail. With `held` 0, held room counts as free."""
+    def every_row(self, value: int) -> Ints:
+        rows = self._rows.get(value)
+        if rows is None or len(rows) != len(self.cluster.nodes):
+            rows = self._rows[value] = np.full(len(self.cluster.nodes), value, np.int64)
+        return rows
+
+    def might_fit(self, demand: Demand, held: Ints) -> bool:
+        """A quick bound: False only if `place` would fail. `held` is 0 where held room counts as free."""
         for need, count in demand.needs or self.needs(demand):
             if not has_slots(self.cluster.tables.block, need, count, 1, held):
                 return False
         return not demand.min_resources or self.short_of(demand, held) is None
 
-    def short_of(self, demand: Demand, held: int = 1) -> str | None:
+    def short_of(self, demand: Demand, held: Ints | int = 1) -> str | None:
         """A resource of which the whole cluster has less free than `minResources`."""
         tables = self.cluster.tables
         for resource, amount in demand.min_resources.items():
@@ -98,10 +108,28 @@ class Room:
         with self.cluster.trial():
             for uid in released:
                 self.cluster.release(uid)
-            if not self.might_fit(demand):
+            if not self.might_fit(demand, self.every_row(1)):
                 return None
+            if len(members) == 1 and not members[0].avoid:
+                node = self.framework(members[0].pod).select(members[0].pod)
+                return None if node is None else [node]
             pods, avoid = [member.pod for member in members], [member.avoid for member in members]
             return (self._try(pods, avoid) if any(avoid) else None) or self._pack(pods)
+
+    def place_as_held(self, members: list[Member], demand: Demand) -> list[str] | None:
+        """The nodes that the members hold, if they fit there now, though going by scores they might not."""
+        cluster = self.cluster
+        with cluster.trial():
+            for member in members:
+                cluster.release(member.pod.uid)
+            if not self.might_fit(demand, self.every_row(1)):
+                return None
+            for member in sorted(members, key=lambda member: hardest_first(member.pod)):
+                row = cluster.rows.get(member.held_node)
+                if row is None or not self.framework(member.pod).passes(member.pod, row):
+                    return None
+                cluster.place(member.pod, member.held_node)
+        return [member.held_node for member in members]
 
     def _pack(self, pods: list[Pod]) -> list[str] | None:
         anywhere: list[tuple[str, ...]] = [()] * len(pods)

@@ -105,12 +105,11 @@ class Search:
                     return None
                 self._cluster.place(pod, node)
                 nodes[index] = node
-            self._reprieve(members, nodes)
             for member in members:
                 self._cluster.remove(member.pod.uid)
             if self._books.room.short_of(self._bucket.demand):
                 return None
-        return nodes, self._chosen
+            return self._reprieve(members, nodes), self._chosen
 
     # Who may be evicted
 
@@ -196,7 +195,7 @@ class Search:
                 for resource, amount in freed.items():
                     if resource in tables.columns:
                         block[REQUESTED, tables.columns[resource], rows[node]] -= amount
-        return all(has_slots(block, need, count, 1, 0) for need, count in needs)
+        return all(has_slots(block, need, count, 1, self._books.room.every_row(0)) for need, count in needs)
 
     # Node by node
 
@@ -262,28 +261,19 @@ class Search:
         self._chosen += victims
         return True
 
-    def _reprieve(self, members: list[Member], nodes: list[str]) -> None:
-        """Spares each victim, dearest first, that later evictions have made needless."""
+    def _reprieve(self, members: list[Member], nodes: list[str]) -> list[str]:
+        """Spares each victim, dearest first, without which the group fits too, and gives its nodes then."""
         if len(self._chosen) < 2:
-            return
+            return nodes
         for victim in sorted(self._chosen, key=lambda victim: victim.cost, reverse=True):
-            touched = {node for _, node in victim.pods}
             with self._cluster.trial() as trial:
                 for pod, node in victim.pods:
                     self._cluster.place(pod, node)
-                affected = (
-                    (member.pod, node)
-                    for member, node in zip(members, nodes, strict=True)
-                    if node in touched or self._cluster.affinity_shapes or member.pod.shape.spread
-                )
-                if all(self._still_passes(pod, node) for pod, node in affected):
+                if found := self._books.room.place(members, self._bucket.demand):
                     trial.commit()
                     self._chosen.remove(victim)
-
-    def _still_passes(self, pod: Pod, node: str) -> bool:
-        with self._cluster.trial():
-            self._cluster.remove(pod.uid)
-            return self._books.room.framework(pod).passes(pod, self._cluster.rows[node])
+                    nodes = found
+        return nodes
 
     def _remove(self, victim: Victim) -> None:
         for pod, _ in victim.pods:
