@@ -1,5 +1,6 @@
 """`wattif explain`."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -68,7 +69,7 @@ def command(
     for explanation in explanations:
         explanation.notes += snapshot.notes
     if output is options.Format.JSON:
-        encoded = msgspec.json.encode(explanations if len(explanations) > 1 else explanations[0])
-        print(msgspec.json.format(encoded).decode())
+        plain = msgspec.to_builtins(explanations)
+        print(json.dumps(plain if len(plain) > 1 else plain[0], indent=2))
     else:
         print("\n\n".join(map(explanation_table, explanations)))
