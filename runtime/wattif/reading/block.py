@@ -114,8 +114,9 @@ class Block:
 
     def numbers(self, column: str, parse: Callable[[str], float] = to_number) -> list[float]:
         """A column of mostly different numbers. `parse` must read a plain number of 0 or more as itself."""
-        text = ",".join(self.cells[column])
-        if self.spelling.decimal_mark(column, self) == "." and "-" not in text:
+        mark, text = self.spelling.decimal_mark(column, self), ";".join(self.cells[column])
+        if mark and "-" not in text and ("," if mark == "." else ".") not in text:
+            text = text.replace(",", ".").replace(";", ",")
             with suppress(msgspec.DecodeError):  # As JSON, since that is several times faster than `float`.
                 if len(numbers := _NUMBERS.decode(f"[{text}]")) == len(self):
                     return numbers
