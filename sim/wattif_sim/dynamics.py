@@ -49,7 +49,7 @@ class Dynamics:
 
     def has_work(self) -> bool:
         """Whether more pods will come from the traces, or from controllers that end."""
-        return self._manager.has_work() if self._manager else self._engine._next_job is not None
+        return self._manager.has_work() if self._manager else self._engine.has_jobs()
 
     def endless(self) -> list[str]:
         """The controllers that would never stop."""
@@ -75,6 +75,6 @@ class Dynamics:
             )
         if pods["running"]:
             notes.append(
-                f"Pods with no run time were still running at the end: {pods['running']:,}. Set an end with --until."
+                f"Pods that run until they are deleted: {pods['running']:,}. Set an end with --until."
             )
         return notes

@@ -1,4 +1,4 @@
-"""Job: runs pods until enough have succeeded. In replay a pod fails only by being evicted or losing its node."""
+"""Job: runs pods until enough have succeeded. Here a pod fails only if it is evicted or loses its node."""
 
 from collections.abc import Callable
 from heapq import heappop, heappush

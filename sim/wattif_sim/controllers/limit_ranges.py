@@ -21,11 +21,11 @@ class RefusedError(InputError):
 
 class _Limit(Wire, forbid_unknown_fields=True):
     type: Literal["Container", "Pod", "PersistentVolumeClaim"]
-    min: Quantities = {}
-    max: Quantities = {}
-    default: Quantities = {}
-    default_request: Quantities = {}
-    max_limit_request_ratio: Quantities = {}
+    min: Quantities = field(default_factory=dict)
+    max: Quantities = field(default_factory=dict)
+    default: Quantities = field(default_factory=dict)
+    default_request: Quantities = field(default_factory=dict)
+    max_limit_request_ratio: Quantities = field(default_factory=dict)
 
 
 class _Spec(Wire, forbid_unknown_fields=True):

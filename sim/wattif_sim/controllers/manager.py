@@ -50,7 +50,7 @@ class Manager:
 
     def has_work(self) -> bool:
         """Whether pods are still to come, leaving out those of endless controllers."""
-        return self.engine._next_job is not None or any(item.has_work() for item in self.controllers.values())
+        return self.engine.has_jobs() or any(item.has_work() for item in self.controllers.values())
 
     def _will_end(self, run: Run) -> bool:
         owner = self.owners.get(run.pod.uid)

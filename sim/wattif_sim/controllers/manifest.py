@@ -13,7 +13,7 @@ S = TypeVar("S", bound=Wire)
 
 MAX_PODS = 1_000_000
 Count = Annotated[int, Meta(ge=0, le=MAX_PODS)]
-WholeSeconds = Annotated[int, Meta(ge=0, lt=2**63)]
+WholeSeconds = Annotated[int, Meta(ge=0, le=2**53)]
 
 
 @dataclass(frozen=True)
