@@ -12,6 +12,7 @@ from wattif.reading.dates import parse_date
 from wattif.reading.documents import read_objects
 from wattif.wire.kinds import KINDS, parse_object
 from wattif_sim.inputs.draft import Draft
+from wattif_sim.inputs.misspelt_keys import key_warnings
 from wattif_sim.inputs.node_events import read_node_events
 from wattif_sim.inputs.pods import PodFiles
 from wattif_sim.inputs.sim_kinds import API_VERSION, parse_node_group, parse_simulation
@@ -40,6 +41,8 @@ def read(sources: list[Source], draft: Draft) -> None:
     for source in sources:
         for manifest, where in read_objects(source.path):
             reader.add(manifest, where, source)
+            for warning in key_warnings(manifest):
+                draft.note(f"In {source.path.name}, {warning}")
     reader.finish()
 
 

@@ -184,6 +184,16 @@ def test_pod_names_are_unique_unless_generated(load):
     assert [job.pod.uid for job in load(generated, generated).jobs] == ["default/web-1", "default/web-2"]
 
 
+def test_a_misspelt_or_misplaced_key_of_ours_gets_a_note(load):
+    assert load(POD).notes == []
+    assert load(POD.replace("run-for", "run_for")).notes == [
+        "In w0, wattif.dev/run_for has no effect; did you mean wattif.dev/run-for?"
+    ]
+    assert load(clusters=[NODE_GROUP.replace("energy-score", "wattif.dev/cpu-watts")]).notes == [
+        "In c0, wattif.dev/cpu-watts has no effect in labels; put it in annotations."
+    ]
+
+
 def test_a_bad_run_time_is_located(load):
     with pytest.raises(InputError, match=r"w0:1: Pod web: annotation wattif\.dev/run-for: 'long'"):
         load(POD.replace("90s", "long"))
