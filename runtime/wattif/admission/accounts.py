@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from wattif import keys
-from wattif.admission.account import Account, Amounts
+from wattif.admission.account import Account
 from wattif.admission.actions import Reason
 from wattif.admission.windows import window_state
 from wattif.cluster import Cluster
@@ -14,6 +15,15 @@ from wattif.model.queue import Queue
 
 AHEAD_SECONDS = 60
 """Present use counts as if it had already lasted this much longer, so an admission is felt at once."""
+
+
+class Block(NamedTuple):
+    """Why a queue admits nothing now."""
+
+    reason: Reason
+    queue: str
+    """It, or the ancestor that is the cause."""
+    until: float = math.inf
 
 
 class Accounts:
@@ -110,17 +120,16 @@ class Accounts:
 
     # Admitting
 
-    def block(self, account: Account, now: float) -> tuple[Reason, Account, float] | None:
-        """Why the queue admits nothing now, which queue is the cause, and until when."""
+    def block(self, account: Account, now: float) -> Block | None:
         if not account.defined and account.name != keys.DEFAULT_QUEUE:
-            return Reason.NO_QUEUE, account, math.inf
+            return Block(Reason.NO_QUEUE, account.name)
         for each in account.chain:
             if not each.queue.open:
-                return Reason.CLOSED, each, math.inf
+                return Block(Reason.CLOSED, each.name)
             if each.queue.windows:
                 is_open, until = self._window(each, now)
                 if not is_open:
-                    return Reason.WINDOW, each, until
+                    return Block(Reason.WINDOW, each.name, until)
         return None
 
     def _window(self, account: Account, now: float) -> tuple[bool, float]:
@@ -130,29 +139,3 @@ class Accounts:
             is_open, until = window_state(account.queue.windows, self.start_timestamp + now + 1e-3)
             state = self._windows[account] = is_open, until - self.start_timestamp
         return state
-
-
-def over_ceiling(ceiling: Account, wanted: Amounts, reserved: Amounts | None = None) -> str | None:
-    """A resource of which `wanted`, beside `reserved`, would take the queue past its capability."""
-    for resource, limit in ceiling.queue.capability.items():
-        if amount := wanted.get(resource, 0):
-            amount += reserved.get(resource, 0) if reserved else 0
-            if ceiling.committed(resource) + amount > limit:
-                return resource
-    return None
-
-
-def ever_within_ceilings(account: Account, wanted: Amounts) -> bool:
-    limits = (entry for each in account.chain for entry in each.queue.capability.items())
-    return all(wanted.get(resource, 0) <= limit for resource, limit in limits)
-
-
-def deserves(account: Account, requests: Amounts, change: Amounts) -> bool:
-    """Whether the queue deserves something in `requests`, and is within that once its use has changed.
-
-    One rule says both who may reclaim and who is safe from it, so two queues never evict each other in turn.
-    """
-    named = [(name, limit) for name, limit in account.queue.deserved.items() if requests.get(name)]
-    return bool(named) and all(
-        account.committed(name) + change.get(name, 0) <= limit for name, limit in named
-    )

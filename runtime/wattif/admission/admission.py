@@ -53,8 +53,7 @@ class Admission:
         """An object other than a pod was added or changed."""
         books = self._books
         if isinstance(item, PodGroup):
-            # Changing the cluster's objects is costly, and the rules read nothing of such a group.
-            if self._roster.put_group(item, now) and (item.queue or not item.made):
+            if self._roster.put_group(item, now):
                 self.cluster.put(replace(item, status=GroupStatus()))
         elif isinstance(item, Node):
             if self.cluster.set_node(item):
@@ -137,10 +136,10 @@ class Admission:
 
     def group_reports(self, now: float) -> list[GroupReport]:
         """Every PodGroup and every other group that waits, as of the last cycle."""
-        return Reports(self._books, self._order, self._cycle, now).groups()
+        return Reports(self._books, self._order, now).groups()
 
     def queue_reports(self, now: float) -> list[QueueReport]:
-        return Reports(self._books, self._order, self._cycle, now).queues()
+        return Reports(self._books, self._order, now).queues()
 
     def standings(self, now: float) -> list[Standing]:
         """Each queue's share and penalty. Unlike the reports, it takes no longer when many groups wait."""

@@ -11,6 +11,8 @@ from wattif.model.pod import Pod
 
 EVICTION_SECONDS = 60
 """An eviction that has not begun after this long was refused, and is forgotten."""
+REPEAT_SECONDS = 10
+"""A PodGroup that was to be made or deleted is asked for again after this long."""
 
 
 class Books:

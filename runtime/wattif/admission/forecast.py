@@ -7,6 +7,7 @@ import numpy as np
 
 from wattif.admission.account import add_amounts
 from wattif.admission.books import Books
+from wattif.admission.group import Hold, total_requests
 from wattif.admission.room import alone, hardest_first
 from wattif.model.frozen import FrozenMap
 from wattif.model.pod import Pod
@@ -29,12 +30,12 @@ class Forecast:
         the node's pods change."""
         self._epoch = self._position = -1
 
-    def plan(self, pods: list[Pod], taken: set[str], now: float) -> tuple[list[str], float | None] | None:
-        """The nodes outside `taken` that are free soonest, one for each pod, and when, if estimates say."""
+    def plan(self, pods: list[Pod], taken: set[str], now: float) -> list[str] | None:
+        """The nodes outside `taken` that are free soonest, one for each pod."""
         self._drop_stale()
         empty, names = self._books.room.empty, self._cluster.names
         wanted: dict[int, dict[str, int]] = {}
-        nodes, free_at, certain = [""] * len(pods), now, True
+        nodes = [""] * len(pods)
         heap: list[tuple[float, bool, int]] = []
         last = None
         with empty.cluster.trial():
@@ -51,14 +52,25 @@ class Forecast:
                     heappop(heap)
                 if not heap:
                     return None
-                at, guessed, row = heappop(heap)
-                nodes[index], free_at, certain = names[row], max(free_at, at), certain and not guessed
+                row = heappop(heap)[2]
+                nodes[index] = names[row]
                 if len(pods) > 1:
                     empty.cluster.place(pod, names[row])
                     add_amounts(wanted.setdefault(row, {}), requests)
                     for entry in self._times([row], requests, wanted, now):
                         heappush(heap, entry)
-        return nodes, free_at if certain else None
+        return nodes
+
+    def free_at(self, hold: Hold, now: float) -> float | None:
+        """When all of the held room will be free, if that takes no guess."""
+        latest = now
+        for node in hold.nodes:
+            amounts = total_requests([member for member in hold.members if member.held_node == node])
+            at, guessed, _ = self._free_at(self._cluster.rows[node], amounts, now)
+            if guessed:
+                return None
+            latest = max(latest, at)
+        return latest
 
     def _drop_stale(self) -> None:
         cluster = self._cluster

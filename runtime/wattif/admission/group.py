@@ -49,8 +49,6 @@ class Hold:
     since: float
     claim: dict[str, int] | None = None
     """The quota kept with it, if it is room that victims are leaving."""
-    free_at: float | None = None
-    """When owners' estimates say that all of it will be free, if they do."""
     review_at: float = math.inf
 
     @property
@@ -134,9 +132,9 @@ class Group:
         return self.min_member - len(self.planned) - len(self.bound) - self.successes
 
     @property
-    def members(self) -> list[Member]:
-        tables = self.waiting, self.planned, self.bound, self.leaving, self.ended
-        return [member for table in tables for member in table.values()]
+    def held(self) -> list[str]:
+        """The UIDs of its pods that hold room."""
+        return [member.pod.uid for member in self.hold.members] if self.hold else []
 
     @property
     def active(self) -> list[Member]:

@@ -2,12 +2,12 @@
 
 import math
 
-from wattif.admission.accounts import over_ceiling
 from wattif.admission.books import Books
 from wattif.admission.forecast import Forecast
 from wattif.admission.group import Group, Hold
 from wattif.admission.line import Bucket
 from wattif.admission.order import Order
+from wattif.admission.quota import over_ceiling
 from wattif.admission.room import Placed
 
 MAX_HOLDS = 4
@@ -20,7 +20,8 @@ class Holding:
         self._books = books
         self._order = order
         self._forecast = Forecast(books)
-        self._epoch = -1
+        self._epoch = self._times_of = -1
+        self._known_times = math.inf, -math.inf
 
     def review(self, now: float) -> None:
         """Drops holds that may no longer be used, and moves those that have lasted long to better nodes."""
@@ -41,13 +42,7 @@ class Holding:
 
         Held room stands idle, so another group gets one only after the last has itself waited too long.
         """
-        holds = [(group, group.hold) for group in self._books.holders if group.hold and not group.hold.claim]
-        wake_at, next_at = math.inf, -math.inf
-        for group, hold in holds:
-            wake_at = min(wake_at, hold.review_at)
-            next_at = max(next_at, hold.since + group.account.queue.hold_room_after_seconds)
-        if len(holds) >= MAX_HOLDS:
-            return wake_at
+        wake_at, next_at = self._times()
         if now < next_at:
             return min(wake_at, next_at)
         starving = []
@@ -68,6 +63,26 @@ class Holding:
                 return self.extend(now)
             bucket.demand.hold_after = now + RETRY_SECONDS
         return wake_at
+
+    def _times(self) -> tuple[float, float]:
+        """The next review, and the time from which there may be another hold."""
+        if self._times_of != self._books.holds_version:
+            self._times_of = self._books.holds_version
+            holds = [(each, each.hold) for each in self._books.holders if each.hold and not each.hold.claim]
+            ripe = [hold.since + group.account.queue.hold_room_after_seconds for group, hold in holds]
+            self._known_times = (
+                min((hold.review_at for _, hold in holds), default=math.inf),
+                math.inf if len(holds) >= MAX_HOLDS else max(ripe, default=-math.inf),
+            )
+        return self._known_times
+
+    def free_times(self, now: float) -> dict[Group, float]:
+        """When each starving group's room will all be free, where owners' estimates say."""
+        times = {}
+        for group in self._books.holders:
+            if group.hold and not group.hold.claim and (at := self._forecast.free_at(group.hold, now)):
+                times[group] = at
+        return times
 
     def _admissible(self, bucket: Bucket, now: float) -> bool:
         account = bucket.account
@@ -94,10 +109,10 @@ class Holding:
         books = self._books
         own = {member.pod.uid for member in group.batch}
         taken = {node for uid, (_, node) in books.cluster.holds.items() if uid not in own}
-        plan = self._forecast.plan([member.pod for member in group.batch], taken, now)
-        if plan is None:
+        nodes = self._forecast.plan([member.pod for member in group.batch], taken, now)
+        if nodes is None:
             return False
         since = group.hold.since if group.hold else now
         review_at = now + max(FIRST_REVIEW_SECONDS, now - since)
-        books.hold(group, Hold(group.batch, since, None, plan[1], review_at), plan[0])
+        books.hold(group, Hold(group.batch, since, None, review_at), nodes)
         return True

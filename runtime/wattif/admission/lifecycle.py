@@ -1,24 +1,21 @@
-"""Works out a group's state from its members: phase, charge, timeouts, expiry, and its place in the line."""
+"""Works out a group's state from its members: phase, charge, timeouts and expiry."""
 
 import math
 from heapq import heappop, heappush
 
 from wattif.admission.account import add_amounts
-from wattif.admission.actions import Cause, NewGroup, Reason
-from wattif.admission.books import Books
+from wattif.admission.actions import Cause
+from wattif.admission.books import REPEAT_SECONDS, Books
 from wattif.admission.group import Group, charge_key, total_requests
 from wattif.admission.line import tally
 from wattif.admission.order import Order
+from wattif.admission.readiness import Readiness
 from wattif.admission.roster import Roster
-from wattif.admission.rules import submission_problem
-from wattif.model.pod import Pod
-from wattif.model.queue import Phase, Queue
+from wattif.model.queue import Phase
 from wattif.model.resources import PODS
 
 FIRST_BACKOFF_SECONDS = 10
 MAX_BACKOFF_SECONDS = 600
-REPEAT_SECONDS = 10
-"""A PodGroup that was to be made or deleted is asked for again after this long."""
 
 _FINISHED = (Phase.COMPLETED, Phase.FAILED)
 
@@ -27,9 +24,8 @@ class Lifecycle:
     def __init__(self, books: Books, roster: Roster, order: Order) -> None:
         self._books = books
         self._roster = roster
-        self._order = order
+        self._readiness = Readiness(books, roster, order)
         self._timers: list[tuple[float, int, Group]] = []
-        self._every_cycle: list[Group] = []
 
     def run(self, now: float) -> None:
         """Settles the groups that changed, and those whose time has come."""
@@ -39,9 +35,9 @@ class Lifecycle:
             if group.due == due:
                 group.due = math.inf
                 books.dirty[group] = None
-        if self._every_cycle:
-            books.dirty.update(dict.fromkeys(self._every_cycle))
-            self._every_cycle.clear()
+        if self._readiness.ask_again:
+            books.dirty.update(dict.fromkeys(self._readiness.ask_again))
+            self._readiness.ask_again.clear()
         if books.evicted:
             self._forget_refused_evictions(now)
         self.settle_changed(now)
@@ -80,14 +76,14 @@ class Lifecycle:
         if not (group.planned or group.bound):
             due = self._follow_idle(group, now)
         if group.waiting:
-            due = min(due, self._line_up(group, now))
+            due = min(due, self._readiness.line_up(group, now))
         elif group.hold is not None:
             books.drop_hold(group)
         self._wake(group, due)
 
     def passes_checks(self, group: Group, now: float) -> bool:
         """Asks the check plugins, and takes the group out of the line if one says to wait."""
-        until = self._ask_checks(group, now)
+        until = self._readiness.ask_checks(group, now)
         if until is not None:
             self._books.line.remove(group)
             self._books.drop_hold(group)
@@ -125,7 +121,7 @@ class Lifecycle:
         books = self._books
         if group not in books.active:
             pod = next(iter((group.bound or group.planned).values())).pod
-            self._describe(group, pod)
+            self._readiness.describe(group, pod)
             books.active[group] = group.priority
             tally(books.priorities, group.priority, 1)
             group.charge_key, group.owner = group.charge_key or charge_key(group, pod), pod.owner_uid
@@ -244,89 +240,3 @@ class Lifecycle:
                 self._charge(group, now)
         elif group.failed or (group.failed_before and group.ended):
             group.phase, group.finished = Phase.FAILED, now
-
-    # Groups with waiting members
-
-    def _describe(self, group: Group, pod: Pod) -> None:
-        """Finds the group's priority: by its PodGroup's class, its pods', or else its queue's."""
-        classes, spec, shape = self._books.classes, group.spec, pod.shape
-        name = spec.priority_class if spec and spec.priority_class else shape.priority_class
-        named = classes.known.get(name)
-        if named.global_default if named else not (name or shape.priority):
-            named = classes.known.get(group.account.queue.priority_class) or named
-        group.priority = classes.originals[named.name] if named else shape.priority
-        group.preempts = shape.preempts and (named is None or named.preempts)
-        if group.created == math.inf:
-            group.created = (spec.created if spec and not (spec.made or group.run) else 0) or pod.created
-
-    def _line_up(self, group: Group, now: float) -> float:
-        books = self._books
-        count = max(1, group.missing)
-        batch = group.ready(count)
-        pod = batch[0].pod if batch else next(iter(group.waiting.values())).pod
-        if group not in books.active:
-            self._join_queue(group, pod, now)
-        due = self._find_obstacle(group, pod, count - len(batch), now)
-        if due is None:
-            group.batch = batch
-            ready_since = max([member.pod.created for member in batch])
-            group.starves_at = ready_since + group.account.queue.hold_room_after_seconds
-            estimates = [m.pod.expected_seconds for m in batch if m.pod.expected_seconds is not None]
-            group.expected_seconds = max(estimates) if len(estimates) == count else None
-            due = None if group in books.short else self._ask_checks(group, now)
-        if group.hold is None and (due is not None or any(member.held_node for member in batch)):
-            self._adopt_holds(group, now)
-        if group.hold is not None and group.hold.members != group.batch:
-            books.drop_hold(group)
-        if due is None and group not in books.short and not (group.hold and group.hold.claim):
-            books.line.add(group, self._order.ranks(group))
-        return math.inf if due is None else due
-
-    def _join_queue(self, group: Group, pod: Pod, now: float) -> None:
-        name = self._roster.queue_of(pod)
-        if name is not None and name != group.account.name:
-            self._books.drop_hold(group)
-            group.account = self._books.accounts.get(name, now)
-        self._describe(group, pod)
-
-    def _find_obstacle(self, group: Group, pod: Pod, lacking: int, now: float) -> float | None:
-        """None if the group is ready, or else when to look again."""
-        queue, due = group.account.queue, math.inf
-        if group.spec is None and not group.lone:
-            group.obstacle = Reason.NO_GROUP, f"there is no PodGroup {group.namespace}/{group.name}"
-            if size := max(member.pod.min_member for member in group.waiting.values()):
-                self._books.actions.new_groups.append(NewGroup(group.namespace, group.name, size, queue.name))
-                due = now + REPEAT_SECONDS
-        elif not queue.allows(group.namespace):
-            queues = self._books.cluster.objects(Queue)
-            group.obstacle = Reason.NAMESPACE, submission_problem(queue.name, group.namespace, queues) or ""
-        elif len(group.waiting) < group.missing:
-            present = group.min_member - group.missing + len(group.waiting)
-            group.obstacle = Reason.TOO_FEW, f"it has {present} of its {group.min_member} members"
-        elif lacking:
-            group.obstacle = Reason.GATED, "another scheduling gate holds back a pod that it needs"
-        elif group.retry_at is not None and now < group.retry_at:
-            group.obstacle = Reason.BACKOFF, f"it was rolled back, and will try again: {group.last_failure}"
-            due = group.retry_at
-        else:
-            return None
-        return due
-
-    def _ask_checks(self, group: Group, now: float) -> float | None:
-        wait = self._order.check(group, now)
-        if wait is None:
-            return None
-        group.batch, group.obstacle = [], (Reason.DELAYED, wait.message)
-        if now < wait.until < math.inf:
-            return wait.until
-        self._every_cycle.append(group)
-        return math.inf
-
-    def _adopt_holds(self, group: Group, now: float) -> None:
-        """Takes over the room that its pods were found holding, if that is room for the whole batch."""
-        nodes = [member.held_node for member in group.batch]
-        if nodes and all(nodes) and group not in self._books.short:
-            self._books.claim(group, nodes, now)
-        else:
-            for member in group.waiting.values():
-                self._books.unhold(member)

@@ -63,9 +63,6 @@ class Bucket:
         group: Group = self.entries[0][-1]
         return group
 
-    def groups(self, limit: int | None = None) -> list[Group]:
-        return [entry[-1] for entry in self.entries[:limit]]
-
 
 class Line:
     def __init__(self) -> None:
@@ -74,6 +71,9 @@ class Line:
         """Whether a group has joined, or anything else has made another look worthwhile."""
         self.priorities: dict[int, int] = {}
         """How many buckets there are of each priority."""
+        self.by_account: dict[Account, dict[Bucket, None]] = {}
+        self.estimated = 0
+        """How many groups say how long they will run."""
         self.constrained = 0
         """How many demands have pods that care where other pods are."""
         self._idle: dict[DemandKey, Demand] = {}
@@ -107,9 +107,11 @@ class Line:
                 self.constrained += demand.constrained
             tally(self.priorities, group.priority, 1)
             bucket = demand.buckets[key] = Bucket(*key, demand)
+            self.by_account.setdefault(group.account, {})[bucket] = None
         group.bucket = bucket
         group.entry = ranks, group.created, group.name, group.namespace, group.serial, group
         insort(bucket.entries, group.entry)
+        self.estimated += group.expected_seconds is not None
         self.changed = True
 
     def remove(self, group: Group) -> None:
@@ -117,10 +119,12 @@ class Line:
         if bucket is None:
             return
         del bucket.entries[bisect_left(bucket.entries, group.entry)]
-        group.entry = ()
+        group.entry, self.changed = (), True
+        self.estimated -= group.expected_seconds is not None
         if not bucket.entries:
             demand = bucket.demand
             del demand.buckets[bucket.account, bucket.priority, bucket.preempts]
+            del self.by_account[bucket.account][bucket]
             tally(self.priorities, bucket.priority, -1)
             if not demand.buckets:
                 del self.demands[demand.key]

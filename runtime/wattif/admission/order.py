@@ -45,16 +45,23 @@ class Order:
         assert group.bucket is not None
         return self.key(group.bucket, group.entry, now)
 
-    def ordered(self, buckets: Iterable[Bucket], now: float, depth: int | None = None) -> list[Group]:
-        """The first `depth` groups of each bucket, as they stand now."""
+    def ordered(
+        self, buckets: Iterable[Bucket], now: float, depth: int | None = None, longest: float | None = None
+    ) -> list[Group]:
+        """The first `depth` groups of each bucket as they stand now, or those expected to end by `longest`."""
         standings: dict[tuple[Account, int], Key] = {}
         keys = []
         for bucket in buckets:
+            entries = bucket.entries[:depth]
+            if longest is not None:
+                entries = [each for each in entries if (each[-1].expected_seconds or math.inf) <= longest]
+                if not entries:
+                    continue
             standing = standings.get((bucket.account, bucket.priority))
             if standing is None:
                 standing = standings[bucket.account, bucket.priority] = self.key(bucket, ((),), now)
             priority, queue_ranks, _, share, _ = standing
-            keys += [(priority, queue_ranks, entry[0], share, entry) for entry in bucket.entries[:depth]]
+            keys += [(priority, queue_ranks, entry[0], share, entry) for entry in entries]
         keys.sort()
         return [key[-1][-1] for key in keys]
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from wattif.admission.actions import GroupReport, QueueReport, Reason
 from wattif.admission.books import Books
-from wattif.admission.cycle import Cycle
 from wattif.admission.group import Group
 from wattif.admission.line import Demand
 from wattif.admission.order import Order
+from wattif.admission.quota import Quota
 from wattif.admission.room import Room, alone, has_slots
 from wattif.admission.rules import queue_problem, queue_warning
 from wattif.decision import refusals
@@ -23,11 +23,11 @@ Why = tuple[Reason, str]
 
 
 class Reports:
-    def __init__(self, books: Books, order: Order, cycle: Cycle, now: float) -> None:
+    def __init__(self, books: Books, order: Order, now: float) -> None:
         self._books = books
         self._room = books.room
         self._order = order
-        self._cycle = cycle
+        self._quota = Quota(books, order)
         self._now = now
         self._no_room: dict[Demand, Why] = {}
 
@@ -103,12 +103,12 @@ class Reports:
         if not self._room.could_ever_fit(bucket.demand) and self._books.cluster.nodes:
             return self._why_no_room(bucket.demand)
         if (block := accounts.block(group.account, self._now)) is not None:
-            reason, name, until = block[0], block[1].name, block[2]
+            reason, name, until = block
             if reason is Reason.WINDOW:
                 opens = datetime.fromtimestamp(round(accounts.start_timestamp + until), UTC)
                 return reason, f"queue {name} is outside its windows until {opens:%Y-%m-%d %H:%M} UTC"
             return reason, f"queue {name} {'is closed' if reason is Reason.CLOSED else 'does not exist'}"
-        if (over := self._cycle.over_quota(group, bucket, self._now)) is not None:
+        if (over := self._quota.excess(group, bucket, self._now)) is not None:
             ceiling, resource, kept_for = over
             wanted = format_amount(resource, bucket.demand.quota[resource])
             limit = format_amount(resource, ceiling.queue.capability[resource])
@@ -154,9 +154,10 @@ class Reports:
             )
         }
         causes = [f"Insufficient {name}" for name in sorted(short)]
+        causes = causes or _refusals(room if possible else room.empty, demand)
         return (
             Reason.NO_ROOM,
-            f"{subject}: {', '.join(causes or _refusals(room if possible else room.empty, demand))}",
+            f"{subject}: {', '.join(causes)}",
         )
 
 

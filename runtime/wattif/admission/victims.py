@@ -6,11 +6,11 @@ from itertools import chain
 import numpy as np
 
 from wattif.admission.account import Account, add_amounts
-from wattif.admission.accounts import deserves
 from wattif.admission.actions import Cause
 from wattif.admission.books import Books
 from wattif.admission.group import Group, Member, total_requests
 from wattif.admission.line import Bucket
+from wattif.admission.rights import deserves, entitled, outranks
 from wattif.admission.room import alone, hardest_first, has_slots
 from wattif.budgets import Budgets
 from wattif.model.pod import Pod
@@ -33,45 +33,19 @@ class Victim:
     def leaving(self) -> bool:
         return self.cost[0] == 0
 
-    @property
-    def cause(self) -> Cause:
-        return Cause.PREEMPTED if self.outranked else Cause.RECLAIMED
-
-
-def outranks(bucket: Bucket, account: Account, priority: int, now: float) -> bool:
-    """Both with and without penalties, or a recovering queue would evict its own groups."""
-    return bucket.priority > priority and (
-        bucket.account.lowered(bucket.priority, now) > account.lowered(priority, now)
-    )
-
-
-def entitled(bucket: Bucket, against: Account | None = None) -> bool:
-    """Whether the queue, or an ancestor that it doesn't share with `against`, deserves the room."""
-    requests = bucket.demand.requests
-    return any(
-        deserves(each, requests, requests)
-        for each in bucket.account.chain
-        if each.queue.deserved and (against is None or each not in against.chain)
-    )
-
-
-def may_displace(bucket: Bucket, holder: Group, now: float) -> bool:
-    """Whether the bucket's groups could evict `holder` as soon as it started."""
-    requests = total_requests(holder.batch)
-    change = {} if holder.hold and holder.hold.claim else requests
-    if not bucket.preempts:
-        return False
-    safe = _safe(holder.account, bucket.account, requests, change)
-    claims = entitled(bucket, holder.account)
-    return (
-        (claims or not safe)
-        if outranks(bucket, holder.account, holder.priority, now)
-        else claims and not safe
-    )
-
-
-def _safe(account: Account, against: Account, requests: dict[str, int], change: dict[str, int]) -> bool:
-    return any(deserves(each, requests, change) for each in account.chain if each not in against.chain)
+    def evict(self, books: Books, winner: Group, now: float) -> None:
+        if self.leaving:
+            return
+        cause, message = Cause.PREEMPTED, f"preempted by {winner.title}, which has a higher priority"
+        if not self.outranked:
+            cause = Cause.RECLAIMED
+            message = (
+                f"reclaimed for {winner.title}, as queue {winner.account.name} has less than it deserves"
+            )
+        if self.group is None:
+            books.evict([pod for pod, _ in self.pods], cause, message, now)
+        else:
+            books.evict_group(self.group, cause, message, now)
 
 
 class Search:

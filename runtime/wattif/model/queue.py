@@ -1,6 +1,7 @@
 """Queues and PodGroups, with the parts of their status that admission reads back after a restart."""
 
 from enum import StrEnum
+from typing import ClassVar
 
 from msgspec import Struct
 
@@ -47,6 +48,8 @@ class Ledger(Struct, frozen=True, kw_only=True):
 
 
 class Queue(Struct, frozen=True, kw_only=True):
+    read_by_plugins: ClassVar[bool] = False
+
     name: str
     uid: str = ""
     created: float = 0
@@ -101,6 +104,8 @@ class GroupStatus(Struct, frozen=True, kw_only=True):
 
 
 class PodGroup(Struct, frozen=True, kw_only=True):
+    read_by_plugins: ClassVar[bool] = False
+
     namespace: str = "default"
     name: str
     uid: str = ""

@@ -94,6 +94,17 @@ def test_only_a_group_that_will_not_delay_the_holder_backfills(blocker, candidat
     assert world.held == {"large": "n1"}
 
 
+def test_backfill_follows_a_blocker_that_ends_early():
+    world = World(*gpu_nodes(3))
+    world.submit("long", **lasting("9h"))
+    world.submit("short", **lasting("2h"))
+    world.submit("large", gpu=3)
+    world.wait(HOUR)
+    world.finish("long")
+    world.submit("candidate", **lasting("3h"))
+    assert world.running == ["short"]
+
+
 def test_held_room_goes_to_an_equal_that_is_ahead_in_line():
     world = World(*gpu_nodes(2), queue("heavy"), queue("light"))
     world.submit("first", gpu=2, queue="heavy")
