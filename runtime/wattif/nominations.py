@@ -91,12 +91,18 @@ class Nominations:
         own = cluster.rows.get(self._nodes.get(pod.uid, ""))
         if own in refused and NOT_NAMED in refused.values():
             # The nominated node is tried first, named or not, and its plugin joins the other nodes' reason.
-            rivals = self.rivals(pod, cluster.names[own])
-            found = _refusal_beside(cluster, filters, pod, own, rivals)
-            if found := found or _refusal_beside(cluster, filters, pod, own, []):
+            if found := self.first_refusal(cluster, filters, pod, own):
                 refused[own] = found[1]
                 refused |= {row: not_named(found[0]) for row, why in refused.items() if why == NOT_NAMED}
         return refused
+
+    def first_refusal(
+        self, cluster: Cluster, filters: Sequence[FilterPlugin], pod: Pod, row: int
+    ) -> tuple[str, Refusal] | None:
+        """The plugin that refuses one node, and why: first with the pods nominated there, then without."""
+        rivals = self.rivals(pod, cluster.names[row])
+        found = _refusal_beside(cluster, filters, pod, row, rivals) if rivals else None
+        return found or _refusal_beside(cluster, filters, pod, row, [])
 
     def decide(self, cluster: Cluster, profile: Profile, pod: Pod) -> Decision:
         """`decision.decide`, with nominations. A nominated node that passes wins whatever its score."""

@@ -8,10 +8,15 @@ V = TypeVar("V")
 class FrozenMap(dict[str, V]):
     """An immutable, hashable `dict`. It subclasses `dict` so that look-ups run at C speed."""
 
-    __slots__ = ()
+    __slots__ = ("_hash",)
+    _hash: int
 
     def __hash__(self) -> int:  # type: ignore[override]
-        return hash(frozenset(self.items()))
+        try:
+            return self._hash
+        except AttributeError:
+            self._hash = hash(frozenset(self.items()))
+            return self._hash
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FrozenMap, (dict(self),)
