@@ -457,6 +457,8 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
             failureThreshold: 3
+          lifecycle:
+            preStop: {sleep: {seconds: 3}}
           resources:
             requests:
               cpu: 100m

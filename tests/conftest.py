@@ -54,5 +54,6 @@ def pytest_runtest_makereport():
         for active in Rig.active:
             for process in list(active.processes.by_name.values()):
                 lines = 5 if process.name in ("etcd", "kube-apiserver") else 40
-                report.sections.append((f"log of {process.name}", process.tail(lines)))
+                if tail := process.tail(lines):
+                    report.sections.append((f"log of {process.name}", tail))
     return report

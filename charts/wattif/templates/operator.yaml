@@ -38,6 +38,9 @@ spec:
             - {name: webhook, containerPort: 9443}
             - {name: metrics, containerPort: 8080}
           {{- include "wattif.probes" (list "metrics" "HTTP") | nindent 10 }}
+          {{- /* The webhook must answer until the API server's route to this pod is gone. */}}
+          lifecycle:
+            preStop: {sleep: {seconds: 3}}
           resources:
             {{- toYaml .Values.operator.resources | nindent 12 }}
       volumes:

@@ -52,7 +52,7 @@ class ControlPlane:
     def __init__(self, programs: Programs, logs: Path | None = None) -> None:
         self.programs = programs
         self.dir = Path(tempfile.mkdtemp(prefix="wattif-"))
-        self.processes = ProcessGroup(logs or self.dir / "logs")
+        self.processes = ProcessGroup(logs or self.dir / "logs", scratch=self.dir)
         self.kubeconfig = self.dir / "kubeconfig"
         self.services_socket = self.dir / "services.sock"
         """The API server sends all that is meant for a Service here, as to an HTTP proxy."""

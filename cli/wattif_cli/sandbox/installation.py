@@ -11,6 +11,7 @@ from wattif_cli.sandbox.api import Manifest
 from wattif_cli.sandbox.control_plane import ControlPlane
 from wattif_cli.sandbox.helm import CHART, Helm
 from wattif_cli.sandbox.host import NAMESPACE
+from wattif_cli.sandbox.local_container import LocalContainer
 from wattif_cli.sandbox.local_pod import LocalPod
 from wattif_cli.sandbox.pod_runner import PodRunner
 from wattif_cli.sandbox.service_proxy import ServiceProxy
@@ -58,15 +59,24 @@ class Installation:
         )
 
     def wait_ready(self) -> None:
+        """Fails early if a container keeps failing."""
+        earlier = {container: container.failures for container in self._containers()}
+
+        def ready() -> bool:
+            for container in self._containers():
+                failures = container.failures - earlier.get(container, 0)
+                if container.process and failures > _FAILURES_ALLOWED and not container.running:
+                    raise WattifError(f"{container.name} keeps failing:\n{container.process.tail(10)}")
+            return not self._awaited()
+
         try:
-            wait_for(lambda: not self._awaited(), "wattif", _READY_SECONDS)
+            wait_for(ready, "wattif", _READY_SECONDS)
         except WaitTimeoutError as error:
             problems = [f"{pod.name}: {pod.problem}" for pod in self.pods() if pod.problem]
             cause = "; ".join([*self._awaited(), *problems])
             raise WaitTimeoutError(f"{error}: {cause} (logs: {self._plane.processes.logs})") from None
 
     def _awaited(self) -> list[str]:
-        self._fail_on_crash_loop()
         api, awaited = self._plane.api, []
         for deployment in api.list("Deployment", NAMESPACE, labels="app.kubernetes.io/name=wattif"):
             component = deployment["metadata"]["labels"]["app.kubernetes.io/component"]
@@ -82,11 +92,8 @@ class Installation:
                 awaited.append("there is no default Queue")
         return awaited
 
-    def _fail_on_crash_loop(self) -> None:
-        for pod in self.pods():
-            for container in () if pod.stopping else pod.inits + pod.containers:
-                if container.process and container.failures > _FAILURES_ALLOWED and not container.running:
-                    raise WattifError(f"{container.name} keeps failing:\n{container.process.tail(10)}")
+    def _containers(self) -> list[LocalContainer]:
+        return [each for pod in self.pods() if not pod.stopping for each in pod.inits + pod.containers]
 
 
 def _rolled_out(deployment: Manifest) -> bool:

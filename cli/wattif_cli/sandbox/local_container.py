@@ -1,6 +1,7 @@
 """One container of wattif's as a local process, which is probed and restarted as a kubelet would."""
 
 import logging
+import signal
 import time
 
 from wattif_cli.sandbox import pod_status
@@ -60,6 +61,7 @@ class LocalContainer:
         self._probed_ready = False
         self._ended: Manifest | None = None
         self._restart_at = 0.0
+        self._asked_to_stop = False
 
     @property
     def running(self) -> bool:
@@ -90,6 +92,13 @@ class LocalContainer:
             self._reset()
             self.restarts += 1
             self.process.start()
+
+    def wind_down(self, seconds: float) -> None:
+        """`seconds` have passed since the pod's deletion. SIGTERM comes once, after any preStop sleep."""
+        delay = self.spec.get("lifecycle", {}).get("preStop", {}).get("sleep", {}).get("seconds", 0)
+        if self.process and seconds >= delay and not self._asked_to_stop:
+            self._asked_to_stop = True
+            self.process.signal(signal.SIGTERM)
 
     def status(self) -> Manifest:
         if self.process is None:

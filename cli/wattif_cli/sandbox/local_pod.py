@@ -3,7 +3,6 @@
 import json
 import logging
 import shutil
-import signal
 import threading
 import time
 from contextlib import suppress
@@ -72,7 +71,7 @@ class LocalPod(threading.Thread):
     def kill(self) -> None:
         """Kills the containers, as a crash of their node would, and pauses the pod."""
         self.paused = True
-        for container in self.containers:
+        for container in self.inits + self.containers:
             if container.process:
                 container.process.kill()
 
@@ -148,13 +147,12 @@ class LocalPod(threading.Thread):
             self._reported = status
 
     def _stop_containers(self) -> None:
-        processes = [each.process for each in self.inits + self.containers if each.process]
-        for process in processes:
-            process.signal(signal.SIGTERM)
-        while time.monotonic() < self._kill_at and any(process.exit_code is None for process in processes):
+        containers, begun = self.inits + self.containers, time.monotonic()
+        while time.monotonic() < self._kill_at and any(each.running for each in containers):
+            for container in containers:
+                container.wind_down(time.monotonic() - begun)
             time.sleep(_TICK_SECONDS / 2)
-        for process in processes:
-            process.kill()
+        self.kill()
 
     def _finish_deletion(self) -> bool:
         clean = all(each.process and each.process.exit_code == 0 for each in self.containers)

@@ -15,7 +15,8 @@ PARENT = """
 import pathlib, sys, threading
 from wattif_cli.sandbox.processes import ProcessGroup
 
-group = ProcessGroup(pathlib.Path(sys.argv[1]))
+scratch = pathlib.Path(sys.argv[1])
+group = ProcessGroup(scratch / "logs", scratch)
 stubborn = ["sh", "-c", "trap '' TERM; sleep 600 & echo started; wait"]
 starter = threading.Thread(target=group.start, args=("child", stubborn))
 starter.start()
@@ -28,13 +29,14 @@ input()
 
 @needs_proc
 def test_children_outlive_the_thread_that_started_them_but_not_a_killed_parent(tmp_path):
-    command = [sys.executable, "-c", PARENT, tmp_path]
+    command = [sys.executable, "-c", PARENT, tmp_path / "scratch"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
         assert parent.stdout.readline() == b"ready\n"
         family = descendants(parent.pid)
         assert [alive(pid) for pid in family] == [True] * 3  # the guardian, the child and its own child
         parent.kill()
     wait_for(lambda: not any(map(alive, family)), "the children to die")
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_stop_kills_a_process_that_ignores_the_request(tmp_path):

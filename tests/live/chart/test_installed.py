@@ -1,0 +1,162 @@
+"""The chart with no values, running on its own accounts."""
+
+import json
+
+import pytest
+
+from tests.builders import pod_manifest
+from tests.rig import Api, ApiError, wait_for
+from wattif import keys
+from wattif.errors import WattifError
+from wattif_cli.sandbox.host import HOST, NAMESPACE
+
+QUEUED = {keys.QUEUE: "default"}
+
+
+@pytest.fixture(scope="module")
+def installed(cluster):
+    cluster.install()
+    return cluster
+
+
+@pytest.fixture
+def sandbox(installed):
+    installed.bring_up()
+    installed.clear("Pod")
+    return installed
+
+
+def test_plain_and_queued_pods_go_to_the_efficient_node(sandbox):
+    sandbox.api.create(pod_manifest("plain"))
+    assert sandbox.api.create(pod_manifest("queued", labels=QUEUED))["spec"]["schedulingGates"]
+    assert [sandbox.wait_bound(name) for name in ("plain", "queued")] == ["frugal", "frugal"]
+
+
+def test_the_pods_meet_the_restricted_standard_and_take_no_room(sandbox):
+    assert [pod["spec"]["nodeName"] for pod in sandbox.api.list("Pod", NAMESPACE)] == [HOST, HOST]
+    assert sandbox.api.get("Node", HOST) is None
+    with pytest.raises(ApiError, match="violates PodSecurity"):
+        sandbox.api.create(pod_manifest("lax", namespace=NAMESPACE))
+
+
+@pytest.mark.parametrize("account", ["wattif-scheduler", "wattif-operator"])
+def test_an_account_is_denied_what_it_does_not_need(sandbox, account):
+    admin = sandbox.api
+    token = sandbox.kubectl("create", "token", account, "--namespace", NAMESPACE).stdout.strip()
+    api = Api(admin.server, admin.authority, token)
+    assert api.list("Node")
+    other_secret = {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": "other", "namespace": NAMESPACE},
+    }
+    default_lease = admin.get("Lease", "kube-scheduler", "kube-system")
+    for attempt in (
+        lambda: api.get("Secret", "sh.helm.release.v1.wattif.v1", NAMESPACE),
+        lambda: api.get("Secret", "wattif-webhook", "default"),
+        lambda: api.list("Secret", NAMESPACE),
+        lambda: api.create(other_secret),
+        lambda: api.create(pod_manifest("own")),
+        lambda: api.patch("Node", "frugal", {"spec": {"unschedulable": True}}),
+        lambda: api.request("PUT", api.path("Lease", "kube-scheduler", "kube-system"), default_lease),
+    ):
+        with pytest.raises(ApiError, match="is forbidden: User"):
+            attempt()
+
+
+def test_the_schedulers_rights_cover_preemption(sandbox):
+    sandbox.api.apply(
+        {
+            "apiVersion": "scheduling.k8s.io/v1",
+            "kind": "PriorityClass",
+            "metadata": {"name": "high"},
+            "value": 9,
+        }
+    )
+    whole_node = {"cpu": "4", "nodeSelector": {keys.HOSTNAME: "frugal"}}
+    sandbox.api.create(pod_manifest("victim", **whole_node))
+    sandbox.wait_phase("victim", "Running")
+    sandbox.api.create(pod_manifest("urgent", priorityClassName="high", **whole_node))
+    assert sandbox.wait_bound("urgent") == "frugal"
+    assert sandbox.api.get("Pod", "victim") is None
+
+
+def test_the_schedulers_rights_cover_volumes_that_wait_for_a_pod(sandbox):
+    term = {"matchExpressions": [{"key": keys.HOSTNAME, "operator": "In", "values": ["thirsty"]}]}
+    disk = {"storageClassName": "local", "accessModes": ["ReadWriteOnce"]}
+    size = {"storage": "1Gi"}
+    late = {"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"}
+    place = {
+        "capacity": size,
+        "local": {"path": "/disk"},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}},
+    }
+    for manifest in (
+        {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass"} | late,
+        {"apiVersion": "v1", "kind": "PersistentVolume", "spec": disk | place},
+        {
+            "apiVersion": "v1",
+            "kind": "PersistentVolumeClaim",
+            "spec": disk | {"resources": {"requests": size}},
+        },
+    ):
+        sandbox.api.create(manifest | {"metadata": {"name": "local"}})
+    sandbox.api.create(
+        pod_manifest("tied", volumes=[{"name": "disk", "persistentVolumeClaim": {"claimName": "local"}}])
+    )
+    assert sandbox.wait_bound("tied") == "thirsty"
+
+
+def test_the_default_scheduler_keeps_its_lease_with_wattif_up_or_down(sandbox):
+    def lease():
+        return sandbox.api.get("Lease", "kube-scheduler", "kube-system")["spec"]
+
+    first = lease()
+    sandbox.api.create(pod_manifest("while-up", schedulerName="default-scheduler"))
+    sandbox.wait_bound("while-up")
+    sandbox.take_down("operator")
+    sandbox.take_down("scheduler")
+    renewed = lease()["renewTime"]
+    sandbox.api.create(pod_manifest("ours"))
+    sandbox.api.create(pod_manifest("while-down", schedulerName="default-scheduler"))
+    sandbox.wait_bound("while-down")
+    wait_for(lambda: lease()["renewTime"] != renewed, "the Lease to be renewed")
+    assert (lease()["holderIdentity"], lease()["leaseTransitions"]) == (first["holderIdentity"], 0)
+    assert sandbox.node_of("ours") is None
+
+    sandbox.api.delete("Lease", "wattif-scheduler", NAMESPACE)  # spares the wait for it to run out
+    sandbox.bring_up()
+    assert sandbox.wait_bound("ours") == "frugal"
+    [pod] = sandbox.api.list("Pod", NAMESPACE, labels="app.kubernetes.io/component=scheduler")
+    assert [status["restartCount"] for status in pod["status"]["containerStatuses"]] == [1, 1]
+
+
+def test_with_the_operator_down_plain_pods_are_placed_and_it_can_be_replaced(sandbox):
+    sandbox.take_down("operator")
+    sandbox.api.create(pod_manifest("plain"))
+    assert sandbox.wait_bound("plain") == "frugal"
+    with pytest.raises(ApiError, match="failed calling webhook"):
+        sandbox.api.create(pod_manifest("queued", labels=QUEUED))
+
+    [old] = sandbox.pods("operator")
+    sandbox.api.delete("Pod", old.name, NAMESPACE)
+    sandbox.api.delete("Lease", "wattif-operator", NAMESPACE)
+    sandbox.wait_ready()
+    sandbox.api.create(pod_manifest("queued", labels=QUEUED))
+    assert sandbox.wait_bound("queued") == "frugal"
+
+
+def test_the_logs_are_json_and_show_no_denied_request(sandbox):
+    logs = [each.output() for name, each in sandbox.processes.by_name.items() if name.startswith("wattif-")]
+    lines = [line for log in logs for line in log.splitlines()]
+    assert lines
+    assert [line for line in lines if "forbidden" in line.lower()] == []
+    assert all(isinstance(json.loads(line), dict) for line in lines)
+
+
+def test_a_wrong_flag_fails_the_upgrade_and_the_old_pod_carries_on(sandbox):
+    with pytest.raises(WattifError, match=r"(?s)kube-scheduler keeps failing.*unknown flag: --wishful"):
+        sandbox.install({"scheduler": {"extraArgs": ["--wishful"]}})
+    sandbox.api.create(pod_manifest("plain"))
+    assert sandbox.wait_bound("plain") == "frugal"
+    sandbox.install()

@@ -1,0 +1,145 @@
+"""Upgrades, failover and removal. Each test brings the release to the values that it needs."""
+
+import signal
+
+import pytest
+
+from tests.builders import pod_manifest
+from tests.rig import wait_for
+from wattif import keys
+from wattif.config import DEFAULT_DOCUMENT
+from wattif_cli.sandbox.host import NAMESPACE
+
+INVERSE = """
+from wattif import Reads, ScorePlugin
+
+class Inverse(ScorePlugin):
+    reads = Reads.NODE
+
+    def score(self, pod, nodes):
+        return 100 - nodes.label_number("energy-score", default=0)
+"""
+PROFILE = {
+    "schedulerName": keys.SCHEDULER_NAME,
+    "plugins": {"score": {"enabled": [{"name": "Inverse", "weight": 9}]}},
+}
+TWO_REPLICAS = {
+    "config": DEFAULT_DOCUMENT | {"profiles": [PROFILE]},
+    "plugins": {"inverse.py": INVERSE},
+    "scheduler": {"replicas": 2},
+    "operator": {"replicas": 2, "extraArgs": ["--lease-seconds=8"]},
+    "networkPolicy": {"enabled": True},
+}
+
+
+@pytest.fixture
+def sandbox(cluster):
+    cluster.clear("Pod")
+    return cluster
+
+
+def submit(sandbox, name, queue="default", **spec):
+    return sandbox.api.create(pod_manifest(name, cpu="100m", labels={keys.QUEUE: queue}, **spec))
+
+
+def class_value(sandbox, name):
+    return (sandbox.api.get("PriorityClass", name) or {}).get("value")
+
+
+def penalise(sandbox, name):
+    """Makes a Queue and a class of this name, and runs one pod, which takes the class from 1000 to 900."""
+    penalty = {"perRun": 100, "halfLife": "1000h", "recreate": True, "minInterval": "1s"}
+    queue = {"priorityClassName": name, "penalty": penalty, "capability": {"cpu": "100m"}}
+    metadata = {"metadata": {"name": name}}
+    sandbox.api.create(
+        {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "value": 1000} | metadata
+    )
+    sandbox.api.create(
+        {"apiVersion": "scheduling.wattif.dev/v1alpha1", "kind": "Queue", "spec": queue} | metadata
+    )
+    wait_for(lambda: sandbox.api.get("Queue", name).get("status"), "the operator to see the Queue")
+    submit(sandbox, f"{name}-first", name)
+    wait_for(lambda: class_value(sandbox, name) == 900, "the penalty")
+
+
+def webhooks(sandbox):
+    kinds = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+    return [hook for kind in kinds for each in sandbox.api.list(kind) for hook in each["webhooks"]]
+
+
+def test_an_upgrade_rolls_in_the_new_policy_and_keeps_certificates_and_usage(sandbox):
+    def certificates():
+        bundles = {hook["clientConfig"]["caBundle"] for hook in webhooks(sandbox)}
+        return sandbox.api.get("Secret", "wattif-webhook", NAMESPACE)["data"], bundles
+
+    def status():
+        return sandbox.api.get("Queue", "team")["status"]
+
+    sandbox.install()
+    penalise(sandbox, "team")
+    assert sandbox.node_of("team-first") == "frugal"
+    sandbox.clear("Pod")
+    before, old_pods = certificates(), {pod.name for pod in sandbox.pods()}
+    used = wait_for(lambda: status()["ledger"].get("usage"), "usage to be saved")
+
+    sandbox.install(TWO_REPLICAS)
+    assert len({pod.name for pod in sandbox.pods()} - old_pods) == 4
+    assert certificates() == before
+    submit(sandbox, "second", "team")
+    assert sandbox.wait_bound("second") == "thirsty"
+    wait_for(lambda: class_value(sandbox, "team") == 800, "the second charge to add to the first")
+    assert status()["ledger"]["usage"]["cpu"] > 0.99 * used["cpu"] > 0
+
+
+def test_a_standby_serves_the_webhook_and_takes_over_from_a_dead_leader(sandbox):
+    sandbox.install(TWO_REPLICAS)
+    leaders = {component: sandbox.leader(component) for component in ("scheduler", "operator")}
+    for pod in leaders.values():
+        pod.kill()
+    assert submit(sandbox, "orphan")["spec"]["schedulingGates"]
+    assert sandbox.wait_bound("orphan") == "thirsty"
+    assert all(sandbox.leader(component) is not old for component, old in leaders.items())
+    sandbox.bring_up()
+
+
+def test_an_operator_that_lost_its_lease_while_frozen_stands_by(sandbox):
+    sandbox.install(TWO_REPLICAS)
+    old = sandbox.leader("operator")
+    operator = old.container("operator")
+
+    def holder():
+        return sandbox.api.get("Lease", "wattif-operator", NAMESPACE)["spec"]["holderIdentity"]
+
+    operator.process.signal(signal.SIGSTOP)
+    wait_for(lambda: holder() != old.name, "the standby to take over")
+    operator.process.signal(signal.SIGCONT)
+    stands_by = "wattif_operator_leader 0"
+    wait_for(lambda: stands_by in (old.local.get("metrics", "/metrics") or ""), "the old leader to stand by")
+    sandbox.wait_ready()
+    assert holder() == sandbox.leader("operator").name != old.name
+
+
+def assert_released(sandbox, name):
+    assert not sandbox.api.get("Pod", f"{name}-waiting")["spec"].get("schedulingGates")
+    assert class_value(sandbox, name) == 1000
+    assert webhooks(sandbox) == []
+
+
+def test_uninstalling_leaves_no_pod_gated_and_no_class_penalised(sandbox):
+    sandbox.install(TWO_REPLICAS)
+    penalise(sandbox, "leaving")
+    assert submit(sandbox, "leaving-waiting", "leaving")["spec"]["schedulingGates"]
+    sandbox.uninstall()
+    assert_released(sandbox, "leaving")
+    assert sandbox.api.list("ClusterRole", labels="app.kubernetes.io/name=wattif") == []
+
+
+def test_turning_the_operator_off_releases_its_pods_and_leaves_scoring(sandbox):
+    sandbox.install()
+    penalise(sandbox, "off")
+    assert submit(sandbox, "off-waiting", "off")["spec"]["schedulingGates"]
+    sandbox.install({"operator": {"enabled": False}})
+    wait_for(lambda: not sandbox.pods("operator"), "the operator to go")
+    assert_released(sandbox, "off")
+    assert not submit(sandbox, "labelled", "off")["spec"].get("schedulingGates")
+    assert [sandbox.wait_bound(name) for name in ("off-waiting", "labelled")] == ["frugal", "frugal"]
