@@ -30,7 +30,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--decisions", type=int, default=10_000)
     parser.add_argument("--seed", type=int, default=1000, help="of the first cluster; each next one adds 1")
-    parser.add_argument("--jobs", type=int, default=2, help="control planes to run side by side")
+    parser.add_argument("--jobs", type=int, default=1, help="control planes to run side by side")
     options = parser.parse_args()
     sizes = [min(left, DECISIONS_PER_CLUSTER) for left in range(options.decisions, 0, -DECISIONS_PER_CLUSTER)]
     clusters = list(enumerate(sizes, options.seed))

@@ -89,11 +89,11 @@ class Nominations:
             if is_tried and (found := _refusal_beside(cluster, filters, pod, row, rivals)):
                 refused[row] = found[1]
         own = cluster.rows.get(self._nodes.get(pod.uid, ""))
-        if own in refused and NOT_NAMED in refused.values():
+        is_pinned = NOT_NAMED in refused.values()
+        if is_pinned and own in refused and (found := self.first_refusal(cluster, filters, pod, own)):
             # The nominated node is tried first, named or not, and its plugin joins the other nodes' reason.
-            if found := self.first_refusal(cluster, filters, pod, own):
-                refused[own] = found[1]
-                refused |= {row: not_named(found[0]) for row, why in refused.items() if why == NOT_NAMED}
+            refused[own] = found[1]
+            refused |= {row: not_named(found[0]) for row, why in refused.items() if why == NOT_NAMED}
         return refused
 
     def first_refusal(
