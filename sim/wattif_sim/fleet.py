@@ -44,10 +44,10 @@ class Fleet:
                 engine.bind(engine.runs[uid], node.name)
 
     def remove_node(self, name: str, outcome: Outcome = "failed") -> None:
-        """Removes a node, and stops its pods."""
+        """Removes a node, and stops its pods. A daemon has nowhere else to go, so it is deleted."""
         node = self.nodes.pop(name)
         for run in self.runs_on(name):
-            self._engine.stop(run, outcome)
+            self._engine.stop(run, "deleted" if run.pod.owner_kind == "DaemonSet" else outcome)
         self.power(node, False)
         self._engine.after(self._engine.timing.node_removed_lag, partial(self._tell, name))
 

@@ -13,6 +13,9 @@ from wattif_sim.engine import Engine
 from wattif_sim.run import Run
 from wattif_sim.timing import next_multiple
 
+MAX_FRUITLESS_REMOVALS = 100
+"""Nodes that keep coming and going while no pod completes must not keep a replay going for ever."""
+
 
 class Autoscaler:
     def __init__(self, engine: Engine, daemon_pods: DaemonPods) -> None:
@@ -28,6 +31,7 @@ class Autoscaler:
         self._changed = True
         self._seen_waiting: tuple[object, ...] | None = None
         self._scanned_at = -math.inf
+        self._fruitless_removals = 0
         self._alarms: dict[float, bool] = {}
         """The times of the scans to come, each with whether the replay must last until then."""
         engine.on_start.append(self._started)
@@ -51,6 +55,8 @@ class Autoscaler:
             self._unneeded_since.pop(run.node, None)
 
     def _stopped(self, run: Run) -> None:
+        if run.outcome == "completed":
+            self._fruitless_removals = 0
         lag = self._engine.timing.release_lag
         if lag:
             self._engine.at(self._engine.now + lag, partial(self._touch, run.node), background=True)
@@ -98,7 +104,7 @@ class Autoscaler:
             if self._alarms.get(due) or not (self._changed or self._waiting() != self._seen_waiting):
                 return
             if due > now:
-                self._set_alarm(due)
+                self._set_alarm(due, may_help=True)
                 return
         self._scan()
 
@@ -106,9 +112,9 @@ class Autoscaler:
         interval = self._settings.scan_seconds
         return next_multiple(max(earliest, self._scanned_at + interval / 2), interval)
 
-    def _set_alarm(self, time: float) -> None:
+    def _set_alarm(self, time: float, may_help: bool) -> None:
         """With no pod waiting, a scan can only remove nodes, which is no reason to go on."""
-        needed = self._engine.waiting > 0
+        needed = may_help and self._engine.waiting > 0
         if time not in self._alarms or needed > self._alarms[time]:
             self._alarms[time] = needed
             self._engine.at(time, lambda: None, background=not needed)
@@ -138,8 +144,10 @@ class Autoscaler:
         for name in unneeded:
             if next_multiple(since[name] + wait, self._settings.scan_seconds) <= now:
                 self._remove(name)
+        self._fruitless_removals += len(since) < len(unneeded)
         if since:
-            self._set_alarm(self._next_scan(min(since.values()) + wait))
+            may_help = self._fruitless_removals < MAX_FRUITLESS_REMOVALS
+            self._set_alarm(self._next_scan(min(since.values()) + wait), may_help)
 
     def _unschedulable(self) -> Iterator[Run]:
         return chain(self._engine.queued.unschedulable(), self._engine.scheduler.unschedulable())

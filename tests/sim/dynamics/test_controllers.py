@@ -16,7 +16,9 @@ def names(played):
 @pytest.mark.parametrize("kind", ["Deployment", "ReplicaSet", "StatefulSet"])
 def test_replicas_are_spread_and_replaced(play, kind):
     played = play(
-        [A, B, events((50, "fail", "a"))], [manifest(kind, replicas=2, template=template(cpu="1m"))], until=80
+        [A, B, events((50, "fail", "a"))],
+        [manifest(kind, replicas=2, template=template(cpu="1m", memory="1Mi"))],
+        until=80,
     )
     assert [run[1:] for run in played.runs] == [("a", 0, 50), ("b", 0, None), ("b", 50, None)]
     assert played.summary["makespan_seconds"] == 80

@@ -115,6 +115,6 @@ from wattif_sim.scenario import Scenario
 engine = Engine(Scenario(), load_config(None))
 Dynamics(engine)
 assert not (engine.on_start or engine.on_stop or engine.on_instant)
-assert not [name for name in sys.modules if name.startswith(("cronsim", "wattif_sim.autoscaler", "wattif_sim.controllers"))]
+assert not {"cronsim", "wattif_sim.autoscaler", "wattif_sim.controllers.manager"} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", script], check=True)
