@@ -1,0 +1,105 @@
+"""The resource types on their own, and `wattif operator` against a bare API server."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.cli.run import wattif
+from tests.live.operator.scene import SYSTEM, Scene, is_gated, refusal, until
+from wattif import keys
+from wattif.wire.kinds import parse_object
+from wattif.wire.queues import API_VERSION
+
+CRDS = Path(__file__).parents[3] / "manifests" / "crds"
+
+
+@pytest.fixture(scope="module")
+def scene(rig):
+    rig.kubectl("apply", "-f", CRDS)
+    rig.kubectl("wait", "--for=condition=Established", "--timeout=90s", "-f", CRDS)
+    return Scene(rig)
+
+
+def stored(scene, kind, spec):
+    manifest = {"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": "x"}, "spec": spec}
+    return scene.api.create(manifest, dryRun="All", fieldValidation="Strict")
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec", "field"),
+    [
+        ("Queue", {"weight": 0}, "spec.weight"),
+        ("Queue", {"state": "Paused"}, "spec.state"),
+        ("Queue", {"capability": {"cpu": "lots"}}, "spec.capability.cpu"),
+        ("Queue", {"deserved": {"cpu": -1}}, "spec.deserved.cpu"),
+        ("Queue", {"holdRoomAfter": "soon"}, "spec.holdRoomAfter"),
+        ("Queue", {"windows": [{"from": "25:00"}]}, "spec.windows[0].from"),
+        ("Queue", {"windows": [{"days": ["Someday"]}]}, "spec.windows[0].days[0]"),
+        ("Queue", {"penalty": {"perRun": -1}}, "spec.penalty.perRun"),
+        ("Queue", {"wieght": 2}, "spec.wieght"),
+        ("PodGroup", {"minMember": 0}, "spec.minMember"),
+        ("PodGroup", {"ttlSecondsAfterFinished": -1}, "spec.ttlSecondsAfterFinished"),
+    ],
+)
+def test_the_schema_refuses_a_bad_field(scene, kind, spec, field):
+    assert field in refusal(stored, scene, kind, spec)
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec"),
+    [
+        ("Queue", {"penalty": {}, "windows": [{}], "capability": {"cpu": 0.5}}),
+        ("PodGroup", {"minResources": {"memory": "1Gi"}}),
+    ],
+)
+def test_the_schemas_defaults_are_those_that_replay_takes(scene, kind, spec):
+    live = stored(scene, kind, spec)
+    assert live["spec"] != spec
+    assert parse_object(live) == parse_object(live | {"spec": spec})
+
+
+def test_release_where_no_operator_ever_ran_changes_nothing(scene):
+    result = wattif("release", "--kubeconfig", scene.rig.kubeconfig)
+    assert (result.code, result.out) == (0, "no webhook was registered\nlet 0 waiting pods go\n")
+
+
+def test_the_operator_installs_itself_and_saves_its_ledgers_when_stopped(scene):
+    api, definition = scene.api, "queues.scheduling.wattif.dev"
+    api.patch("CustomResourceDefinition", definition, {"spec": {"names": {"shortNames": ["old"]}}})
+    operator = scene.rig.start_wattif("operator", "--queue-all", "--log-format", "json")
+    operator.wait_until(lambda: api.get("Queue", "default"))
+    assert api.get("CustomResourceDefinition", definition)["spec"]["names"]["shortNames"] == ["wq"]
+
+    scene.nodes("a")
+    scene.queue("shut", state="Closed")
+    pod = scene.pod("unlabelled")
+    assert (is_gated(pod), pod["metadata"]["labels"]) == (True, {keys.QUEUE: "default"})
+    assert not is_gated(scene.pod("foreign", schedulerName="default-scheduler"))
+    saved_at = scene.wait_queue("default", inqueue=1)["ledger"]["at"]
+    # The test and the operator share one account here.
+    scene.pod("waiting", "shut")
+    assert "only the operator" in refusal(scene.patch, "Pod", "waiting", {"spec": {"schedulingGates": None}})
+
+    assert operator.stop() == 0
+    assert scene.status("default")["ledger"]["at"] > saved_at
+    assert not api.get("Lease", "wattif-operator", SYSTEM)["spec"].get("holderIdentity")
+    entries = [json.loads(line) for line in operator.output().splitlines()]
+    assert {entry["level"] for entry in entries} == {"info"}
+    assert [entry["queue"] for entry in entries if entry.get("group") == "unlabelled"] == ["default"]
+
+
+def test_deleting_the_secret_replaces_the_certificate(scene):
+    def bundle():
+        return scene.get("wattif", "MutatingWebhookConfiguration")["webhooks"][0]["clientConfig"]["caBundle"]
+
+    def is_served():
+        return (
+            scene.rig.kubectl("create", "--dry-run=server", "-f", "-", input=pod, check=False).returncode == 0
+        )
+
+    pod, old = json.dumps(scene.manifest("a", "default")), bundle()
+    scene.api.delete("Secret", "wattif-webhook", SYSTEM)
+    operator = scene.rig.start_wattif("operator")
+    operator.wait_until(lambda: bundle() != old)
+    until(is_served, "the new certificate to be trusted")
