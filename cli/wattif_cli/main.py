@@ -1,6 +1,7 @@
 """The entry point: finds the subcommand, and turns known errors into a message and an exit code."""
 
 import importlib
+import io
 import logging
 import pkgutil
 import sys
@@ -41,6 +42,8 @@ def _app(arguments: list[str]) -> typer.Typer:
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name need not fit the locale.
     logging.basicConfig(format="%(levelname)s: %(message)s")
     try:
         _app(arguments)(arguments, prog_name="wattif")

@@ -13,14 +13,14 @@ class Changes:
     def __init__(self, rows: int) -> None:
         self.position = 0
         """The number of changes so far. A reader remembers it, and later asks `since`."""
-        self._ring = np.zeros(_RING, np.int64)
-        self._ring_view = self._ring.data
+        self.ring = np.zeros(_RING, np.int64)
+        self._ring_view = self.ring.data
         self.reset(rows)
 
     def reset(self, rows: int) -> None:
         """Rows were renumbered: positions from before mean nothing any more."""
-        self._latest = np.full(rows, -1, np.int64)
-        self._latest_view = self._latest.data
+        self.latest = np.full(rows, -1, np.int64)
+        self._latest_view = self.latest.data
 
     def note(self, row: int) -> None:
         position = self.position
@@ -33,11 +33,11 @@ class Changes:
 
         Position -1 gives every row. `rows` needs room for one more than all the rows.
         """
-        return _since(self._ring, self._latest, position, self.position, rows)
+        return changed_rows(self.ring, self.latest, position, self.position, rows)
 
 
 @kernel
-def _since(
+def changed_rows(
     ring: NDArray[np.int64], latest: NDArray[np.int64], start: int, end: int, rows: NDArray[np.int64]
 ) -> int:
     count = 0

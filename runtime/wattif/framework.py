@@ -4,13 +4,12 @@ import numpy as np
 
 from wattif.calls import Calls, ObservedCalls, Observer
 from wattif.cluster import Cluster
-from wattif.compiled import REFUSED
 from wattif.decision import active_filters, active_scorers, weighted_scores
 from wattif.model.pod import Pod, PodShape
 from wattif.nodes import Nodes
 from wattif.plugin import Mask
 from wattif.profile import Profile
-from wattif.shape_cache import ShapeCache
+from wattif.shape_cache import REFUSED, ShapeCache
 from wattif.tables import Ints
 
 MAX_CACHED_SHAPES = 4096
@@ -28,13 +27,14 @@ class Framework:
 
     def select(self, pod: Pod, among: Mask | None = None) -> str | None:
         """The feasible node with the highest total, and of those the first by name."""
+        cache = self._shapes.get(pod.shape)
+        if cache is None or cache.context != self.cluster.context:
+            cache = self._renew(pod)
+        cache.refresh(pod)
         names = self.cluster.names
-        if not names:
-            return None
-        cache = self._current(pod)
-        if cache.complete and among is None:
-            row = cache.totals.argmax()
-            return None if cache.totals[row] == REFUSED else names[row]
+        if cache.complete and among is None and names:
+            row = int(cache.totals.argmax())
+            return None if cache.totals.item(row) == REFUSED else names[row]
         nodes = cache.feasible(pod, among)
         if not len(nodes):
             return None

@@ -9,7 +9,11 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def kernel(function: F) -> F:
+    return cast(F, cached_where_possible(numba.njit, function))
+
+
+def cached_where_possible(compiler: Any, function: Callable[..., Any], *signature: Any) -> Any:
     try:
-        return cast(F, numba.njit(cache=True, error_model="numpy")(function))
+        return compiler(*signature, cache=True, error_model="numpy")(function)
     except RuntimeError:  # No cache folder is writable, so each process compiles for itself.
-        return cast(F, numba.njit(error_model="numpy")(function))
+        return compiler(*signature, error_model="numpy")(function)

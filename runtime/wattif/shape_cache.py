@@ -3,13 +3,17 @@
 import numpy as np
 
 from wattif.calls import Calls, normalizes
+from wattif.changes import changed_rows
 from wattif.cluster import Cluster
-from wattif.compiled import REFUSED, CompiledFilter, CompiledScore, Step
+from wattif.compiled import CompiledFilter, CompiledScore, Step, call_step
 from wattif.kernel import kernel
 from wattif.model.pod import Pod
 from wattif.nodes import Nodes
 from wattif.plugin import FilterPlugin, Mask, Reads, ScorePlugin
 from wattif.tables import Ints
+
+REFUSED = -(2**62)
+"""The total of a node that a filter refused."""
 
 Scorers = list[tuple[ScorePlugin, int]]
 
@@ -25,7 +29,7 @@ class ShapeCache:
         self._calls = calls
         self._cluster = cluster
         self._position = -1
-        self._rows = cluster.memo(ShapeCache, lambda: np.empty(len(cluster.nodes) + 1, np.int64))
+        self._scratch = cluster.memo(ShapeCache, lambda: np.empty((2, len(cluster.nodes) + 1), np.int64))
         self._steps: list[tuple[Step, Ints, int]] = []
         self._usage_filters: list[FilterPlugin] = []
         self._usage_scorers: Scorers = []
@@ -42,6 +46,7 @@ class ShapeCache:
                 self._learn_filter(check, pod)
             for plugin, weight in scorers:
                 self._learn_scorer(plugin, weight, pod, nodes)
+        self._program = _program(self._steps)
         self.totals = self._fixed.copy()
         self._plain = bool(self._usage_filters or self._usage_scorers or self._raw)
         self.complete = not (self.cluster_filters or self._cluster_scorers or self._raw)
@@ -83,12 +88,19 @@ class ShapeCache:
         changes = self._cluster.changes
         if self._position == changes.position:
             return
-        rows, totals, block = self._rows, self.totals, self._cluster.tables.block
-        count = _reopen(rows, changes.since(self._position, rows), self._fixed, totals)
-        for step, demand, weight in self._steps:
-            count = step(block, demand, rows, count, totals, weight)
+        count = _redo(
+            changes.ring,
+            changes.latest,
+            self._position,
+            changes.position,
+            self._cluster.tables.block,
+            self._program,
+            self._fixed,
+            self.totals,
+            self._scratch,
+        )
         if self._plain and count:
-            self._refresh_plain(pod, rows[:count].copy())
+            self._refresh_plain(pod, self._scratch[0, :count].copy())
         self._position = changes.position
 
     def _refresh_plain(self, pod: Pod, rows: Ints) -> None:
@@ -127,13 +139,40 @@ class ShapeCache:
         return nodes
 
 
+def _program(steps: list[tuple[Step, Ints, int]]) -> Ints:
+    """For each step, filters first: its address, weight and size of demand, and below that the demand."""
+    height = max((demand.shape[0] for _, demand, _ in steps), default=0)
+    width = max([3, *(demand.shape[1] for _, demand, _ in steps)])
+    program = np.zeros((len(steps), 1 + height, width), np.int64)
+    for table, (step, demand, weight) in zip(program, steps, strict=True):
+        table[0, :3] = step.address, weight, len(demand)
+        table[1 : 1 + len(demand), : demand.shape[1]] = demand
+    return program
+
+
 @kernel
-def _reopen(rows: Ints, count: int, fixed: Ints, totals: Ints) -> int:
-    """Sets the rows' totals back to their fixed part, and drops the rows that are refused for good."""
-    kept = 0
+def _redo(
+    ring: Ints,
+    latest: Ints,
+    start: int,
+    end: int,
+    block: Ints,
+    program: Ints,
+    fixed: Ints,
+    totals: Ints,
+    scratch: Ints,
+) -> int:
+    """Works out the changed rows' totals. Those that pass are left in `scratch[0]`, and counted."""
+    rows, sums, count = scratch[0], scratch[1], 0
+    for index in range(changed_rows(ring, latest, start, end, rows)):
+        row = np.uint64(rows[index])
+        totals[row], sums[index] = REFUSED, 0
+        rows[np.uint64(count)] = row
+        count += fixed[row] != REFUSED
+    for step in range(len(program)):
+        address, weight, size = program[step, 0, 0], program[step, 0, 1], program[step, 0, 2]
+        count = call_step(address, block, program[step][1 : 1 + size], rows, count, sums, weight)
     for index in range(count):
         row = np.uint64(rows[index])
-        totals[row] = fixed[row]
-        rows[np.uint64(kept)] = row
-        kept += fixed[row] != REFUSED
-    return kept
+        totals[row] = fixed[row] + sums[index]
+    return count

@@ -1,25 +1,36 @@
 """The virtual clock and its timers. Timers of equal time fire in the order that they were set."""
 
 from collections.abc import Callable
+from functools import partial
 from heapq import heappush
-from itertools import count
-from typing import Any
 
-Timer = tuple[float, int, Callable[[Any], object], Any]
+from wattif_sim.run import Run
+
+Timer = Run | Callable[[], object]
+"""A run that completes then, or something to call."""
 
 
 class Clock:
     def __init__(self) -> None:
         self.now = 0.0
-        self._timers: list[Timer] = []
-        self._order = count()
-        self._background = 0
+        # A heap of bare times is several times faster than one of tuples.
+        self._times: list[float] = []
+        self._due: dict[float, list[Timer]] = {}
+        self._foreground = 0
 
-    def at(self, time: float, action: Callable[[], object], background: bool = False) -> None:
-        """Calls `action` at `time`. Background timers alone don't keep the replay going."""
-        self._background += background
-        fire = self._fire_background if background else _fire
-        heappush(self._timers, (max(time, self.now), next(self._order), fire, action))
+    def at(self, time: float, timer: Timer, background: bool = False) -> None:
+        """Fires a timer at `time`. Background timers alone don't keep the replay going."""
+        if background:
+            timer = partial(self._fire_background, timer)
+        else:
+            self._foreground += 1
+        if time < self.now:
+            time = self.now
+        if time in self._due:
+            self._due[time].append(timer)
+        else:
+            self._due[time] = [timer]
+            heappush(self._times, time)
 
     def after(self, seconds: float, action: Callable[[], object]) -> None:
         """Calls `action` later, or at once if `seconds` is 0."""
@@ -28,10 +39,7 @@ class Clock:
         else:
             action()
 
-    def _fire_background(self, action: Callable[[], object]) -> None:
-        self._background -= 1
-        action()
-
-
-def _fire(action: Callable[[], object]) -> None:
-    action()
+    def _fire_background(self, timer: Timer) -> None:
+        self._foreground += 1  # The loop counts every timer off.
+        if callable(timer):
+            timer()

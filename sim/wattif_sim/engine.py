@@ -8,7 +8,8 @@ room there before it starts and keeps it after it stops. `fleet` and the hooks t
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from heapq import heappop, heappush
+from heapq import heappop
+from itertools import count
 
 from msgspec.structs import replace
 
@@ -18,7 +19,7 @@ from wattif.framework import Framework
 from wattif.keys import GATE
 from wattif.model.pod import Pod
 from wattif.priority import with_priority
-from wattif_sim.clock import Clock
+from wattif_sim.clock import Clock, Timer
 from wattif_sim.fleet import Fleet
 from wattif_sim.job import Job
 from wattif_sim.queued import Queued
@@ -61,43 +62,62 @@ class Engine(Clock):
         self.scheduler = Scheduler(self)
         self.queued = Queued(self)
         self.jobs_read = 0
+        self._slow_binds = bool(self.timing.costs or self.timing.bind_lag)
+        self._order = count()
         self._jobs: Iterator[Job] = iter(scenario.jobs)
         self._next_job = next(self._jobs, None)
         self._cycle_at = -1.0
         self.at(0, self._house_residents)
 
-    def step(self, until: float = math.inf) -> bool:
-        """Plays the next instant, and says whether there was one by `until`."""
-        timers, job = self._timers, self._next_job
-        if job is not None:
-            now = timers[0][0] if timers and timers[0][0] < job.submit else job.submit
-        elif len(timers) > self._background:
-            now = timers[0][0]
-        else:
-            return False
-        if now > until:
-            return False
-        self.now = now
-        while timers and timers[0][0] <= now:
-            _, _, action, argument = heappop(timers)
-            action(argument)
-        while job is not None and job.submit <= now:
-            self.submit(job)
-            self.jobs_read += 1
-            job = self._next_job = next(self._jobs, None)
-        if not self.timing.period or self._cycle_is_due():
-            if self.queued.active:
-                self.queued.settle()
-            self.scheduler.settle()
-        for hook in self.on_instant:
-            hook()
+    def step(self, until: float = math.inf, instants: int = 1) -> bool:
+        """Plays that many instants, or all if it is negative. Says whether there were enough by `until`."""
+        times, due, scheduler, queued, period = (
+            self._times,
+            self._due,
+            self.scheduler,
+            self.queued,
+            self.timing.period,
+        )
+        while instants:
+            job = self._next_job
+            if job is not None:
+                now = times[0] if times and times[0] < job.submit else job.submit
+            elif self._foreground:
+                now = times[0]
+            else:
+                return False
+            if now > until:
+                return False
+            self.now = now
+            while times and times[0] <= now:
+                self._fire(due.pop(heappop(times)))
+            while job is not None and job.submit <= now:
+                self.submit(job)
+                self.jobs_read += 1
+                job = self._next_job = next(self._jobs, None)
+            if not period or self._cycle_is_due():
+                if queued.active:
+                    queued.settle()
+                if scheduler.fresh or scheduler.lines:
+                    scheduler.settle()
+            for hook in self.on_instant:
+                hook()
+            instants -= 1
         return True
+
+    def _fire(self, timers: list[Timer]) -> None:
+        for timer in timers:
+            self._foreground -= 1
+            if isinstance(timer, Run):
+                self.stop(timer)
+            else:
+                timer()
 
     def has_jobs(self) -> bool:
         return self._next_job is not None
 
     def has_more(self) -> bool:
-        return self.has_jobs() or len(self._timers) > self._background
+        return self.has_jobs() or self._foreground > 0
 
     def _cycle_is_due(self) -> bool:
         if self._cycle_at < self.now:
@@ -193,21 +213,30 @@ class Engine(Clock):
     # Running
 
     def bind(self, run: Run, node: str, placed: bool = False) -> None:
-        """Starts a waiting run on a node. `placed` says that it has its room in `cluster` already."""
-        pod = run.pod
-        run.node = pod.node_name = node
+        """Gives a waiting run its room on a node, and starts it there."""
         if not placed:
-            self.cluster.place(pod, node)
-        if pod.shape.priority < self.scheduler.lowest_priority:
-            self.scheduler.note_priority(pod.shape.priority)
-        run.decided = bound = self.now
-        timing = self.timing
-        if timing.costs:
-            run.decided, bound = timing.attempt(self.now, len(self.cluster.nodes))
-        if timing.bind_lag or bound > self.now:
-            self.at(bound + timing.bind_lag, partial(self._start, run))
+            self.cluster.place(run.pod, node)
+        if self._slow_binds:
+            self.bind_together([(run, node)])
         else:
+            self._assign(run, node)
             self._start(run)
+
+    def bind_together(self, placed: list[tuple[Run, str]]) -> None:
+        """Starts runs that have their room in `cluster` already, all once the last one is decided."""
+        bound = self.now
+        for run, node in placed:
+            self._assign(run, node)
+            if self.timing.costs:
+                run.decided, bound = self.timing.attempt(self.now, len(self.cluster.nodes))
+        for run, _ in placed:
+            self.after(bound + self.timing.bind_lag - self.now, partial(self._start, run))
+
+    def _assign(self, run: Run, node: str) -> None:
+        run.node = run.pod.node_name = node
+        run.decided = self.now
+        if run.pod.shape.priority < self.scheduler.lowest_priority:
+            self.scheduler.note_priority(run.pod.shape.priority)
 
     def _start(self, run: Run) -> None:
         if run.outcome:
@@ -221,7 +250,7 @@ class Engine(Clock):
             run.pod.started = now
             self.waiting -= 1
         if run.job.duration < math.inf:
-            heappush(self._timers, (now + run.job.duration, next(self._order), self.stop, run))
+            self.at(now + run.job.duration, run)
         for hook in self.on_start:
             hook(run)
 

@@ -34,6 +34,7 @@ class Scheduler:
         if any(profile.percentage_of_nodes_to_score < 100 for profile in engine.config.profiles.values()):
             self.select = partial(_select_in_sample, Sampler())
         self._pending = Pending(engine.config.initial_backoff_seconds, engine.config.max_backoff_seconds)
+        self.lines = self._pending.lines
         self._nominations = Nominations()
         self._nominees: dict[str, Run] = {}
         self._seen = self._seen_context = -1
@@ -46,7 +47,7 @@ class Scheduler:
     def note_priority(self, priority: int) -> None:
         if priority < self.lowest_priority:
             self.lowest_priority = priority
-            for line in self._pending.lines.values():
+            for line in self.lines.values():
                 self._classify(line)
 
     def discard(self, run: Run) -> None:
@@ -55,14 +56,12 @@ class Scheduler:
             self._seen_context = -1
         elif run in self.fresh:
             self.fresh.remove(run)
-        elif (line := self._pending.lines.get(run.pod.shape)) and any(
-            run is entry[0] for entry in line.entries
-        ):
+        elif (line := self.lines.get(run.pod.shape)) and any(run is entry[0] for entry in line.entries):
             self._pending.leave(line, run)
 
     def settle(self) -> None:
         """Places all that can be placed now."""
-        if not self._pending.lines:
+        if not self.lines:
             if not self.fresh:
                 return
             if len(self.fresh) == 1 and self._try_fresh(self.fresh.pop()) and not self.fresh:
@@ -109,7 +108,7 @@ class Scheduler:
     def _try_fresh(self, run: Run) -> bool:
         """Tries a pod and the members behind it, until one fails. Says whether any was placed."""
         placed = False
-        line = self._pending.lines.get(run.pod.shape) if self._pending.lines else None
+        line = self.lines.get(run.pod.shape) if self.lines else None
         while line is None:
             if not (node := self._find_room(run)):
                 line = self._pending.open(run.pod.shape, self._demand(run.pod))

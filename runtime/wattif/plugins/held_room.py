@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wattif.compiled import REFUSED, CompiledFilter
-from wattif.kernel import kernel
+from wattif.compiled import CompiledFilter, Step
 from wattif.model.pod import Pod, PodShape
 from wattif.model.resources import PODS
 from wattif.nodes import Nodes
@@ -13,8 +12,8 @@ from wattif.plugin import Refusal
 from wattif.tables import ALLOCATABLE, HELD, REQUESTED, Ints, Tables
 
 
-@kernel
-def _leaves_room(block: Ints, demand: Ints, rows: Ints, count: int, totals: Ints, weight: int) -> int:
+@Step
+def _leaves_room(block: Ints, demand: Ints, rows: Ints, count: int, sums: Ints, weight: int) -> int:
     kept = 0
     for index in range(count):
         row, passed = rows[index], True
@@ -23,14 +22,13 @@ def _leaves_room(block: Ints, demand: Ints, rows: Ints, count: int, totals: Ints
             held = block[HELD, column, row]
             if held and amount > block[ALLOCATABLE, column, row] - block[REQUESTED, column, row] - held:
                 passed = False
-                totals[row] = REFUSED
         rows[kept] = row
         kept += passed
     return kept
 
 
 class HeldRoom(CompiledFilter):
-    filter_step = staticmethod(_leaves_room)
+    filter_step = _leaves_room
 
     def filters(self, pod: Pod, nodes: Nodes) -> bool:
         return nodes.cluster.has_held

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from wattif.compiled import CompiledScore
+from wattif.compiled import CompiledScore, Step
 from wattif.kernel import kernel
 from wattif.model.pod import Pod, PodShape
 from wattif.nodes import Nodes
@@ -43,8 +43,13 @@ class NodeResourcesBalancedAllocation(CompiledScore):
         return np.array(demand, np.int64).reshape(-1, 2)
 
 
+@Step
+def _balance(block: Ints, demand: Ints, rows: Ints, count: int, sums: Ints, weight: int) -> int:
+    return _add_balance(block, demand, rows, count, sums, weight)
+
+
 @kernel
-def _balance(block: Ints, demand: Ints, rows: Ints, count: int, totals: Ints, weight: int) -> int:
+def _add_balance(block: Ints, demand: Ints, rows: Ints, count: int, sums: Ints, weight: int) -> int:
     """The float operations come in kube-scheduler's order, so that truncation agrees."""
     shares = np.empty((len(demand) + 1, count))  # NaN where a node has none of the resource.
     spare = shares[len(demand)]
@@ -66,7 +71,7 @@ def _balance(block: Ints, demand: Ints, rows: Ints, count: int, totals: Ints, we
         for index in range(count):
             spare[index] = _deviation(shares, index)
     for index in range(count):
-        totals[np.uint64(rows[index])] += weight * int((1 - spare[index]) * MAX_SCORE)
+        sums[index] += weight * np.int32((1 - spare[index]) * MAX_SCORE)
     return count
 
 
@@ -87,13 +92,14 @@ def _deviation(shares: Any, index: int) -> float:
     return math.sqrt(squares / present)
 
 
-@kernel
-def _improvement(block: Ints, demand: Ints, rows: Ints, count: int, totals: Ints, weight: int) -> int:
+@Step
+def _improvement(block: Ints, demand: Ints, rows: Ints, count: int, sums: Ints, weight: int) -> int:
     """From 1.36 the score is how much the pod would improve the node's balance."""
-    gains, nothing = np.zeros(len(totals), np.int64), demand.copy()
-    nothing[:, 1] = 0
-    _balance(block, demand, rows, count, gains, 1)
-    _balance(block, nothing, rows, count, gains, -1)
-    for row in rows[:count]:
-        totals[row] += weight * (50 + (50 + gains[row]) // 2)
+    gains, nothing = np.zeros(count, np.int64), demand.copy()
+    for entry in range(len(demand)):
+        nothing[entry, 1] = 0
+    _add_balance(block, demand, rows, count, gains, 1)
+    _add_balance(block, nothing, rows, count, gains, -1)
+    for index in range(count):
+        sums[index] += weight * (50 + (50 + gains[index]) // 2)
     return count

@@ -7,8 +7,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from msgspec import Meta, Struct
 
-from wattif.compiled import REFUSED, CompiledFilter, CompiledScore
-from wattif.kernel import kernel
+from wattif.compiled import CompiledFilter, CompiledScore, Step
 from wattif.model.pod import Pod, PodShape
 from wattif.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY, PODS
 from wattif.nodes import Nodes
@@ -85,7 +84,9 @@ class NodeResourcesFit(CompiledFilter, CompiledScore):
         )
 
     def filter_demand(self, shape: PodShape, tables: Tables) -> Ints:
-        return np.array([(tables.column(name), n) for name, n in self.checked(shape).items()], np.int64)
+        """The pod count comes last, as it refuses the fewest nodes."""
+        count, *amounts = ((tables.column(name), n) for name, n in self.checked(shape).items())
+        return np.array([*amounts, count], np.int64)
 
     def score_demand(self, shape: PodShape, tables: Tables) -> Ints:
         """For each resource: its column, the column of what is in use, amount, weight, and strategy."""
@@ -118,30 +119,24 @@ def _curve(shape: Sequence[Point]) -> list[int]:
 # The kernels index with unsigned numbers, which need no check for wrapping round.
 
 
-@kernel
-def _fits(block: Ints, demand: Ints, rows: Ints, count: int, totals: Ints, weight: int) -> int:
-    slack = np.zeros(count, np.int64)
+@Step
+def _fits(block: Ints, demand: Ints, rows: Ints, count: int, sums: Ints, weight: int) -> int:
     for entry in range(len(demand)):
         room, used = block[ALLOCATABLE, demand[entry, 0]], block[REQUESTED, demand[entry, 0]]
-        amount = demand[entry, 1]
+        amount, kept = demand[entry, 1], 0
         for index in range(count):
             row = np.uint64(rows[index])
-            slack[index] |= room[row] - used[row] - amount  # Only the sign matters.
-    kept = 0
-    for index in range(count):
-        row = np.uint64(rows[index])
-        short = slack[index] >> 63  # All ones or all zeros, since a branch would be mispredicted.
-        totals[row] = totals[row] & ~short | REFUSED & short
-        rows[np.uint64(kept)] = row
-        kept += 1 + short
-    return kept
+            rows[np.uint64(kept)] = row
+            kept += amount <= room[row] - used[row]  # A branch here would be mispredicted.
+        count = kept
+    return count
 
 
-@kernel
-def _allocated(block: Ints, demand: Ints, rows: Ints, count: int, totals: Ints, weight: int) -> int:
+@Step
+def _allocated(block: Ints, demand: Ints, rows: Ints, count: int, sums: Ints, weight: int) -> int:
     """Gathers first and divides in floats, which have vector instructions. The floors are exact."""
     scratch = np.zeros((4, count))
-    wholes, parts, sums, weights = scratch[0], scratch[1], scratch[2], scratch[3]
+    wholes, parts, scores, weights = scratch[0], scratch[1], scratch[2], scratch[3]
     for entry in range(len(demand)):
         room, used = block[ALLOCATABLE, demand[entry, 0]], block[REQUESTED, demand[entry, 1]]
         amount, share, least = demand[entry, 2], float(demand[entry, 3]), demand[entry, 4]
@@ -155,19 +150,17 @@ def _allocated(block: Ints, demand: Ints, rows: Ints, count: int, totals: Ints, 
             wholes[index], parts[index] = whole, part
         for index in range(count):
             score = np.floor(MAX_SCORE * parts[index] / wholes[index])
-            sums[index] += share * score if wholes[index] > 0 else 0.0
+            scores[index] += share * score if wholes[index] > 0 else 0.0
             weights[index] += share if wholes[index] > 0 else 0.0
     for index in range(count):
-        sums[index] /= weights[index] if weights[index] > 0 else 1.0
-    for index in range(count):
-        totals[np.uint64(rows[index])] += weight * int(sums[index])
+        sums[index] += weight * np.int32(scores[index] / (weights[index] if weights[index] > 0 else 1.0))
     return count
 
 
-@kernel
-def _on_curve(block: Ints, demand: Ints, rows: Ints, count: int, totals: Ints, weight: int) -> int:
-    for row in rows[:count]:
-        total = weights = 0
+@Step
+def _on_curve(block: Ints, demand: Ints, rows: Ints, count: int, sums: Ints, weight: int) -> int:
+    for index in range(count):
+        row, total, weights = rows[index], 0, 0
         for entry in range(len(demand)):
             room = block[ALLOCATABLE, demand[entry, 0], row]
             if room > 0:
@@ -177,5 +170,5 @@ def _on_curve(block: Ints, demand: Ints, rows: Ints, count: int, totals: Ints, w
                     total += demand[entry, 3] * score
                     weights += demand[entry, 3]
         if weights:
-            totals[row] += weight * ((2 * total + weights) // (2 * weights))  # Halves round up.
+            sums[index] += weight * ((2 * total + weights) // (2 * weights))  # Halves round up.
     return count
