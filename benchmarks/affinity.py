@@ -2,17 +2,16 @@
 
 import argparse
 import json
-import os
 import random
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from benchmarks.process import print_table, replay
 from tests.builders import node_manifest, pod_manifest
 from wattif.keys import ENERGY_SCORE, HOSTNAME, RUN_FOR, ZONE
 
@@ -79,19 +78,6 @@ def write_list(path: Path, items: Iterator[dict[str, Any]]) -> Path:
     return path
 
 
-def replay(cluster: Path, workload: Path) -> tuple[int, float, float]:
-    """The pods completed, the seconds taken, and the peak memory in MiB."""
-    command = [sys.executable, "-m", "wattif_cli", "replay", "-o", "json"]
-    started = time.perf_counter()
-    with subprocess.Popen(
-        [*command, "--cluster", cluster, "--workload", workload], stdout=subprocess.PIPE
-    ) as run:
-        assert run.stdout is not None
-        summary = json.load(run.stdout)
-        usage = os.wait4(run.pid, 0)[2]
-    return summary["pods"]["completed"], time.perf_counter() - started, usage.ru_maxrss / 1024
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=1000)
@@ -99,18 +85,23 @@ def main() -> int:
     parser.add_argument("--apps", type=int, default=600)
     options = parser.parse_args()
     print(f"{options.pods:,} pods of {options.apps:,} apps on {options.nodes:,} nodes\n")
-    print("| Workload | Completed | Seconds | Pods/s | Peak MiB |\n|---|---:|---:|---:|---:|")
+    rows = []
     with tempfile.TemporaryDirectory() as folder:
-        cluster, workload = (
-            write_list(Path(folder, "nodes.json"), nodes(options.nodes)),
-            Path(folder, "pods.json"),
-        )
-        warm_up = argparse.Namespace(**vars(options) | {"pods": 500})
-        replay(cluster, write_list(workload, pods(warm_up, with_rules=True)))  # Compiles the kernels.
+        cluster = write_list(Path(folder, "nodes.json"), nodes(options.nodes))
+        workload = Path(folder, "pods.json")
+        files = "--cluster", cluster, "--workload", workload
+        write_list(workload, islice(pods(options, with_rules=True), 500))
+        replay(*files)  # Compiles the kernels.
         for title, with_rules in ("No rules", False), ("A third with rules", True):
-            completed, seconds, memory = replay(cluster, write_list(workload, pods(options, with_rules)))
-            print(f"| {title} | {completed:,} | {seconds:.1f} | {completed / seconds:,.0f} | {memory:.0f} |")
-    return 0 if completed == options.pods and completed / seconds >= TARGET_PODS_PER_SECOND else 1
+            write_list(workload, pods(options, with_rules))
+            run = replay(*files)
+            completed = run.json()["pods"]["completed"]
+            rate = completed / run.seconds
+            rows.append(
+                [title, f"{completed:,}", f"{run.seconds:.1f}", f"{rate:,.0f}", f"{run.peak_mib:.0f}"]
+            )
+    print_table(["Workload", "Completed", "Seconds", "Pods/s", "Peak MiB"], rows)
+    return 0 if completed == options.pods and rate >= TARGET_PODS_PER_SECOND else 1
 
 
 if __name__ == "__main__":

@@ -62,10 +62,14 @@ def _build(pod: WirePod, annotations: dict[str, Scalar], controller: tuple[str, 
     stored = bool(pod.metadata.uid)
     affinity = spec.affinity or Affinity()
     requests = pod_requests(spec, pod.status)
+    older = (
+        pod_requests(msgspec.structs.replace(spec, resources=None), pod.status) if spec.resources else None
+    )
     return PodShape(
         requests=requests.effective,
         scored_requests=requests.scored,
         non_zero_requests=requests.non_zero,
+        without_pod_level=None if older is None else (older.effective, older.non_zero),
         namespace=namespace,
         labels=labels,
         annotations=texts(annotations),

@@ -20,6 +20,7 @@ from wattif.config import parse_config
 from wattif.framework import Framework
 from wattif.nominations import Nominations
 from wattif.priority import with_priority
+from wattif.versions import as_seen_by
 from wattif.wire.kinds import parse_node, parse_object, parse_pod
 
 _GATE = [{"name": "example.com/wait"}]
@@ -58,7 +59,6 @@ class _Case:
         self.draw = draw = Generator(seed)
         self.document = draw.config()
         self.config = config = parse_config(self.document, kube_version=bench.version)
-        self.pod_level = config.kube_minor >= 34
         self.cluster = Cluster(map(parse_node, self.rig.create_all(list(map(draw.node, draw.node_names)))))
         self.frameworks = {name: Framework(self.cluster, p) for name, p in config.profiles.items()}
         self.nominations = Nominations()
@@ -82,7 +82,7 @@ class _Case:
     def _create(self, name, amend=lambda pod: None):
         """The pod as it was written, and as the API server stored it."""
         while True:
-            written = self.draw.pod(name, self.pod_level)
+            written = self.draw.pod(name)
             amend(written)
             try:
                 return written, self.api.create(written)
@@ -139,7 +139,8 @@ class _Case:
             self.tally.counts["pods with a nominated node"] += 1
         else:
             written, stored = self._create(name)
-            readings = [parse_pod(stored), with_priority(parse_pod(written), self.cluster)]
+            from_file = as_seen_by(with_priority(parse_pod(written), self.cluster), self.config.kube_minor)
+            readings = [parse_pod(stored), from_file]
         pod = readings[0]
         verdict = self.oracle.verdict(f"{pod.namespace}/{name}")
         framework = self.frameworks[pod.shape.scheduler_name]

@@ -250,7 +250,7 @@ class Generator(random.Random):
 
     # Pods
 
-    def pod(self, name, pod_level):
+    def pod(self, name):
         """A few break one of the API server's rules, and are drawn again."""
         self._drawn += 1
         spec = {
@@ -269,7 +269,7 @@ class Generator(random.Random):
         spec |= {field: make() for field, (rate, make) in options.items() if self.uses(field, rate)}
         if self.uses("overhead", 0.1):
             spec |= {"runtimeClassName": "boxed", "overhead": OVERHEAD}
-        if pod_level and self.uses("pod level", 0.15):
+        if self.uses("pod level", 0.15):
             sizes = {"cpu": ["1500m", "3"], "memory": ["3Gi", "5G"]}
             limits = {"cpu": ["3", "4"], "memory": ["5G", "8Gi"]}
             spec["resources"] = {"requests": self.labels(sizes, 0.5), "limits": self.labels(limits, 0.4)}

@@ -6,6 +6,7 @@ import pytest
 
 from tests.builders import node, node_manifest, pod
 from tests.live.differential.generator import PREFERRED, REQUIRED, Generator
+from tests.runtime.profiles import profile
 from wattif.cluster import Cluster
 from wattif.config import parse_config
 from wattif.decision import decide
@@ -20,15 +21,6 @@ WEB = {"app": "web"}
 MIB = 2**20
 
 
-def profile(version="1.34", **args):
-    document = {
-        "apiVersion": "kubescheduler.config.k8s.io/v1",
-        "kind": "KubeSchedulerConfiguration",
-        "profiles": [{"pluginConfig": [{"name": name, "args": each} for name, each in args.items()]}],
-    }
-    return parse_config(document, kube_version=version).profile_for("")
-
-
 def zoned(**pods_by_node):
     """Nodes a1 and a2 in one zone, b1 in another, and x in none."""
     cluster = Cluster([*(node(name, labels={ZONE: name[0]}) for name in ("a1", "a2", "b1")), node("x")])
@@ -38,12 +30,15 @@ def zoned(**pods_by_node):
 
 
 def reasons(cluster, asking, version="1.34", **args):
-    refusals = decide(cluster, profile(version, **args), asking).refusals
+    refusals = decide(cluster, profile(kube_version=version, **args), asking).refusals
     return {name: refusal.reasons[0].removeprefix("node(s) ") for name, refusal in refusals.items()}
 
 
 def scores(plugin, cluster, asking, version="1.34", **args):
-    return [each.get(plugin) for each in decide(cluster, profile(version, **args), asking).scores.values()]
+    return [
+        each.get(plugin)
+        for each in decide(cluster, profile(kube_version=version, **args), asking).scores.values()
+    ]
 
 
 def term(key=ZONE, **more):
@@ -204,7 +199,7 @@ def test_caches_and_indexes_decide_as_a_cluster_built_afresh_does(seed):
     for each in objects:
         cluster.put(each)
     tuned = parse_config(generator.config()).profile_for("tuned-1")
-    framework, manifests = Framework(cluster, tuned), [generator.pod("", pod_level=True) for _ in range(12)]
+    framework, manifests = Framework(cluster, tuned), [generator.pod("") for _ in range(12)]
     for index in range(80):
         manifest = draw.choice(manifests)
         manifest["metadata"]["name"] = f"p{index}"
