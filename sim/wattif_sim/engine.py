@@ -19,6 +19,7 @@ from wattif.framework import Framework
 from wattif.keys import GATE
 from wattif.model.pod import Pod
 from wattif.priority import with_priority
+from wattif.versions import as_seen_by
 from wattif_sim.clock import Clock, Timer
 from wattif_sim.fleet import Fleet
 from wattif_sim.job import Job
@@ -161,13 +162,14 @@ class Engine(Clock):
 
     def _run_of_manifest(self, job: Job, pod: Pod) -> Run:
         uid = f"{pod.uid}#{next(self._order)}" if pod.uid in self.runs else pod.uid
-        pod = replace(
-            with_priority(pod, self.cluster), uid=uid, created=job.submit, started=None, phase="Pending"
-        )
+        pod = replace(self._as_created(pod), uid=uid, created=job.submit, started=None, phase="Pending")
         for feature in pod.shape.unmodelled:
             self.unmodelled[feature] = self.unmodelled.get(feature, 0) + 1
         run = self.runs[uid] = Run(pod, job, job.submit)
         return run
+
+    def _as_created(self, pod: Pod) -> Pod:
+        return with_priority(as_seen_by(pod, self.config.kube_minor), self.cluster)
 
     def next_member(self, run: Run) -> Run:
         """Makes the pod that waits behind this one."""
@@ -202,7 +204,7 @@ class Engine(Clock):
 
     def _house_residents(self) -> None:
         for pod in self.scenario.resident_pods:
-            pod = replace(with_priority(pod, self.cluster))
+            pod = replace(self._as_created(pod))
             self.cluster.place(pod, pod.node_name)
             self.scheduler.note_priority(pod.priority)
             if pod.node_name in self.fleet.nodes:

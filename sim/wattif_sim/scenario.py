@@ -127,6 +127,10 @@ class Scenario:
     """Unbound pods of the cluster files. They aren't replayed, but their nominations and plans hold room."""
     objects: list[Keyed] = field(default_factory=list)
     """Namespaces, PriorityClasses, Queues and the like."""
+    queue_specs: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Each Queue's spec as it was written, which a sweep varies."""
+    config_document: dict[str, Any] | None = None
+    """The scheduler config that came with a recording."""
     settings: Settings = Settings()
     jobs: Iterable[Job] = ()
     """In order of submission. It may be a stream, which can be read once. Names may repeat."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from wattif.errors import InputError
 from wattif.model.node import Node
+from wattif.model.queue import Queue
 from wattif.power import power_of
 from wattif.reading.convert import closest, did_you_mean, located
 from wattif.reading.dates import parse_date
@@ -68,6 +69,8 @@ class _Reader:
                 self._draft.add_node(value, where)
             elif value is not None:
                 self._draft.add_object(value, where)
+                if isinstance(value, Queue):
+                    self._draft.scenario.queue_specs[value.name] = manifest.get("spec") or {}
             if CONTROLLERS.get(kind) == group:
                 self._add_controller(kind, manifest, where, source)
             elif value is None:

@@ -29,6 +29,8 @@ class WorkloadOptions:
     expected_duration: str | float | None = None
     max_delay: str | float | None = None
     """With `expected_duration`, the value for every job that has none of its own."""
+    take_over: bool = False
+    """Whether we place the recorded pods of other schedulers too."""
 
     def __post_init__(self) -> None:
         for flag, factor in (("--speedup", self.speedup), ("--scale", self.scale)):
