@@ -146,12 +146,25 @@ def test_with_the_operator_down_plain_pods_are_placed_and_it_can_be_replaced(san
     assert sandbox.wait_bound("queued") == "frugal"
 
 
-def test_the_logs_are_json_and_show_no_denied_request(sandbox):
-    logs = [each.output() for name, each in sandbox.processes.by_name.items() if name.startswith("wattif-")]
-    lines = [line for log in logs for line in log.splitlines()]
-    assert lines
+def log_lines(sandbox, *containers):
+    logs = [
+        each.output()
+        for name, each in sandbox.processes.by_name.items()
+        if name.partition(".")[2] in containers
+    ]
+    return [line for log in logs for line in log.splitlines()]
+
+
+def test_our_logs_are_json(sandbox):
+    lines = log_lines(sandbox, "operator", "extender")
+    assert [line for line in lines if not line.startswith("{")] == []
+    assert {json.loads(line)["level"] for line in lines} >= {"info"}
+
+
+def test_no_request_was_denied(sandbox):
+    lines = log_lines(sandbox, "operator", "extender", "kube-scheduler")
+    assert any("acquired lease" in line for line in lines)
     assert [line for line in lines if "forbidden" in line.lower()] == []
-    assert all(isinstance(json.loads(line), dict) for line in lines)
 
 
 def test_a_wrong_flag_fails_the_upgrade_and_the_old_pod_carries_on(sandbox):
