@@ -44,15 +44,15 @@ class Replay:
 
     def advance(self, until: float = math.inf, instants: int = -1) -> bool:
         """Plays up to `until`, or for that many instants. Says whether it stopped for the count."""
-        engine, step = self.engine, self.engine.step
+        engine = self.engine
         self.dynamics.head_for(until)
-        while instants and step(until):
-            instants -= 1
-        if instants and engine.now < until < math.inf and not engine.has_more() and self._is_endless():
+        if engine.step(until, instants):
+            return True
+        if engine.now < until < math.inf and not engine.has_more() and self._is_endless():
             # Only background timers are left, and they need something to keep the clock going.
             engine.at(until, lambda: None)
-            return self.advance(until, instants)
-        return not instants
+            return engine.step(until, instants)
+        return False
 
     def _is_endless(self) -> bool:
         running = (run for run in self.engine.runs.values() if run.node and not (run.resident or run.outcome))

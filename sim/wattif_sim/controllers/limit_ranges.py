@@ -58,7 +58,7 @@ class LimitRanges:
         limits = self._by_namespace.get((manifest.get("metadata") or {}).get("namespace") or "default")
         if not limits:
             return manifest
-        manifest = _as_json(manifest)
+        manifest = dict(_as_json(manifest))
         spec = manifest["spec"]
         for key in ("containers", "initContainers"):
             spec[key] = [_with_defaults(container, limits) for container in spec.get(key) or ()]
@@ -68,7 +68,7 @@ class LimitRanges:
 
 
 def _with_defaults(container: dict[str, Any], ranges: list[_Limit]) -> dict[str, Any]:
-    resources = container.get("resources") or {}
+    resources: dict[str, Any] = container.get("resources") or {}
     limits = dict(resources.get("limits") or {})
     requests = limits | (resources.get("requests") or {})
     for limit in ranges:
