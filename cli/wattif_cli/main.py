@@ -5,6 +5,7 @@ import io
 import logging
 import pkgutil
 import sys
+from contextvars import ContextVar
 from importlib.metadata import version
 from typing import Annotated
 
@@ -12,6 +13,9 @@ import typer
 
 from wattif.errors import InputError, WattifError
 from wattif_cli import commands
+
+ARGUMENTS: ContextVar[list[str]] = ContextVar("arguments")
+"""The command line, which a report quotes."""
 
 
 def _print_version(asked: bool) -> None:
@@ -42,6 +46,7 @@ def _app(arguments: list[str]) -> typer.Typer:
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
+    ARGUMENTS.set(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name need not fit the locale.
     logging.basicConfig(format="%(levelname)s: %(message)s")

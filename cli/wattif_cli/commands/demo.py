@@ -2,21 +2,33 @@
 
 import tempfile
 from pathlib import Path
+from typing import Annotated
 
-from wattif.config import load_config
-from wattif_cli.summary_table import print_summary
+import typer
+
+from wattif_cli.comparing import compare
+from wattif_cli.reporting import save_report
+from wattif_cli.study_options import ReportFile
+from wattif_cli.tables import print_comparison
 from wattif_sim import demo
-from wattif_sim.inputs import load_scenario
-from wattif_sim.replay import Replay
+from wattif_sim.whatif.study import Study, Variant
 
 
-def command() -> None:
+def command(
+    report: ReportFile = None,
+    save: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Keep the demo's input files here, to change and replay."),
+    ] = None,
+) -> None:
     """Compare policies on a built-in, generated workload. It needs no files and no cluster."""
-    print(demo.NOTICE)
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = save or Path(scratch)
         demo.write_inputs(folder)
-        for config in demo.CONFIGS:
-            scenario = load_scenario([folder / "cluster.yaml"], [folder / "workload.csv"])
-            print(f"\n{config}")
-            print_summary(Replay(scenario, load_config(folder / f"{config}.yaml")).run().summary)
+        study = Study((folder / "cluster.yaml",), (folder / "workload.csv",))
+        variants = [Variant(name, folder / f"{file}.yaml") for name, file in demo.CONFIGS.items()]
+        outcomes = compare(study, variants, report is not None)
+        print_comparison(outcomes)
+        print(f"\n{demo.describe(outcomes[-1].summary)}\n{demo.NOTICE}", flush=True)
+        if report:
+            save_report(report, outcomes, study.files(variants), demo.NOTICE)

@@ -2,12 +2,16 @@
 
 import math
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
+
+from wattif.errors import InputError
 
 NOTICE = "The workload is generated from a fixed seed, the fleet is made up, and the watts are modelled."
-CONFIGS = ("default", "energy-score")
+CONFIGS = {"default": "default", "EnergyScore": "energy-score"}
+"""Each policy's name, and its file's."""
 DAYS = 3
 SEED = 7
 
@@ -21,12 +25,30 @@ _TEAMS = (
 
 def write_inputs(folder: Path) -> None:
     """Writes `cluster.yaml`, `workload.csv`, and a scheduler config for each of `CONFIGS`."""
-    folder.mkdir(parents=True, exist_ok=True)
-    for name in ("cluster", *CONFIGS):
-        (folder / f"{name}.yaml").write_bytes(files(__name__).joinpath(f"{name}.yaml").read_bytes())
     rows = (",".join(map(str, row)) for row in sorted(_jobs(), key=lambda row: row[1]))
-    header = "name,submit,duration,cpu,memory,gpu,members,queue"
-    (folder / "workload.csv").write_text("\n".join((header, *rows, "")), encoding="utf-8")
+    texts = {"workload.csv": "\n".join(("name,submit,duration,cpu,memory,gpu,members,queue", *rows, ""))}
+    for name in ("cluster", *CONFIGS.values()):
+        texts[f"{name}.yaml"] = files(__name__).joinpath(f"{name}.yaml").read_text(encoding="utf-8")
+    try:
+        for name, text in texts.items():
+            if (folder / name).exists() and (folder / name).read_bytes() != text.encode():
+                raise InputError(
+                    f"{folder / name}: it exists, and differs from the demo's; choose another folder"
+                )
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, text in texts.items():
+            (folder / name).write_bytes(text.encode())
+    except OSError as error:
+        raise InputError(f"{folder}: can't write there: {error.strerror}") from error
+
+
+def describe(summary: Mapping[str, Any]) -> str:
+    """The gangs and the penalty at work."""
+    values = [value for _, value in summary["priority_classes"]["sweeps"]]
+    return (
+        f"{summary['gangs']['started']} gangs started whole. The busiest team's priority "
+        f"sank from {values[0]} to {min(values)} while it started jobs, and recovered as it rested."
+    )
 
 
 def _jobs() -> Iterator[tuple[str, int, int, int, str, int, int, str]]:

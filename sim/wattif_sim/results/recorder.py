@@ -16,6 +16,8 @@ from wattif_sim.run import Run
 class QueueRecord:
     waits: Tally = field(default_factory=Tally)
     outcomes: Counter[str] = field(default_factory=Counter)
+    run_seconds: float = 0.0
+    wait_seconds: float = 0.0
 
 
 class Recorder:
@@ -31,6 +33,9 @@ class Recorder:
         """A wait's two parts, before and after the start of the attempt that placed the pod."""
         self.outcomes = {"completed": 0, "evicted": 0, "failed": 0, "deleted": 0}
         self.queues: defaultdict[str, QueueRecord] = defaultdict(QueueRecord)
+        self.gangs = {"started": 0, "largest": 0}
+        self._gang: object = None
+        self._gang_size = 0
         self.end = 0.0
         """The last time that a pod of the workload started or ended."""
         self._waiting: list[float] = [0.0, 0]
@@ -52,6 +57,17 @@ class Recorder:
             self.scheduling_times.add(now - run.decided)
         if run.pod.queue:
             self.queues[run.pod.queue].waits.add(wait)
+            if run.pod.group:
+                self._count_gang(run)
+
+    def _count_gang(self, run: Run) -> None:
+        """A gang's members start one after the other, in one instant."""
+        key = run.pod.namespace, run.pod.group, run.start
+        self._gang_size = self._gang_size + 1 if key == self._gang else 1
+        self._gang = key
+        self.gangs["started"] += self._gang_size == 2
+        if self._gang_size > 1:
+            self.gangs["largest"] = max(self.gangs["largest"], self._gang_size)
 
     def _stopped(self, run: Run) -> None:
         if run.start is not None:
@@ -62,7 +78,11 @@ class Recorder:
         if run.start is not None:
             self.end = self.engine.now
         if run.pod.queue:
-            self.queues[run.pod.queue].outcomes[run.outcome] += 1
+            record, now = self.queues[run.pod.queue], self.engine.now
+            start = now if run.start is None else run.start
+            record.outcomes[run.outcome] += 1
+            record.run_seconds += now - start
+            record.wait_seconds += start - run.since
 
     def _count_waiting(self) -> None:
         if self.engine.waiting != self._waiting[-1]:

@@ -46,6 +46,8 @@ def summarize(recorder: Recorder, cut_short: bool) -> dict[str, Any]:
             for name, (used, room) in _SHARES.items()
         },
         "node_hours": round(timeline.total("nodes") / 3600, 6),
+        "fairness": _fairness(recorder),
+        "gangs": recorder.gangs,
         **admission,
         "queues": _queues(recorder, admission.get("queues", {}), energy["energy_kwh"] is not None),
         "never_ran": still_waiting(engine),
@@ -56,6 +58,15 @@ def summarize(recorder: Recorder, cut_short: bool) -> dict[str, Any]:
         "left_out": dict(sorted(engine.scenario.left_out.items())),
         "notes": [*engine.config.notes, *engine.scenario.notes, *energy_notes(recorder)],
     }
+
+
+def _fairness(recorder: Recorder) -> float | None:
+    """Jain's index of the share of their time that each queue's pods spent running: 1 when all are equal."""
+    records = [record for record in recorder.queues.values() if record.run_seconds]
+    shares = [record.run_seconds / (record.run_seconds + record.wait_seconds) for record in records]
+    if len(shares) < 2:
+        return None
+    return round(sum(shares) ** 2 / (len(shares) * sum(share**2 for share in shares)), 6)
 
 
 def _queues(recorder: Recorder, admission: dict[str, Any], metered: bool) -> dict[str, Any]:

@@ -1,0 +1,121 @@
+"""`wattif sweep`."""
+
+import logging
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wattif.errors import WattifError
+from wattif.model.duration import parse_duration
+from wattif.reading.convert import located
+from wattif_cli import options
+from wattif_cli.progress import progress
+from wattif_cli.reporting import save_report
+from wattif_cli.study_options import Jobs, ReportFile, takes_study
+from wattif_cli.tables import print_sweep
+from wattif_sim.results.files import to_json
+from wattif_sim.whatif import front
+from wattif_sim.whatif.changes import KEYS, grid
+from wattif_sim.whatif.deployment import deployment_files
+from wattif_sim.whatif.folder import SweepFolder
+from wattif_sim.whatif.on_dask import on_dask
+from wattif_sim.whatif.processes import in_processes, usable_cores
+from wattif_sim.whatif.study import Outcome, Study, Variant
+
+
+@takes_study
+def command(
+    study: Study,
+    vary: Annotated[
+        list[str],
+        typer.Option(
+            metavar="KEY=VALUES",
+            help=f"One axis of the grid, such as weight.EnergyScore=1,2,4 or nodes.gpu=40..60:10. The key is {KEYS}. Repeats.",
+        ),
+    ],
+    out: Annotated[
+        Path,
+        typer.Option(metavar="DIR", help="The sweep's folder. The same command goes on where it stopped."),
+    ],
+    config: options.ConfigFile = None,
+    max_wait: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DURATION",
+            help="Choose the least energy within this p95 wait.  [default: the baseline's]",
+        ),
+    ] = None,
+    choose: Annotated[str | None, typer.Option(metavar="NAME", help="Choose this variant instead.")] = None,
+    output: options.Output = options.Format.TABLE,
+    report: ReportFile = None,
+    jobs: Jobs = None,
+    dask: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+    ] = None,
+) -> None:
+    """Replay a grid of variants, and write the best as Helm values."""
+    with located("--max-wait"):
+        wait_limit = None if max_wait is None else parse_duration(max_wait)
+    variants = [Variant("baseline", config)]
+    variants += [Variant(" ".join(map(str, changes)), config, changes) for changes in grid(vary)]
+    study.check(variants)
+    folder = SweepFolder(out, study, config)
+    outcomes = _run(study, variants, folder, jobs, dask)
+    finished = [outcome for outcome in outcomes if not outcome.error]
+    for outcome in outcomes:
+        if outcome.error:
+            logging.error("%s: %s", outcome.name, outcome.error)
+    if not finished:
+        raise WattifError("every variant failed")
+    chosen = front.choose(finished, choose, wait_limit)
+    (out / "queues.yaml").unlink(missing_ok=True)
+    for name, text in deployment_files(study, variants[outcomes.index(chosen)], study.scenario()).items():
+        print(f"Wrote {folder.write(name, text)}", file=sys.stderr)
+    if output is options.Format.JSON:
+        sys.stdout.write(to_json(_document(variants, outcomes, chosen)))
+    else:
+        print_sweep(finished, chosen)
+    if report:
+        shown = [finished[0]] if chosen is finished[0] else [finished[0], chosen]
+        save_report(report, shown, study.files(variants), sweep=outcomes)
+    if len(finished) < len(outcomes):
+        raise WattifError(
+            f"{len(outcomes) - len(finished)} of {len(outcomes)} variants failed; the same command tries them again"
+        )
+
+
+def _run(
+    study: Study, variants: list[Variant], folder: SweepFolder, jobs: int | None, dask: str | None
+) -> list[Outcome]:
+    outcomes = {variant.name: stored for variant in variants if (stored := folder.load(variant))}
+    if outcomes:
+        print(f"{len(outcomes)} of {len(variants)} variants are in {folder.path} already.", file=sys.stderr)
+    if left := [variant for variant in variants if variant.name not in outcomes]:
+        coming = (
+            on_dask(dask, study, left, True)
+            if dask
+            else in_processes(study, left, True, jobs or usable_cores())
+        )
+        with progress("Sweeping", len(variants)) as show:
+            for outcome in coming:
+                if not outcome.error:
+                    folder.store(outcome)
+                outcomes[outcome.name] = outcome
+                show(len(outcomes))
+    return [outcomes[variant.name] for variant in variants]
+
+
+def _document(variants: list[Variant], outcomes: list[Outcome], chosen: Outcome) -> dict[str, object]:
+    runs = [
+        {
+            "name": outcome.name,
+            "changes": {change.key: change.value for change in variant.changes},
+            "summary": outcome.summary or None,
+            "error": outcome.error or None,
+        }
+        for variant, outcome in zip(variants, outcomes, strict=True)
+    ]
+    best = front.front([outcome for outcome in outcomes if not outcome.error])
+    return {"runs": runs, "front": [outcome.name for outcome in best], "chosen": chosen.name}

@@ -1,0 +1,100 @@
+"""The options that say what to replay, which replay, compare and sweep all take."""
+
+import inspect
+import math
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from wattif.model.duration import parse_duration
+from wattif.reading.convert import located
+from wattif_cli import options
+from wattif_sim.inputs import FORMATS, WorkloadOptions
+from wattif_sim.whatif.study import Study
+
+ReportFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write a report: one HTML file that works offline.")
+]
+Jobs = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="How many replays run at once.  [default: the cores]")
+]
+
+
+def _option(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help)
+
+
+def _study(
+    *,
+    workload: Annotated[list[Path], _option("FILE", "A trace, manifests or a recording. Repeats.")],
+    cluster: Annotated[
+        list[Path] | None, _option("FILE", "Nodes, NodeGroups, Queues and other objects. Repeats.")
+    ] = None,
+    until: Annotated[str | None, _option("DURATION", "Stop at this time, such as 3600 or 48h.")] = None,
+    queue_all: Annotated[bool, typer.Option("--queue-all", help="Send every pod through a queue.")] = False,
+    take_over: Annotated[
+        bool, typer.Option("--take-over", help="Place the recorded pods of other schedulers too.")
+    ] = False,
+    plugin: options.PluginFiles = None,
+    skip_unknown_plugins: options.SkipUnknownPlugins = False,
+    kube_version: options.KubeVersion = None,
+    format: Annotated[str | None, _option("NAME", f"The workload's format: {', '.join(FORMATS)}.")] = None,
+    speedup: Annotated[float, _option("FACTOR", "Jobs arrive this many times faster.")] = 1,
+    scale: Annotated[float, _option("FACTOR", "There are this many times as many jobs.")] = 1,
+    max_pods: Annotated[int | None, _option("N", "Keep only the first N pods.")] = None,
+    cpu_per_gpu: Annotated[
+        str, _option("QUANTITY", "CPU for each GPU of a Philly job.")
+    ] = WorkloadOptions.cpu_per_gpu,
+    memory_per_gpu: Annotated[
+        str, _option("QUANTITY", "Memory for each GPU of a Philly job.")
+    ] = WorkloadOptions.memory_per_gpu,
+    expected_duration: Annotated[
+        str | None, _option("DURATION", "The estimate for each job that has none.")
+    ] = None,
+    max_delay: Annotated[
+        str | None, _option("DURATION", "The wait allowed for cleaner power, for each job that has none.")
+    ] = None,
+) -> Study:
+    with located("--until"):
+        end = math.inf if until is None else parse_duration(until)
+    shaping = WorkloadOptions(
+        format=format,
+        cpu_per_gpu=cpu_per_gpu,
+        memory_per_gpu=memory_per_gpu,
+        speedup=speedup,
+        scale=scale,
+        max_pods=max_pods,
+        expected_duration=expected_duration,
+        max_delay=max_delay,
+        take_over=take_over,
+    )
+    return Study(
+        tuple(cluster or ()),
+        tuple(workload),
+        shaping,
+        end,
+        queue_all,
+        tuple(plugin or ()),
+        skip_unknown_plugins,
+        kube_version,
+    )
+
+
+def takes_study(command: Callable[..., None]) -> Callable[..., None]:
+    """Replaces a command's first parameter, a Study, with the options that make one."""
+    shared = list(inspect.signature(_study).parameters.values())
+    own = [each.replace(kind=each.KEYWORD_ONLY) for each in inspect.signature(command).parameters.values()][
+        1:
+    ]
+
+    @wraps(command)
+    def with_options(**given: Any) -> None:
+        command(_study(**{each.name: given.pop(each.name) for each in shared}), **given)
+
+    parameters = [*shared[:2], *own, *shared[2:]]
+    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_options.__annotations__ = {each.name: each.annotation for each in parameters}
+    return with_options

@@ -1,0 +1,120 @@
+"""Results, for a person at a terminal."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from wattif_sim import words
+from wattif_sim.report.answer import answer
+from wattif_sim.whatif import figures, front
+from wattif_sim.whatif.study import Outcome
+from wattif_sim.words import amount, duration
+
+MAX_ROWS = 20
+_STYLES = {1: "green", 0: "dim", -1: "red"}
+
+
+def _console() -> Console:
+    """Off a terminal, nothing is folded to fit."""
+    return Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 400)
+
+
+def _table(*headings: str) -> Table:
+    table = Table(box=None, pad_edge=False)
+    for index, heading in enumerate(headings):
+        table.add_column(heading, justify="right" if index else "left", overflow="fold")
+    return table
+
+
+def print_comparison(outcomes: Sequence[Outcome]) -> None:
+    console, table = _console(), _table("", *(outcome.name for outcome in outcomes))
+    for label, cells in figures.table(outcomes):
+        changes = (Text(f"({cell.change}) " if cell.change else "", _STYLES[cell.verdict]) for cell in cells)
+        table.add_row(
+            label, *(Text.assemble(change, cell.text) for change, cell in zip(changes, cells, strict=True))
+        )
+    console.print(answer(outcomes), "", sep="\n")
+    console.print(table)
+    if remarks := dict.fromkeys(remark for outcome in outcomes for remark in _remarks(outcome.summary)):
+        console.print("", *remarks, sep="\n", soft_wrap=True)
+
+
+def print_sweep(outcomes: Sequence[Outcome], chosen: Outcome) -> None:
+    console, best = _console(), front.front(outcomes)
+    table = _table(
+        "Variant",
+        "Node-hours" if chosen.summary["energy_kwh"] is None else "kWh",
+        "p95 wait",
+        "Never ran",
+        "",
+    )
+    for outcome in sorted(outcomes, key=front.costs):
+        energy, wait = front.costs(outcome)
+        mark = "chosen" if outcome is chosen else "front" if outcome in best else ""
+        table.add_row(
+            outcome.name,
+            amount(energy),
+            duration(wait),
+            f"{outcome.summary['pods']['unschedulable']:,}",
+            mark,
+        )
+    console.print(answer([outcomes[0]] if chosen is outcomes[0] else [outcomes[0], chosen]), "", sep="\n")
+    console.print(table)
+
+
+def print_summary(summary: Mapping[str, Any]) -> None:
+    console = _console()
+    for label, text in _figures(summary):
+        console.print(f"{label:<11} {text}", soft_wrap=True)
+    if summary["queues"]:
+        console.print()
+        console.print(_queues(summary["queues"]))
+    if lines := list(_remarks(summary)):
+        console.print("", *lines, sep="\n", soft_wrap=True)
+
+
+def _figures(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    counts = summary["pods"].items()
+    shown = ("submitted", "completed", "unschedulable")
+    yield "Pods", ", ".join(f"{count:,} {name}" for name, count in counts if count or name in shown)
+    if (recording := summary.get("recording")) and (placements := recording["placements"])["compared"]:
+        yield "As recorded", f"{placements['matched']:,} of {placements['compared']:,} pods on the same node"
+    yield "Wait", ", ".join(f"{name} {duration(value)}" for name, value in summary["wait_seconds"].items())
+    if summary["evictions"]:
+        yield "Evictions", f"{summary['evictions']:,}"
+    yield "Makespan", duration(summary["makespan_seconds"])
+    shares = summary["utilization"].items()
+    yield "Requested", ", ".join(f"{name} {share:.1%}" for name, share in shares if share is not None)
+    if summary["energy_kwh"] is None:
+        yield "Energy", "unknown: no node has power curves"
+        return
+    bound = amount(summary["energy_lower_bound_kwh"])
+    yield "Energy", f"{amount(summary['energy_kwh'])} kWh, modelled; no placement could use under {bound}"
+    yield "Peak power", f"{amount(summary['peak_watts'] / 1000)} kW"
+    if summary.get("carbon_kg") is not None:
+        yield "Carbon", f"{amount(summary['carbon_kg'])} kg CO2e"
+    if summary["cost"] is not None:
+        yield "Cost", f"{summary['cost']:,.2f}"
+
+
+def _queues(queues: Mapping[str, Any]) -> Table:
+    busiest = sorted(queues.items(), key=lambda item: -item[1]["completed"])[:MAX_ROWS]
+    table = _table("Queue", "Completed", "Mean wait", "p95 wait", "kWh above idle")
+    if len(queues) > MAX_ROWS:
+        table.caption, table.caption_justify = f"and {len(queues) - MAX_ROWS} more in the JSON", "left"
+    for name, queue in busiest:
+        waits = (duration(queue["wait_seconds"][key]) for key in ("mean", "p95"))
+        energy = "" if queue["energy_kwh"] is None else amount(queue["energy_kwh"])
+        table.add_row(name, f"{queue['completed']:,}", *waits, energy)
+    return table
+
+
+def _remarks(summary: Mapping[str, Any]) -> Iterator[str]:
+    verb = "Still waiting" if summary["pods"]["waiting"] else "Never ran"
+    for group in summary["never_ran"][:MAX_ROWS]:
+        yield f"{verb}: {group['pods']:,}, such as {group['examples'][0]}: {group['reason']}"
+    yield from words.remarks(summary)

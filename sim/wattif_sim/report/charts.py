@@ -1,0 +1,155 @@
+"""The report's charts, as the data and layout that Plotly draws."""
+
+import html
+from collections.abc import Sequence
+from typing import Any
+
+from wattif_sim.whatif.front import costs, front
+from wattif_sim.whatif.study import Outcome
+
+Chart = dict[str, Any]
+
+COLOURS = ("#5f6b7a", "#0a8f62", "#d9730d", "#2f6fd6", "#b5368f", "#8a6d1d", "#11a3b8", "#c43c35", "#6b4fd0")
+MAX_SERIES = len(COLOURS)
+_HEAT = ((0, "#eef3f7"), (0.5, "#6aa5cf"), (1, "#0b3566"))
+
+
+def label(name: str) -> str:
+    """Plotly reads markup in labels, so a name from a trace is escaped to stay text."""
+    return html.escape(name, quote=False)
+
+
+def _unit(seconds: float) -> tuple[str, float]:
+    units = (("days", 86_400), ("hours", 3600), ("minutes", 60))
+    return next(((name, size) for name, size in units if seconds >= 3 * size), ("seconds", 1))
+
+
+def _scaled(values: Sequence[float | None], size: float) -> list[float | None]:
+    return [None if value is None else float(f"{value / size:.5g}") for value in values]
+
+
+def _line(
+    name: str, x: Sequence[float | None], y: Sequence[float | None], index: int, **line: object
+) -> Chart:
+    style = {"color": COLOURS[index % len(COLOURS)], "width": 1.6, **line}
+    return {"type": "scatter", "mode": "lines", "name": label(name), "x": x, "y": y, "line": style}
+
+
+def _chart(data: list[Chart], x_title: str, y_title: str, **layout: Any) -> Chart | None:
+    axes = {
+        "xaxis": {"title": {"text": x_title}},
+        "yaxis": {"title": {"text": y_title}, "rangemode": "tozero"},
+    }
+    for axis in axes:
+        axes[axis] |= layout.pop(axis, {})
+    return {"data": data, "layout": axes | layout} if data else None
+
+
+def over_time(
+    outcomes: Sequence[Outcome], column: str, title: str, size: float = 1, bound: str = ""
+) -> Chart | None:
+    unit, seconds = _unit(max(outcome.summary["makespan_seconds"] for outcome in outcomes))
+    data, bounds = [], []
+    for index, outcome in enumerate(outcomes):
+        timeline = outcome.timeline
+        if any(timeline.get(column, ())):
+            times = _scaled(timeline["time"], seconds)
+            data.append(_line(outcome.name, times, _scaled(timeline[column], size), index))
+            if bound and (floor := _scaled(timeline[bound], size)) not in [line["y"] for line in bounds]:
+                bounds.append(_line(f"bound for {outcome.name}", times, floor, index, dash="dot", width=1.2))
+    if len(bounds) == 1:
+        bounds[0] |= {"name": "lower bound", "line": {"color": "#111", "dash": "dot", "width": 1.2}}
+    return _chart(data + bounds, unit, title)
+
+
+def waits(outcomes: Sequence[Outcome]) -> Chart | None:
+    curves = [outcome.details["waits"] for outcome in outcomes]
+    longest = max(curve["seconds"][-1] for curve in curves)
+    unit, seconds = _unit(longest)
+    data = [
+        _line(outcome.name, _scaled(curve["seconds"], seconds), curve["percents"], index)
+        for index, (outcome, curve) in enumerate(zip(outcomes, curves, strict=True))
+    ]
+    return _chart(data if longest else [], f"wait in {unit}", "% of pods started", hovermode="closest")
+
+
+def heat(outcome: Outcome) -> Chart | None:
+    cells = outcome.details["heat"]
+    unit, seconds = _unit(outcome.summary["makespan_seconds"])
+    step = cells["column_seconds"] / seconds
+    trace = {
+        "type": "heatmap",
+        "z": cells["percent"],
+        "y": [label(name) for name in cells["nodes"]],
+        "x0": step / 2,
+        "dx": step,
+        "zmin": 0,
+        "zmax": 100,
+        "colorscale": _HEAT,
+        "colorbar": {"thickness": 10, "ticksuffix": "%", "outlinewidth": 0},
+        "hovertemplate": "%{y}: %{z}%<extra></extra>",
+        "hoverongaps": False,
+    }
+    rows = {
+        "type": "category",
+        "autorange": "reversed",
+        "showgrid": False,
+        "nticks": 18,
+        "rangemode": "normal",
+    }
+    layout = {"xaxis": {"showgrid": False}, "yaxis": rows, "hovermode": "closest", "showlegend": False}
+    return _chart([trace] if cells["nodes"] else [], unit, "", **layout)
+
+
+def by_queue(outcome: Outcome, history: str, title: str, size: float = 1) -> Chart | None:
+    """The busiest queues, each in the same colour in every chart."""
+    queues = outcome.summary["queues"]
+    busiest = sorted(queues, key=lambda name: -queues[name]["completed"])[:MAX_SERIES]
+    series = {name: queues[name].get("history", {}).get(history, ()) for name in sorted(busiest)}
+    return _histories(outcome, series, title, size, "linear")
+
+
+def classes(outcome: Outcome) -> Chart | None:
+    series = dict(list(outcome.summary.get("priority_classes", {}).items())[:MAX_SERIES])
+    return _histories(outcome, series, "value", 1, "hv")
+
+
+def _histories(outcome: Outcome, series: dict[str, Any], title: str, size: float, shape: str) -> Chart | None:
+    unit, seconds = _unit(outcome.summary["makespan_seconds"])
+    data = []
+    for index, (name, points) in enumerate(series.items()):
+        if points:
+            times, values = zip(*points, strict=True)
+            data.append(_line(name, _scaled(times, seconds), _scaled(values, size), index + 1, shape=shape))
+    return _chart(data, unit, title)
+
+
+def sweep_front(outcomes: Sequence[Outcome], chosen: Outcome) -> Chart | None:
+    unit, seconds = _unit(max(costs(outcome)[1] for outcome in outcomes))
+
+    def points(name: str, shown: Sequence[Outcome], mode: str, **marker: object) -> Chart:
+        energies, wait_seconds = zip(*map(costs, shown), strict=True)
+        place = {
+            "x": _scaled(wait_seconds, seconds),
+            "y": energies,
+            "text": [label(each.name) for each in shown],
+        }
+        return {
+            "type": "scatter",
+            "name": name,
+            "mode": mode,
+            "marker": marker,
+            "hoverinfo": "text+x+y",
+            **place,
+        }
+
+    data = [
+        points("variants", outcomes, "markers", color="#b4bdc8", size=8),
+        points("front", front(outcomes), "lines+markers", color=COLOURS[3], size=8),
+        points("baseline", outcomes[:1], "markers", color="#111", size=13, symbol="x-thin-open"),
+        points(
+            "chosen", [chosen], "markers", color=COLOURS[1], size=18, symbol="circle-open", line={"width": 3}
+        ),
+    ]
+    energy = "node-hours" if chosen.summary["energy_kwh"] is None else "kWh"
+    return _chart(data, f"p95 wait in {unit}", energy, yaxis={"rangemode": "normal"}, hovermode="closest")

@@ -1,0 +1,1 @@
+"""Several replays of one workload: side by side, or over a grid."""

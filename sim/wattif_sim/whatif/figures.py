@@ -1,0 +1,76 @@
+"""The figures that runs are compared by, and how each reads."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from wattif_sim.whatif.study import Outcome
+from wattif_sim.words import amount, duration, percent
+
+
+@dataclass(frozen=True)
+class Figure:
+    label: str
+    path: str
+    text: Callable[[float], str]
+    better: int = -1
+    """1 where more is better, -1 where less is, and 0 where it depends."""
+    relative: bool = True
+    """Whether a change reads best as a percentage."""
+
+
+FIGURES = (
+    Figure("Energy (kWh)", "energy_kwh", amount),
+    Figure("Lower bound (kWh)", "energy_lower_bound_kwh", amount, 0),
+    Figure("Peak power (kW)", "peak_watts", lambda watts: amount(watts / 1000)),
+    Figure("Carbon (kg CO2e)", "carbon_kg", amount),
+    Figure("Cost", "cost", amount),
+    Figure("Mean wait", "wait_seconds.mean", duration, relative=False),
+    Figure("p95 wait", "wait_seconds.p95", duration, relative=False),
+    Figure("p99 wait", "wait_seconds.p99", duration, relative=False),
+    Figure("Makespan", "makespan_seconds", duration),
+    Figure("CPU requested", "utilization.cpu", percent, 0),
+    Figure("GPUs requested", "utilization.gpu", percent, 0),
+    Figure("Fairness", "fairness", "{:.3f}".format, 1),
+    Figure("Evictions", "evictions", "{:,.0f}".format, relative=False),
+    Figure("Pods completed", "pods.completed", "{:,.0f}".format, 1, relative=False),
+    Figure("Pods that never ran", "pods.unschedulable", "{:,.0f}".format, relative=False),
+)
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    change: str = ""
+    verdict: int = 0
+    """1 if it is better than the baseline, and -1 if it is worse."""
+
+
+def numbers(summary: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, float | None]]:
+    """Each figure of a summary, by its dotted path."""
+    for key, value in summary.items():
+        if isinstance(value, dict):
+            yield from numbers(value, f"{prefix}{key}.")
+        elif value is None or type(value) in (int, float):
+            yield f"{prefix}{key}", value
+
+
+def table(outcomes: Sequence[Outcome]) -> list[tuple[str, list[Cell]]]:
+    """A row for each figure that any run has, and a cell for each run. The first is the baseline."""
+    runs = [dict(numbers(outcome.summary)) for outcome in outcomes]
+    return [
+        (figure.label, [_cell(figure, run.get(figure.path), runs[0].get(figure.path)) for run in runs])
+        for figure in FIGURES
+        if any(run.get(figure.path) is not None for run in runs)
+    ]
+
+
+def _cell(figure: Figure, value: float | None, baseline: float | None) -> Cell:
+    if value is None:
+        return Cell("")
+    if baseline is None or figure.text(value) == figure.text(baseline):
+        return Cell(figure.text(value))
+    sign = 1 if value > baseline else -1
+    size = abs(value - baseline)
+    change = percent(size / baseline) if figure.relative and baseline else figure.text(size)
+    return Cell(figure.text(value), f"{'+' if sign > 0 else '-'}{change}", sign * figure.better)

@@ -1,0 +1,89 @@
+"""A sweep's folder. Each finished variant is one file, so a stopped sweep loses only those under way."""
+
+import hashlib
+import json
+import math
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from wattif.errors import InputError
+from wattif_sim.whatif.study import Outcome, Study, Variant, digest
+
+FORMAT_VERSION = 1
+
+
+class SweepFolder:
+    def __init__(self, path: Path, study: Study, config: Path | None) -> None:
+        """Opens or makes it. It refuses a folder that holds the results of other inputs."""
+        self.path = path
+        inputs = _inputs(study, config)
+        index = path / "sweep.json"
+        if index.exists():
+            _check(index, inputs)
+        elif any((path / name).exists() for name in ("values.yaml", "queues.yaml", "variants")):
+            raise InputError(f"{path}: a sweep would overwrite files there; give --out an empty folder")
+        else:
+            self.write(
+                "sweep.json", json.dumps({"version": FORMAT_VERSION, "inputs": inputs}, indent=2) + "\n"
+            )
+
+    def load(self, variant: Variant) -> Outcome | None:
+        """A file that is missing or damaged means that the variant is to be replayed."""
+        try:
+            stored = json.loads((self.path / _file(variant.name)).read_bytes())
+            return Outcome(variant.name, stored["summary"], stored["timeline"], stored["details"])
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+
+    def store(self, outcome: Outcome) -> None:
+        parts = {key: getattr(outcome, key) for key in ("name", "summary", "timeline", "details")}
+        self.write(_file(outcome.name), json.dumps({"version": FORMAT_VERSION, **parts}))
+
+    def write(self, name: str, text: str) -> Path:
+        path = self.path / name
+        partial = path.with_name(f"{path.name}.part")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            partial.write_text(text, encoding="utf-8")
+            return partial.replace(path)
+        except OSError as error:
+            raise InputError(f"{path}: can't write there: {error.strerror}") from error
+
+
+def _file(name: str) -> str:
+    return f"variants/{hashlib.sha256(name.encode()).hexdigest()[:16]}.json"
+
+
+def _inputs(study: Study, config: Path | None) -> dict[str, Any]:
+    """Only what differs from the defaults, so that a later release's new options don't shut old folders."""
+    defaults = asdict(type(study.options)())
+    inputs = {
+        "--cluster": [digest(path) for path in study.cluster],
+        "--workload": [digest(path) for path in study.workload],
+        "--config": config and digest(config),
+        "--plugin": [digest(path) for path in study.plugins],
+        "--until": None if study.until == math.inf else str(study.until),
+        "--queue-all": study.queue_all,
+        "--kube-version": study.kube_version,
+    }
+    shaping = {
+        f"--{key.replace('_', '-')}": value
+        for key, value in asdict(study.options).items()
+        if value != defaults[key]
+    }
+    return {flag: value for flag, value in inputs.items() if value} | shaping
+
+
+def _check(index: Path, inputs: dict[str, Any]) -> None:
+    try:
+        stored = json.loads(index.read_bytes())
+        version, before = stored["version"], dict(stored["inputs"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{index}: this isn't a sweep's index; give --out another folder") from error
+    if version != FORMAT_VERSION:
+        raise InputError(f"{index}: its format is version {version}, and this wattif reads {FORMAT_VERSION}")
+    if changed := sorted(flag for flag in {*before, *inputs} if before.get(flag) != inputs.get(flag)):
+        raise InputError(
+            f"{index.parent}: its sweep had a different {', '.join(changed)}; give --out another folder"
+        )

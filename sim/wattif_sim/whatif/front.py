@@ -1,0 +1,47 @@
+"""The front of energy against wait, and the choice of one variant."""
+
+from collections.abc import Sequence
+
+from wattif.errors import InputError
+from wattif.reading.convert import did_you_mean
+from wattif_sim.whatif.study import Outcome
+from wattif_sim.words import duration
+
+
+def costs(outcome: Outcome) -> tuple[float, float]:
+    """Energy and p95 wait. Without power curves, node-hours stand in for energy."""
+    summary = outcome.summary
+    energy = summary["node_hours"] if summary["energy_kwh"] is None else summary["energy_kwh"]
+    return energy, summary["wait_seconds"]["p95"]
+
+
+def front(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """Those that no other beats on both, least energy first.
+
+    One that strands more pods than the best would save energy by not doing the work, and is left out.
+    """
+    fewest = min((outcome.summary["pods"]["unschedulable"] for outcome in outcomes), default=0)
+    kept: list[Outcome] = []
+    for outcome in sorted(
+        (each for each in outcomes if each.summary["pods"]["unschedulable"] == fewest), key=costs
+    ):
+        if not kept or costs(outcome)[1] < costs(kept[-1])[1]:
+            kept.append(outcome)
+    return kept
+
+
+def choose(outcomes: Sequence[Outcome], name: str | None, max_wait: float | None) -> Outcome:
+    """By name, or else the least energy within `max_wait`, which defaults to the first outcome's wait."""
+    if name is not None:
+        by_name = {outcome.name: outcome for outcome in outcomes}
+        if name not in by_name:
+            raise InputError(f"--choose: no finished variant is named {name!r}{did_you_mean(name, by_name)}")
+        return by_name[name]
+    best = front(outcomes)
+    allowed = costs(outcomes[0])[1] if max_wait is None else max_wait
+    within = [outcome for outcome in best if costs(outcome)[1] <= allowed]
+    if not within and max_wait is not None:
+        raise InputError(
+            f"--max-wait: the shortest p95 wait of any variant is {duration(costs(best[-1])[1])}"
+        )
+    return within[0] if within else best[-1]

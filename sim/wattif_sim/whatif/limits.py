@@ -1,0 +1,58 @@
+"""`--fail-if`: a limit on any figure of the summary, or on its change from the baseline."""
+
+import operator
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from wattif.errors import InputError
+from wattif.reading.convert import did_you_mean
+from wattif_sim.whatif.figures import numbers
+from wattif_sim.whatif.study import Outcome
+
+_COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+_FORM = re.compile(r"\s*([^<>=\s]+)\s*([<>]=?)\s*(([+-]?)(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,2})?)\s*(%?)\s*")
+
+
+@dataclass(frozen=True)
+class Limit:
+    text: str
+    path: str
+    comparison: str
+    number: float
+    is_change: bool
+    is_percent: bool
+
+    @classmethod
+    def parse(cls, text: str) -> "Limit":
+        if not (found := _FORM.fullmatch(text)):
+            examples = "'wait_seconds.p95>300', 'wait_seconds.p95>+60' or 'energy_kwh>+2%'"
+            raise InputError(
+                f"--fail-if {text!r}: expected a figure, < or >, and a number, such as {examples}"
+            )
+        path, comparison, number, sign, percent = found.groups()
+        if percent and not sign:
+            raise InputError(f"--fail-if {text!r}: a percentage is a change from the baseline; write + or -")
+        return cls(text, path, comparison, float(number), bool(sign), bool(percent))
+
+    def breaches(self, outcomes: Sequence[Outcome]) -> Iterator[str]:
+        """Judges every run but the baseline, or the baseline if it is alone."""
+        if self.is_change and len(outcomes) < 2:
+            raise InputError(f"--fail-if {self.text!r}: a change needs a second --config")
+        limit = self.number
+        if self.is_change:
+            baseline = self._figure(outcomes[0])
+            limit = baseline + (abs(baseline) * self.number / 100 if self.is_percent else self.number)
+        for outcome in outcomes[1:] or outcomes:
+            if _COMPARISONS[self.comparison](value := self._figure(outcome), limit):
+                yield f"{outcome.name}: {self.text}: {self.path} is {value:g}, and the limit is {limit:g}"
+
+    def _figure(self, outcome: Outcome) -> float:
+        """A figure that is missing is an error, so that the check can't pass by mistake."""
+        figures = dict(numbers(outcome.summary))
+        if self.path not in figures:
+            hint = did_you_mean(self.path, figures)
+            raise InputError(f"--fail-if {self.text!r}: the summary has no figure {self.path!r}{hint}")
+        if (value := figures[self.path]) is None:
+            raise InputError(f"--fail-if {self.text!r}: {self.path} is unknown for {outcome.name}")
+        return value

@@ -1,0 +1,52 @@
+"""Replays variants on this machine. Each has a process of its own, so that one crash loses one variant."""
+
+import logging
+import multiprocessing
+import os
+import signal
+from collections.abc import Iterator
+from multiprocessing.connection import Connection, wait
+from typing import Any
+
+from wattif_sim.whatif.study import Outcome, Study, Variant, attempt
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_processes(study: Study, variants: list[Variant], detailed: bool, jobs: int) -> Iterator[Outcome]:
+    """Yields the outcomes as they come."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__])
+    waiting = variants[::-1]
+    running: dict[Any, tuple[Variant, Any]] = {}
+    try:
+        while waiting or running:
+            while waiting and len(running) < jobs:
+                variant, (ours, theirs) = waiting.pop(), context.Pipe(duplex=False)
+                process = context.Process(target=_work, args=(study, variant, detailed, theirs), daemon=True)
+                process.start()
+                theirs.close()
+                running[ours] = variant, process
+            for pipe in wait(list(running)):
+                yield _collect(pipe, *running.pop(pipe))
+    finally:
+        for _, process in running.values():
+            process.kill()
+
+
+def _work(study: Study, variant: Variant, detailed: bool, pipe: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent hears Ctrl-C too, and ends this process.
+    logging.disable(logging.WARNING)  # The parent has read the configs, and has warned once.
+    pipe.send(attempt(study, variant, detailed))
+
+
+def _collect(pipe: Any, variant: Variant, process: Any) -> Outcome:
+    with pipe:
+        try:
+            outcome: Outcome | None = pipe.recv()
+        except EOFError:
+            outcome = None
+    process.join()
+    return outcome or Outcome(variant.name, error=f"its process ended with code {process.exitcode}")

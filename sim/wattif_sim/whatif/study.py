@@ -1,0 +1,106 @@
+"""A study's inputs, its variants, and the replay of one variant, in whichever process is given it."""
+
+import hashlib
+import math
+from copy import copy
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from wattif.config import Config, load_config, parse_config
+from wattif.errors import InputError, WattifError
+from wattif_sim.inputs import WorkloadOptions, load_scenario
+from wattif_sim.replay import Replay
+from wattif_sim.report.details import Details
+from wattif_sim.scenario import Scenario
+from wattif_sim.whatif.changes import Change
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    config: Path | None = None
+    changes: tuple[Change, ...] = ()
+    out: Path | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Plain values only, so that it can be sent between processes and stored as JSON."""
+
+    name: str
+    summary: dict[str, Any] = field(default_factory=dict)
+    timeline: dict[str, list[float | None]] = field(default_factory=dict)
+    details: dict[str, Any] = field(default_factory=dict)
+    """What only the report shows."""
+    error: str = ""
+    bad_input: bool = False
+
+
+@dataclass(frozen=True)
+class Study:
+    """What all the variants share."""
+
+    cluster: tuple[Path, ...]
+    workload: tuple[Path, ...]
+    options: WorkloadOptions = field(default_factory=WorkloadOptions)
+    until: float = math.inf
+    queue_all: bool = False
+    plugins: tuple[Path, ...] = ()
+    skip_unknown_plugins: bool = False
+    kube_version: str | None = None
+
+    def scenario(self) -> Scenario:
+        scenario = load_scenario(self.cluster, self.workload, self.options)
+        if self.queue_all:
+            scenario.settings = replace(scenario.settings, queue_all=True)
+        return scenario
+
+    def config(self, variant: Variant, scenario: Scenario) -> Config:
+        """The variant's config. Its changes to queues, nodes and the seed are made in `scenario`."""
+        reading = self.plugins, self.skip_unknown_plugins, self.kube_version
+        if variant.config is None and scenario.config_document is not None:
+            config = parse_config(scenario.config_document, *reading, where="the recorded config")
+        else:
+            config = load_config(variant.config, *reading)
+        document = config.document
+        for change in variant.changes:
+            document = change.apply(document, scenario)
+        return config if document is config.document else parse_config(document, *reading, where=variant.name)
+
+    def check(self, variants: list[Variant]) -> None:
+        """Tries each change once, so that a misspelling is an error now and not a night of failures."""
+        scenario = self.scenario()
+        self.config(variants[0], scenario)
+        tried: set[str] = set()
+        for variant in variants:
+            if not tried.issuperset(map(str, variant.changes)):
+                tried.update(map(str, variant.changes))
+                parts = {
+                    name: copy(getattr(scenario, name)) for name in ("objects", "node_groups", "queue_specs")
+                }
+                self.config(variant, replace(scenario, **parts))
+
+    def files(self, variants: list[Variant]) -> list[Path]:
+        configs = (variant.config for variant in variants if variant.config)
+        return list(dict.fromkeys((*self.cluster, *self.workload, *configs, *self.plugins)))
+
+
+def digest(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+
+
+def attempt(study: Study, variant: Variant, detailed: bool) -> Outcome:
+    """Replays a variant. A failure becomes its outcome, so that the other variants go on."""
+    try:
+        scenario = study.scenario()
+        replay = Replay(scenario, study.config(variant, scenario), variant.out)
+        details = Details(replay.recorder) if detailed else None
+        result = replay.run(study.until)
+    except WattifError as error:
+        return Outcome(variant.name, error=str(error), bad_input=isinstance(error, InputError))
+    return Outcome(variant.name, result.summary, result.timeline, details.finish() if details else {})

@@ -1,0 +1,29 @@
+"""Results as people read them."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("d", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.1f} {unit}"
+    return f"{seconds:.3g} s"
+
+
+def amount(value: float) -> str:
+    return f"{value:,.1f}" if abs(value) >= 100 else f"{value:.4g}"
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}"
+
+
+def remarks(summary: Mapping[str, Any]) -> Iterator[str]:
+    """What a replay left out, didn't model or assumed."""
+    for reason, count in summary["left_out"].items():
+        yield f"Left out: {count:,}: {reason}"
+    for feature, count in summary["unmodelled"].items():
+        yield f"Not modelled: {feature} (pods: {count:,})"
+    for note in summary["notes"]:
+        yield f"Note: {note}"
