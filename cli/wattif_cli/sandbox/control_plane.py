@@ -49,10 +49,10 @@ class ControlPlane:
     api: Api
     """An administrator's client."""
 
-    def __init__(self, programs: Programs, logs: Path | None = None) -> None:
+    def __init__(self, programs: Programs, logs: Path | None = None, scratch: Sequence[Path] = ()) -> None:
         self.programs = programs
         self.dir = Path(tempfile.mkdtemp(prefix="wattif-"))
-        self.processes = ProcessGroup(logs or self.dir / "logs", scratch=self.dir)
+        self.processes = ProcessGroup(logs or self.dir / "logs", [self.dir, *scratch])
         self.kubeconfig = self.dir / "kubeconfig"
         self.services_socket = self.dir / "services.sock"
         """The API server sends all that is meant for a Service here, as to an HTTP proxy."""

@@ -19,6 +19,7 @@ from wattif_cli.sandbox.waiting import WaitTimeoutError, wait_for
 
 _FAILURES_ALLOWED = 2
 _READY_SECONDS = 300
+_MADE_BY_OPERATOR = (("MutatingWebhookConfiguration", "wattif"), ("Queue", keys.DEFAULT_QUEUE))
 _LEADING = re.compile(r"^(leader_election_master_status\{.*\}|wattif_operator_leader) 1", re.MULTILINE)
 
 
@@ -88,8 +89,12 @@ class Installation:
                 awaited.append(f"the {component} is not ready")
             elif replicas and self.leader(component) is None:
                 awaited.append(f"the {component} has no leader")
-            elif replicas and component == "operator" and not api.get("Queue", keys.DEFAULT_QUEUE):
-                awaited.append("there is no default Queue")
+            elif replicas and component == "operator":
+                awaited += [
+                    f"there is no {kind} {name}"
+                    for kind, name in _MADE_BY_OPERATOR
+                    if not api.get(kind, name)
+                ]
         return awaited
 
     def _containers(self) -> list[LocalContainer]:

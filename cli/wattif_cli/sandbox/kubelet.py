@@ -97,6 +97,8 @@ class Kubelet:
                     if error.status in (400, 422):
                         return None
                     time.sleep(0.5)
+                except Exception:  # the pool would keep it to itself
+                    return log.exception("a write failed")
 
         self._writers.submit(until_done)
 

@@ -40,11 +40,13 @@ def write_status(
     initialized: bool = True,
     annotations: dict[str, str] | None = None,
 ) -> None:
-    """Sets `status` and the kubelet's conditions, and leaves the conditions of others as they are."""
+    """Sets `status` and those of the kubelet's conditions that change, so that the others keep their times."""
     truths = {"PodScheduled": True, "Initialized": initialized, "ContainersReady": ready, "Ready": ready}
+    known = {each["type"]: each["status"] for each in pod["status"].get("conditions", ())}
     conditions = [
         {"type": kind, "status": str(truth), "lastTransitionTime": timestamp()}
         for kind, truth in truths.items()
+        if known.get(kind) != str(truth)
     ]
     metadata = pod["metadata"]
     # The UID keeps the patch off a later pod of the same name.

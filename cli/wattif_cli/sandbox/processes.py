@@ -16,7 +16,7 @@ from typing import Self
 from wattif.errors import WattifError
 from wattif_cli.sandbox.waiting import wait_for
 
-_GUARDIAN = """trap '' HUP INT TERM; read -r line; [ -z "$1" ] || /bin/rm -rf -- "$1"; kill -s KILL 0"""
+_GUARDIAN = """trap '' HUP INT TERM; read -r line; /bin/rm -rf -- "$@"; kill -s KILL 0"""
 
 
 class Process:
@@ -90,15 +90,15 @@ class Process:
 class ProcessGroup:
     """Starts processes, with their logs in one folder, and ends them all when it is closed.
 
-    The folder `scratch` is removed if this process dies before it can do that itself.
+    The paths in `scratch` are removed if this process dies before it can do that itself.
     """
 
-    def __init__(self, logs: Path, scratch: Path | None = None) -> None:
+    def __init__(self, logs: Path, scratch: Sequence[Path] = ()) -> None:
         logs.mkdir(parents=True, exist_ok=True)
         self.logs = logs
         self.by_name: dict[str, Process] = {}
         self._guardian = subprocess.Popen(
-            ["/bin/sh", "-c", _GUARDIAN, "wattif-guardian", scratch or ""],
+            ["/bin/sh", "-c", _GUARDIAN, "wattif-guardian", *scratch],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

@@ -26,7 +26,10 @@ def run_sandbox(folder: Path, helm_flags: Sequence[str], objects: Sequence[Locat
     """Returns after SIGINT or SIGTERM, once every process has ended."""
     with _until_signalled(), _claimed(folder) as kubeconfig:
         log.info("starting the control plane; logs are in %s", folder / "logs")
-        with ControlPlane(find_programs(), folder / "logs") as plane, Installation(plane) as installation:
+        with (
+            ControlPlane(find_programs(), folder / "logs", [kubeconfig]) as plane,
+            Installation(plane) as installation,
+        ):
             parts = list(plane.processes.by_name.values())
             log.info("installing the chart")
             try:

@@ -16,7 +16,7 @@ import pathlib, sys, threading
 from wattif_cli.sandbox.processes import ProcessGroup
 
 scratch = pathlib.Path(sys.argv[1])
-group = ProcessGroup(scratch / "logs", scratch)
+group = ProcessGroup(scratch / "logs", [scratch])
 stubborn = ["sh", "-c", "trap '' TERM; sleep 600 & echo started; wait"]
 starter = threading.Thread(target=group.start, args=("child", stubborn))
 starter.start()

@@ -33,8 +33,10 @@ def test_a_bare_node_becomes_ready_with_room_for_pods(rig):
 
 def test_a_pod_succeeds_after_its_run_and_one_without_runs_until_deleted(rig):
     submit(rig, "endless")
-    submit(rig, "brief", "100ms")
+    submit(rig, "brief", "1100ms")
     ended = rig.wait_phase("brief", "Succeeded")
+    times = {each["type"]: each["lastTransitionTime"] for each in ended["status"]["conditions"]}
+    assert times["PodScheduled"] <= ended["status"]["startTime"] <= times["Ready"] != times["PodScheduled"]
     assert ended["status"]["containerStatuses"][0]["state"]["terminated"]["exitCode"] == 0
     conditions = rig.wait_phase("endless", "Running")["status"]["conditions"]
     assert {"PodScheduled", "Ready"} <= {each["type"] for each in conditions if each["status"] == "True"}
