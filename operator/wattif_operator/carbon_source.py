@@ -1,0 +1,127 @@
+"""Keeps the carbon delay's series current, from a ConfigMap or from Prometheus."""
+
+import asyncio
+import logging
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from wattif.carbon import ANY_REGION, REGION_LABEL, CarbonDelay, Grid, Series, read_series
+from wattif.carbon.forecast import DAY_SECONDS, HISTORY_DAYS, STEP_SECONDS
+from wattif.carbon.series import MAX_INTENSITY
+from wattif.errors import InputError, WattifError
+from wattif_kube import Client, api_path
+from wattif_operator.prometheus import Prometheus
+
+log = logging.getLogger(__name__)
+
+DEFAULT_KEY = "default"
+"""The name of the series for any region, in a ConfigMap and in metrics."""
+TIMEOUT_SECONDS = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class CarbonSettings:
+    config_map: str = ""
+    prometheus: Prometheus | None = None
+    query: str = ""
+    region_label: str = REGION_LABEL
+    refresh_seconds: float = 60
+
+
+class CarbonSource:
+    """While a source can't be reached its last series stay, until they are stale."""
+
+    def __init__(self, client: Client, namespace: str, settings: CarbonSettings) -> None:
+        self.enabled = bool(settings.config_map or settings.prometheus)
+        # Live, points in the future can only be someone's forecast, which is what they are there for.
+        self.check = CarbonDelay(Grid(), foresight=True)
+        self._client = client
+        self._settings = settings
+        self._path = api_path("v1", "configmaps", namespace, settings.config_map)
+        self._tables: dict[str, str] | None = None
+        self._problem = ""
+
+    async def follow(self, changed: Callable[[], object]) -> None:
+        """Calls `changed` when the plans of delayed groups may no longer stand."""
+        while True:
+            await asyncio.sleep(self._settings.refresh_seconds)
+            if await self.refresh():
+                changed()
+
+    async def refresh(self) -> bool:
+        """Says whether more has happened than that time has passed."""
+        old = self.check.grid.series
+        try:
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                prometheus = self._settings.prometheus
+                series = await (self._query(prometheus) if prometheus else self._read_config_map())
+        except (WattifError, TimeoutError) as error:
+            self._report(f"can't read the carbon series: {str(error) or 'timed out'}")
+            return False
+        if series is None:
+            return False
+        self.check.grid = Grid(series, self._settings.region_label)
+        return prometheus is None or series.keys() != old.keys()
+
+    def intensities(self, now: float) -> dict[str, float]:
+        """Of the regions whose data is fresh."""
+        return {
+            region or DEFAULT_KEY: float(series.values[index])
+            for region, series in self.check.grid.series.items()
+            if (index := series.index_at(now)) is not None
+        }
+
+    async def _read_config_map(self) -> dict[str, Series] | None:
+        """None if it has not changed."""
+        tables = (await self._client.find(self._path) or {}).get("data") or {}
+        if tables == self._tables:
+            return None
+        series, problems = await asyncio.to_thread(_read_tables, tables)
+        self._tables = tables
+        problem = "; ".join(problems) if tables else "it is missing or empty"
+        self._report(problem and f"ConfigMap {self._settings.config_map}: {problem}")
+        return series
+
+    async def _query(self, prometheus: Prometheus) -> dict[str, Series]:
+        now, query = time.time(), self._settings.query
+        # Steps on the quarter hour stay the same from one refresh to the next. The present is added to them.
+        start = now // STEP_SECONDS * STEP_SECONDS - (HISTORY_DAYS + 1) * DAY_SECONDS
+        points: dict[str, dict[float, list[float]]] = {}
+        for first in (start, now):
+            for samples in await prometheus.query_range(query, first, now, STEP_SECONDS):
+                region = samples.labels.get("region", ANY_REGION)
+                for timestamp, value in zip(
+                    samples.timestamps.tolist(), samples.values.tolist(), strict=True
+                ):
+                    if 0 <= value <= MAX_INTENSITY:
+                        points.setdefault(region, {}).setdefault(timestamp, []).append(value)
+        self._report("" if points else f"the carbon query {query!r} gives no intensities")
+        return {region: _averaged(values) for region, values in points.items()}
+
+    def _report(self, problem: str) -> None:
+        if problem and problem != self._problem:
+            log.warning("%s; without fresh data, no group waits for cleaner power", problem)
+        self._problem = problem
+
+
+def _averaged(points: dict[float, list[float]]) -> Series:
+    """A region has several series where its exporter has replicas, or has restarted."""
+    timestamps = sorted(points)
+    return Series(timestamps, [sum(points[each]) / len(points[each]) for each in timestamps])
+
+
+def _read_tables(tables: dict[str, str]) -> tuple[dict[str, Series], list[str]]:
+    series, problems = {}, []
+    with tempfile.NamedTemporaryFile(prefix="wattif-carbon-") as file:
+        path = Path(file.name)
+        for key, text in tables.items():
+            region = key.removesuffix(".csv")
+            path.write_text(text, encoding="utf-8")
+            try:
+                series[ANY_REGION if region == DEFAULT_KEY else region] = read_series(path)
+            except InputError as error:
+                problems.append(str(error).replace(file.name, key))
+    return series, problems

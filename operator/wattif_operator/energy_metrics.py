@@ -1,0 +1,43 @@
+"""Estimated watts by node and by queue, and the grid's intensity, worked out when they are scraped."""
+
+import time
+from collections.abc import Iterator
+
+from prometheus_client import Metric
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from wattif.admission import Admission
+from wattif.power import estimate_watts
+from wattif_operator.carbon_source import CarbonSource
+
+
+class EnergyMetrics(Collector):
+    """It reads admission's cluster, so it must be collected on the thread that runs admission."""
+
+    def __init__(self, admission: Admission, carbon: CarbonSource) -> None:
+        self._admission = admission
+        self._carbon = carbon
+
+    def collect(self) -> Iterator[Metric]:
+        by_node, by_queue = estimate_watts(self._admission.cluster, self._admission.queue_of)
+        yield _gauge("node_estimated_watts", "The node's draw, by its curves and requests.", "node", by_node)
+        yield _gauge(
+            "queue_estimated_watts",
+            "What the queue's own pods draw above their nodes' idle.",
+            "queue",
+            by_queue,
+        )
+        yield _gauge(
+            "carbon_intensity_grams_per_kwh",
+            "The grid's intensity. It is absent while the data is missing or stale.",
+            "region",
+            self._carbon.intensities(time.time()),
+        )
+
+
+def _gauge(name: str, documentation: str, label: str, values: dict[str, float]) -> Metric:
+    gauge = GaugeMetricFamily(f"wattif_{name}", documentation, labels=[label])
+    for key, value in values.items():
+        gauge.add_metric([key], value)
+    return gauge

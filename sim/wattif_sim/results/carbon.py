@@ -1,0 +1,138 @@
+"""Carbon in a replay: reads the series, switches the delay on, and weighs the metered watts by it."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+
+from wattif.carbon import ANY_REGION, CarbonDelay, Grid, Series, read_series
+from wattif.config import Config
+from wattif.power import Floats
+from wattif_sim.results.energy import JOULES_PER_KWH
+from wattif_sim.results.meter import Batch
+from wattif_sim.results.recorder import Recorder
+from wattif_sim.run import Run
+from wattif_sim.scenario import Settings
+
+_KG_PER_SECOND, _GRID_WATTS = "carbon_kg_per_second", "grid_watts"
+
+
+class Carbon:
+    """Without a series it does nothing, and costs nothing."""
+
+    def __init__(self, settings: Settings) -> None:
+        carbon = settings.carbon
+        series = {region: read_series(path) for region, path in carbon.series.items()}
+        self._grid = Grid(series, carbon.region_label)
+        self._forecast = carbon.forecast
+        self._start = settings.start_timestamp
+        self._time = 0.0
+        self._node_watts = np.zeros(0)
+        self._plain_pods = 0
+
+    def with_delay(self, config: Config) -> Config:
+        if not self._grid.series:
+            return config
+        check = CarbonDelay(self._grid, foresight=self._forecast == "perfect")
+        return replace(
+            config, profiles={name: check.added_to(each) for name, each in config.profiles.items()}
+        )
+
+    def listen_to(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        if self._grid.series:
+            recorder.meter.consumers.append(self._meter)
+            recorder.engine.on_start.append(self._count_plain)
+
+    def _count_plain(self, run: Run) -> None:
+        if run.pod.max_delay_seconds and not (run.queued or run.resident or run.earlier_runs):
+            self._plain_pods += 1
+
+    def _meter(self, batch: Batch) -> None:
+        nodes = self._recorder.meter.nodes
+        regions = np.array([self._grid.region_of(node) for node in nodes], object)
+        before = np.pad(self._node_watts, (0, len(nodes) - len(self._node_watts)))
+        times = np.concatenate(([self._time], batch.times))
+        for region, series in self._grid.series.items():
+            served = regions == region
+            watts = np.cumsum(
+                np.concatenate(([before[served].sum()], batch.added_watts * served[batch.slots]))
+            )
+            self._weigh(series, times, watts)
+        self._node_watts = before + np.bincount(batch.slots, batch.added_watts, len(nodes))
+        self._time = float(times[-1])
+
+    def _weigh(self, series: Series, times: Floats, watts: Floats) -> None:
+        low, high = series.edges.searchsorted(self._start + times[[0, -1]], "right")
+        edges = np.union1d(times, (series.edges[low:high] - self._start).clip(times[0], times[-1]))
+        if len(edges) > 1:
+            level = watts[times.searchsorted(edges[:-1], "right") - 1]
+            grams_per_kwh = series.values_at(self._start + (edges[:-1] + edges[1:]) / 2)
+            rate = level * grams_per_kwh / (1000 * JOULES_PER_KWH)
+            self._recorder.timeline.add(edges, {_KG_PER_SECOND: rate, _GRID_WATTS: level})
+
+    def add_figures(self, summary: dict[str, Any], columns: dict[str, list[float | None]]) -> None:
+        summary["carbon_kg"] = summary["carbon"] = None
+        if not self._grid.series:
+            return
+        timeline, end = self._recorder.timeline, self._recorder.end
+        shares = self._covered_shares(end)
+        summary["carbon"] = {
+            "forecast": self._forecast,
+            "covered_share": round(min(shares.values(), default=0), 6),
+        }
+        summary["notes"] += self._notes(shares, end)
+        if summary["energy_kwh"] is None or not any(shares.values()):
+            return
+        summary["carbon_kg"] = round(timeline.total(_KG_PER_SECOND), 9)
+        rates, watts = (timeline.means(name, end).clip(0) for name in (_KG_PER_SECOND, _GRID_WATTS))
+        columns["carbon_kg"] = (rates * np.diff(timeline.starts(end), append=end)).tolist()
+        columns["carbon_grams_per_kwh"] = [
+            1000 * JOULES_PER_KWH * rate / level if level > 1e-6 else None
+            for rate, level in zip(rates.tolist(), watts.tolist(), strict=True)
+        ]
+
+    def _covered_shares(self, end: float) -> dict[str, float]:
+        """How much of the run each series covers, of those that serve a node."""
+        used, seconds = set(map(self._grid.region_of, self._recorder.meter.nodes)), max(end, 1.0)
+        return {
+            region: series.covered_seconds(self._start, self._start + seconds) / seconds
+            for region, series in self._grid.series.items()
+            if region in used
+        }
+
+    def _notes(self, shares: dict[str, float], end: float) -> list[str]:
+        notes = []
+        if self._forecast == "perfect":
+            notes.append("Carbon delay had perfect foresight of the grid, which no real cluster has.")
+        for region, share in shares.items():
+            if share < 1 - 1e-6:
+                notes.append(self._gap_note(region, share, end))
+        nodes = self._recorder.meter.nodes
+        if unserved := sum(self._grid.region_of(node) is None for node in nodes):
+            notes.append(
+                f"{unserved:,} of {len(nodes):,} nodes have no carbon series for their label "
+                f"{self._grid.region_label}, and their carbon is not counted."
+            )
+        if self._plain_pods:
+            notes.append(
+                f"Pods with a max-delay but no queue are never delayed (pods: {self._plain_pods:,}). "
+                "Give them a queue, or use --queue-all."
+            )
+        return notes
+
+    def _gap_note(self, region: str, share: float, end: float) -> str:
+        series = self._grid.series[region]
+        name = "The carbon series" + ("" if region == ANY_REGION else f" of {region}")
+        spans = (_span(*series.edges[[0, -1]]), _span(self._start, self._start + end))
+        if share:
+            return (
+                f"{name} ({spans[0]}) covers {min(share, 0.999):.1%} of the run ({spans[1]}). For the rest no job "
+                "is delayed, and carbon is counted at the value before a gap, or at the mean beyond the ends."
+            )
+        return f"{name} ({spans[0]}) covers none of the run ({spans[1]}). A Simulation's spec.start moves the run."
+
+
+def _span(*timestamps: float) -> str:
+    return " to ".join(f"{datetime.fromtimestamp(min(each, 2**37), UTC):%F %H:%M}" for each in timestamps)
