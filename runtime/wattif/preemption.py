@@ -58,7 +58,7 @@ def candidates(framework: Framework, pod: Pod, nominations: Nominations, now: fl
     """Each node where evictions would satisfy kube-scheduler's own filters, before any veto."""
     cluster, priority = framework.cluster, pod.priority
     search = VictimSearch(framework, pod, nominations)
-    rows = search.rows().tolist()
+    rows = search.rows
     if not rows:
         return
     budgets = Budgets(cluster)

@@ -11,10 +11,16 @@ from wattif.model.pod import Pod
 from wattif.model.resources import PODS
 from wattif.nodes import Nodes
 from wattif.nominations import Nominations, in_tree_filters, passes_beside, supposing
-from wattif.plugin import Reads
+from wattif.plugin import FilterPlugin, Reads
+from wattif.plugins.inter_pod_affinity import InterPodAffinity
+from wattif.plugins.node_ports import NodePorts
 from wattif.plugins.node_resources_fit import NodeResourcesFit
+from wattif.plugins.pod_topology_spread import PodTopologySpread
 from wattif.profile import Profile
 from wattif.tables import Ints
+
+# A node that passes these goes on passing as its pods leave, unless the pod requires their company.
+_EASED_BY_EVICTIONS = (NodePorts, PodTopologySpread, InterPodAffinity)
 
 
 class VictimSearch:
@@ -22,34 +28,40 @@ class VictimSearch:
 
     def __init__(self, framework: Framework, pod: Pod, nominations: Nominations) -> None:
         self._framework, self._pod, self._nominations = framework, pod, nominations
-        filters = in_tree_filters(framework.cluster, framework.profile, pod)
-        self._fixed = [plugin for plugin in filters if plugin.reads is Reads.NODE]
+        cluster = framework.cluster
+        filters = in_tree_filters(cluster, framework.profile, pod)
         self._filters = [plugin for plugin in filters if plugin.reads is not Reads.NODE]
-        fits = [plugin for plugin in self._filters if isinstance(plugin, NodeResourcesFit)]
-        self._wanted = fits[0].checked(pod.shape) if fits else {}
-        self._room_decides = len(self._filters) == len(fits) == 1
+        fit = next((plugin for plugin in filters if isinstance(plugin, NodeResourcesFit)), None)
+        self._wanted = fit.checked(pod.shape) if fit else {}
+        self._others = [plugin for plugin in self._filters if plugin is not fit]
 
-    def rows(self) -> Ints:
-        """The nodes where evictions might help."""
-        framework, pod = self._framework, self._pod
-        nodes = Nodes(
-            framework.cluster, np.flatnonzero(could_free(framework.cluster, pod.priority, self._wanted))
+        rows = np.flatnonzero(could_free(cluster, pod.priority, self._wanted))
+        rows = self._passing([plugin for plugin in filters if plugin.reads is Reads.NODE], rows)
+        needs_company = pod.shape.pod_affinity is not None and pod.shape.pod_affinity.required
+        eased = not needs_company and all(type(plugin) in _EASED_BY_EVICTIONS for plugin in self._others)
+        self._lack_only_room = set(self._passing(self._others, rows).tolist() if fit and eased else ())
+        rest = Nodes(
+            cluster, np.array([row for row in rows.tolist() if row not in self._lack_only_room], int)
         )
-        for plugin in self._fixed:
-            if len(nodes):
-                nodes = Nodes(nodes.cluster, nodes.rows[framework.calls.filter(plugin, pod, nodes)])
-        if self._room_decides:
-            return nodes.rows
-        refused = self._nominations.refusals(Profile("", tuple(self._filters)), pod, nodes)
-        return np.array(sorted(row for row, refusal in refused.items() if refusal.resolvable), np.int64)
+        refused = nominations.refusals(Profile("", tuple(self._filters)), pod, rest) if len(rest) else {}
+        self.rows = sorted(self._lack_only_room.union(row for row in refused if refused[row].resolvable))
+        """The nodes where evictions might help."""
 
     def victims(self, row: int, lower: list[Pod]) -> list[Pod]:
         """Takes all of `lower` off the node, then puts back each in turn that leaves room for the pod."""
         cluster = self._framework.cluster
         rivals = self._nominations.rivals(self._pod, cluster.names[row])
-        if self._room_decides:
+        if row in self._lack_only_room and not (rivals and self._others):
             return list(_by_arithmetic(cluster, row, self._wanted, lower, rivals))
         return self._by_trial(row, lower, rivals)
+
+    def _passing(self, filters: list[FilterPlugin], rows: Ints) -> Ints:
+        for plugin in filters:
+            if len(rows):
+                rows = rows[
+                    self._framework.calls.filter(plugin, self._pod, Nodes(self._framework.cluster, rows))
+                ]
+        return rows
 
     def _by_trial(self, row: int, lower: list[Pod], rivals: list[Pod]) -> list[Pod]:
         cluster, pod = self._framework.cluster, self._pod
@@ -75,7 +87,7 @@ class VictimSearch:
 def _by_arithmetic(
     cluster: Cluster, row: int, wanted: Mapping[str, int], lower: list[Pod], rivals: list[Pod]
 ) -> Iterator[Pod]:
-    """The fast path: what `_by_trial` finds where NodeResourcesFit is the only filter that pods affect."""
+    """The fast path: what `_by_trial` finds where only NodeResourcesFit stands in the way."""
     tables = cluster.tables
     spare = {}
     for resource, amount in wanted.items():

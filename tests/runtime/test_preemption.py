@@ -1,4 +1,3 @@
-import random
 from dataclasses import replace
 
 import msgspec
@@ -6,6 +5,7 @@ import numpy as np
 import pytest
 
 from tests.builders import node, pod
+from tests.live.differential.generator import Generator
 from wattif import keys
 from wattif.cluster import Cluster
 from wattif.config import load_config
@@ -15,6 +15,7 @@ from wattif.model.selector import Selector
 from wattif.nominations import Nominations
 from wattif.plugin import FilterPlugin, Reads
 from wattif.preemption import awaits_victims, candidates, find_preemption
+from wattif.wire.kinds import parse_node, parse_pod
 
 PROFILE = load_config(None).profile_for("")
 NOW = 1000.0
@@ -107,25 +108,32 @@ def test_a_pod_evicts_no_more_while_its_victims_are_leaving():
     assert outcome(framework, asking, nominations) is None
 
 
-@pytest.mark.parametrize("seed", range(20))
+class Indifferent(FilterPlugin):
+    """Its presence rules out the fast path."""
+
+    in_tree = True
+
+    def filter(self, pod, nodes):
+        return np.ones(len(nodes), bool)
+
+
+@pytest.mark.parametrize("seed", range(15))
 def test_arithmetic_finds_the_victims_that_trials_do(seed):
-    class Indifferent(FilterPlugin):
-        """Its presence rules out the fast path."""
-
-        in_tree = True
-
-        def filter(self, pod, nodes):
-            return np.ones(len(nodes), bool)
-
-    draw = random.Random(seed)
-    cluster, nominations = Cluster(node(f"n{i}", cpu=8, gpu=4, pods=6) for i in range(8)), Nominations()
-    for index in range(48):
-        sizes = {"memory": f"{draw.randint(0, 4)}Gi", "gpu": draw.randint(0, 1)}
-        other = running(f"r{index}", draw.randint(0, 3), draw.randint(0, 5), draw.randint(0, 3), **sizes)
-        (cluster.place if index % 8 else nominations.add)(other, draw.choice(cluster.names))
-    asking = pod("p", cpu=draw.randint(2, 6), memory="8Gi", gpu=draw.randint(0, 3), priority=4)
-    fast, plain = (
-        set(candidates(Framework(cluster, profile), asking, nominations, NOW))
-        for profile in (PROFILE, replace(PROFILE, filters=(*PROFILE.filters, Indifferent())))
-    )
-    assert fast == plain != set()
+    draw, nominations = Generator(seed), Nominations()
+    cluster = Cluster(parse_node(draw.node(name)) for name in draw.node_names)
+    fast = Framework(cluster, PROFILE)
+    plain = Framework(cluster, replace(PROFILE, filters=(*PROFILE.filters, Indifferent())))
+    compared = 0
+    for index in range(120):
+        manifest = draw.pod(f"p{index}")
+        manifest["spec"]["priority"] = index // 20 + draw.randint(0, 2)
+        asking = parse_pod(manifest)
+        if name := nominations.select(fast, asking):
+            cluster.place(msgspec.structs.replace(asking, terminating=draw.chance(0.1)), name)
+            continue
+        found = set(candidates(fast, asking, nominations, NOW))
+        assert found == set(candidates(plain, asking, nominations, NOW))
+        compared += len(found)
+        if draw.chance(0.05):
+            nominations.add(asking, draw.choice(cluster.names))
+    assert compared
