@@ -3,12 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-import numpy as np
-
 from wattif.cluster import Cluster
 from wattif.model.pod import Pod
-from wattif.nodes import Nodes
-from wattif.nominations import Nominations, supposing
+from wattif.nominations import Nominations, in_tree_filters, supposing
 from wattif.plugin import Refusal
 from wattif.profile import Profile
 
@@ -33,6 +30,7 @@ def failed_preemption_message(
 ) -> str:
     """Why evictions won't help on the `refused` rows, by the filters of `stock`."""
     outcomes: list[Refusal] = []
+    filters = in_tree_filters(cluster, stock, pod)
     for row, refusal in refused.items():
         lower = [other for other in cluster.pods_on(cluster.names[row]) if other.priority < pod.priority]
         if not refusal.resolvable:
@@ -43,5 +41,6 @@ def failed_preemption_message(
             with supposing(cluster, pod):
                 for other in lower:
                     cluster.remove(other.uid)
-                outcomes += nominations.refusals(stock, pod, Nodes(cluster, np.array([row]))).values()
+                if found := nominations.first_refusal(cluster, filters, pod, row):
+                    outcomes.append(found[1])
     return fit_message(outcomes, len(cluster.nodes))
