@@ -122,3 +122,46 @@ def test_notes(play, workload, note):
 def test_bad_loads(play, load):
     with pytest.raises(InputError, match=LOAD["cpu"]):
         play(LARGE, scaled(load))
+
+
+KUBERNETRIKS_CONFIG = """
+sim_name: shop
+seed: 1
+scheduling_cycle_interval: 10
+enable_unscheduled_pods_conditional_move: false
+as_to_ps_network_delay: 0.05
+ps_to_sched_network_delay: 0.1
+sched_to_as_network_delay: 0.02
+as_to_node_network_delay: 0.15
+as_to_ca_network_delay: 0.5
+as_to_hpa_network_delay: 0.5
+horizontal_pod_autoscaler: {enabled: true}
+cluster_autoscaler:
+  enabled: true
+  max_node_count: 5
+  node_groups:
+  - node_template: {metadata: {name: pool}, status: {capacity: {cpu: 2000, ram: 8000}}}
+"""
+KUBERNETRIKS_GROUP = """
+events:
+- timestamp: 0
+  event_type: !CreatePodGroup
+    pod_group:
+      name: front
+      initial_pod_count: 1
+      max_pod_count: 8
+      pod_template:
+        spec: {resources: {requests: {cpu: 1000, ram: 100}, limits: {cpu: 1000, ram: 100}}}
+      target_resources_usage: {cpu_utilization: 0.5}
+      resources_usage_model_config:
+        cpu_config:
+          model_name: pod_group
+          config: "[{duration: 600, total_load: 3}, {duration: 600, total_load: 0.5}]"
+"""
+
+
+def test_both_autoscalers_follow_a_kubernetriks_pod_group_up_and_down(play):
+    played = play(KUBERNETRIKS_CONFIG, KUBERNETRIKS_GROUP, until=1100)
+    assert played.controller("HorizontalPodAutoscaler")["peak_replicas"] == 6
+    assert played.summary["autoscaler"] == {"nodes_added": 3, "nodes_removed": 2, "peak_nodes": 3}
+    assert played.summary["pods"]["running"] == 1
