@@ -10,6 +10,8 @@ from wattif.config import Config
 from wattif.errors import InputError
 from wattif_sim.dynamics import Dynamics
 from wattif_sim.engine import Engine
+from wattif_sim.recordings.playback import Playback
+from wattif_sim.recordings.routing import as_recorded
 from wattif_sim.results.files import PodsFile, to_json, write_timeline
 from wattif_sim.results.recorder import Recorder
 from wattif_sim.results.summary import summarize, timeline_columns
@@ -26,9 +28,10 @@ class Result:
 
 class Replay:
     def __init__(self, scenario: Scenario, config: Config, out: Path | None = None) -> None:
-        self.engine = Engine(scenario, config)
+        self.engine = Engine(as_recorded(scenario, config), config)
         self.recorder = Recorder(self.engine)
         self.dynamics = Dynamics(self.engine)
+        self._playback = Playback(scenario.recording, self.recorder) if scenario.recording else None
         self._out = out
         self._files = ExitStack()
         self._pods: PodsFile | None = None
@@ -72,6 +75,8 @@ class Replay:
         self.recorder.finish(until if cut_short or (until < math.inf and self._is_endless()) else None)
         result = Result(summarize(self.recorder, cut_short), timeline_columns(self.recorder))
         self.dynamics.add_figures(result.summary, until)
+        if self._playback:
+            self._playback.add_figures(result.summary)
         if self._out is not None and self._pods is not None:
             self._pods.finish()
             self._files.close()

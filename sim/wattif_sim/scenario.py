@@ -15,6 +15,7 @@ from wattif.model.frozen import FrozenMap
 from wattif.model.node import Node, Taint
 from wattif.model.pod import Pod
 from wattif_sim.job import Job
+from wattif_sim.recordings.recording import Recording
 
 DEFAULT_START = datetime(2020, 1, 1, tzinfo=UTC)
 
@@ -131,6 +132,7 @@ class Scenario:
     """Each Queue's spec as it was written, which a sweep varies."""
     config_document: dict[str, Any] | None = None
     """The scheduler config that came with a recording."""
+    recording: Recording | None = None
     settings: Settings = Settings()
     jobs: Iterable[Job] = ()
     """In order of submission. It may be a stream, which can be read once. Names may repeat."""

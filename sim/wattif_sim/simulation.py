@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from wattif import keys
-from wattif.config import load_config
 from wattif.errors import InputError, WattifError
 from wattif.model.duration import parse_duration
 from wattif.model.pod import Pod
@@ -22,6 +21,7 @@ from wattif_sim.controllers.limit_ranges import LimitRanges
 from wattif_sim.inputs import WorkloadOptions, load_scenario
 from wattif_sim.job import Job
 from wattif_sim.node_choice import ChooseNode, with_node_choice
+from wattif_sim.recordings.config import config_for
 from wattif_sim.replay import Replay, Result
 from wattif_sim.run import Outcome, Run
 from wattif_sim.scenario import Scenario
@@ -62,11 +62,11 @@ class Simulation:
         out: File | None = None,
         **workload_options: Any,
     ) -> None:
-        loaded = load_config(None if config is None else Path(config), _paths(plugins))
-        if choose_node is not None:
-            loaded = with_node_choice(loaded, choose_node)
         files, options = (_paths(cluster), _paths(workload)), WorkloadOptions(**workload_options)
         scenario = load_scenario(*files, options) if any(files) else Scenario()
+        loaded = config_for(scenario, None if config is None else Path(config), _paths(plugins))
+        if choose_node is not None:
+            loaded = with_node_choice(loaded, choose_node)
         self._limit_ranges = LimitRanges(scenario.manifests)
         self._replay = Replay(scenario, loaded, None if out is None else Path(out))
         self._engine = self._replay.engine

@@ -77,9 +77,16 @@ def read_text(path: Path) -> str:
 
 
 def read_head(path: Path, characters: int = 2**16) -> str:
-    """The start of a file, to recognise its format by."""
+    """The start of a file, to recognise its format by. Its reader decides what a cut further on means."""
+    head = ""
     with open_text(path) as stream:
-        return stream.read(characters)
+        try:
+            while line := stream.readline(characters - len(head)):
+                head += line
+        except (EOFError, zlib.error):
+            if not head:
+                raise
+    return head
 
 
 def _rereadable(path: Path) -> Path:

@@ -17,6 +17,7 @@ from wattif_sim.inputs import (
 )
 from wattif_sim.inputs.draft import Draft
 from wattif_sim.inputs.source import Source
+from wattif_sim.recordings.format import is_recording
 
 
 class Format(NamedTuple):
@@ -35,6 +36,12 @@ def _each(read: Callable[[Source, Draft], None]) -> Callable[[list[Source], Draf
     return read_all
 
 
+def _read_recording(sources: list[Source], draft: Draft) -> None:
+    from wattif_sim.recordings.reader import read  # It builds on this package.
+
+    read(sources, draft)
+
+
 _ANY_OTHER_DOCUMENT = "kubernetes"
 
 FORMATS: dict[str, Format] = {
@@ -49,8 +56,12 @@ FORMATS: dict[str, Format] = {
     "alibaba-gpu-2023": Format(alibaba_gpu.recognises_pods, _each(alibaba_gpu.read_pods), workload_only=True),
     "alibaba-2017": Format(alibaba_2017.recognises, alibaba_2017.read),
     "swf": Format(swf.recognises, _each(swf.read), workload_only=True),
+    "recording": Format(lambda source: is_recording(source.head), _read_recording),
 }
-"""In the order of reading: files that name others come first, and clusters before workloads."""
+"""In the order of reading: files that name others come first, and clusters before workloads.
+
+A recording comes last, and fills in what the other files leave open.
+"""
 
 
 def settle_format(source: Source) -> None:

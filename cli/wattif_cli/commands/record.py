@@ -1,0 +1,42 @@
+"""`wattif record`."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wattif_cli import options
+from wattif_cli.logs import LogFormat, LogFormatOption, LogLevel, LogLevelOption, set_up_logs
+
+
+def command(
+    out: Annotated[Path, typer.Option(metavar="FILE", help="JSON Lines, gzipped if the name ends in .gz.")],
+    kubeconfig: options.Kubeconfig = None,
+    duration: Annotated[
+        str | None, typer.Option("--duration", metavar="DURATION", help="Stop by itself after, say, 24h.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    namespace: Annotated[
+        str, typer.Option(metavar="NAME", help="Where wattif is installed. Every namespace is recorded.")
+    ] = "wattif-system",
+    keep_annotation: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KEY", help="An annotation that your plugins read. * matches any text. Repeats."
+        ),
+    ] = None,
+    log_format: LogFormatOption = LogFormat.TEXT,
+    log_level: LogLevelOption = LogLevel.INFO,
+) -> None:
+    """Record a cluster until SIGINT or SIGTERM, for `wattif replay`. It only reads."""
+    import asyncio
+
+    from wattif.model.duration import parse_duration
+    from wattif.reading.convert import located
+    from wattif_cli.recording.session import Settings, record
+
+    with located("--duration"):
+        seconds = math.inf if duration is None else parse_duration(duration)
+    set_up_logs(log_format, log_level)
+    asyncio.run(record(Settings(out, kubeconfig, force, namespace, tuple(keep_annotation or ()), seconds)))

@@ -1,0 +1,1 @@
+"""The recorder: from the API server's watches to a file that `wattif replay` reads."""

@@ -1,0 +1,48 @@
+"""Reads the config that wattif's chart has installed, without its addresses, credentials or code."""
+
+from typing import Any
+
+from wattif.config.schema import KIND
+from wattif.errors import InputError
+from wattif.reading.documents import parse_objects
+from wattif_kube import Client, api_path
+from wattif_sim.recordings.format import Config, Unread
+
+CONFIG_MAP = "wattif-config"
+_KEPT = (
+    "apiVersion",
+    "kind",
+    "profiles",
+    "percentageOfNodesToScore",
+    "podInitialBackoffSeconds",
+    "podMaxBackoffSeconds",
+)
+
+
+async def installed_config(client: Client, namespace: str) -> Config | Unread | None:
+    """None where wattif isn't installed."""
+    found = await client.find(api_path("v1", "configmaps", namespace, CONFIG_MAP))
+    if found is None:
+        return None
+    data = found.get("data") or {}
+    plugin_files = tuple(sorted(name for name in data if name.endswith(".py")))
+    try:
+        document = _document(data["config.yaml"]) if "config.yaml" in data else None
+    except InputError:
+        return Unread("ConfigMap", f"{namespace}/{CONFIG_MAP}")
+    return Config(document, plugin_files)
+
+
+def _document(text: str) -> dict[str, Any]:
+    for value, _ in parse_objects(text, CONFIG_MAP):
+        if value.get("kind") == "ConfigMap" and isinstance(value.get("data"), dict):
+            for inner in value["data"].values():
+                if isinstance(inner, str) and KIND in inner:
+                    return _document(inner)
+        elif value.get("kind") == KIND:
+            kept = {key: value[key] for key in _KEPT if key in value}
+            # That there are other extenders is worth a note in the result. How to reach them is not.
+            return kept | (
+                {"extenders": [{"urlPrefix": "an address not recorded"}]} if value.get("extenders") else {}
+            )
+    raise InputError(f"{CONFIG_MAP} holds no {KIND}")

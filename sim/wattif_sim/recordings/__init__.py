@@ -1,0 +1,1 @@
+"""Recordings of a live cluster: their format, their reader, and their part in a replay."""

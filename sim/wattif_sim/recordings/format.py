@@ -1,0 +1,94 @@
+"""The lines of a recording: a header, the snapshot up to `Synced`, the changes, and `End`.
+
+Users keep these files. Anything that an older reader would misread needs a new `VERSION`.
+"""
+
+import re
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Raw, Struct
+
+NAME = "wattif-recording"
+VERSION = 1
+
+Ending = Literal["succeeded", "failed", "deleted", "evicted"]
+
+_OPENING = re.compile(rf'\s*\{{[^\n{{]*"format"\s*:\s*"{NAME}"')
+
+
+def is_recording(head: str) -> bool:
+    return bool(_OPENING.match(head))
+
+
+class Header(Struct, rename="camel"):
+    format: str
+    version: int
+    start: datetime
+    kube_version: str = ""
+    wattif_version: str = ""
+
+
+class Line(Struct, tag=str.lower, rename="camel", omit_defaults=True, kw_only=True, gc=False):
+    at: Annotated[float, Meta(ge=0, le=1e10)] = 0
+    """Seconds since the header's `start`."""
+    late: bool = False
+    """The recorder heard of it only after an interruption, so `at` is an estimate."""
+
+
+class Put(Line):
+    """An object appeared or changed. A pod's progress is not in it, but in lines of its own."""
+
+    kind: str
+    object: Raw
+
+
+class Delete(Line):
+    """An object other than a pod went."""
+
+    kind: str
+    name: str
+    namespace: str = ""
+
+
+class Bound(Line):
+    uid: str
+    node: str
+    pinned: bool = False
+    """The pod was created with its node, so no scheduler chose it."""
+    started: float | None = None
+    """In the snapshot: when the pod started, in seconds since the epoch."""
+
+
+class Terminating(Line):
+    uid: str
+
+
+class Ended(Line):
+    uid: str
+    how: Ending
+
+
+class Config(Line):
+    """What the chart has installed. No `document` means wattif's default."""
+
+    document: dict[str, Any] | None = None
+    plugin_files: tuple[str, ...] = ()
+
+
+class Unread(Line):
+    """An object that could not be parsed or, with no `name`, a kind that could not be read."""
+
+    kind: str
+    name: str = ""
+
+
+class Synced(Line):
+    pass
+
+
+class End(Line):
+    pass
+
+
+AnyLine = Put | Delete | Bound | Terminating | Ended | Config | Unread | Synced | End
