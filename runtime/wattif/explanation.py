@@ -19,6 +19,7 @@ from wattif.nominations import Nominations
 from wattif.plugin import Refusal
 from wattif.preemption import awaits_victims, find_preemption
 from wattif.profile import Profile
+from wattif.versions import as_seen_by
 
 
 class Verdict(Struct):
@@ -68,8 +69,11 @@ def explain(
     notes = [*_notes(pod, profile), *config.notes]
     rows = None if among is None else np.flatnonzero(np.isin(cluster.names, list(among)))
     wait = _wait(pod, admission)
+    pod, *others = (as_seen_by(each, config.kube_minor) for each in (pod, *others))
     with cluster.trial():
         cluster.remove(pod.uid)
+        for placed, node in [pair for pair in cluster.placements() if pair[0].shape.without_pod_level]:
+            cluster.place(as_seen_by(placed, config.kube_minor), node)
         if _was_scheduled(pod):
             pod = replace(pod, node_name="", nominated_node="", planned_node="", phase="Pending")
         nominations = Nominations([*(other for other in others if other.uid != pod.uid), pod])

@@ -1,8 +1,10 @@
 import pytest
+from msgspec.structs import replace
 
 from tests.builders import node, pod
 from wattif.cluster import Cluster
 from wattif.config import load_config
+from wattif.explanation import explain
 from wattif.framework import Framework
 from wattif.nominations import Nominations
 
@@ -46,3 +48,13 @@ def test_the_plugin_that_refuses_a_pinned_pods_nominated_node_joins_the_other_no
     refusals = nominations.decide(framework.cluster, framework.profile, asking).refusals
     assert refusals["big"].reasons == ("node(s) didn't satisfy plugin(s) [NodeAffinity NodeResourcesFit]",)
     assert refusals["small"].reasons == ("Insufficient cpu",)
+
+
+def test_a_filter_that_ran_before_the_evictions_still_sees_nominated_pods_after_them():
+    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {}}
+    apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    cluster = Cluster([node("a")])
+    cluster.place(pod("low", affinity=apart), "a")
+    rival = replace(pod("rival", priority=9, affinity=apart), nominated_node="a")
+    summary = explain(cluster, load_config(None), pod("p", priority=5), others=[rival]).summary
+    assert "didn't satisfy existing pods anti-affinity rules" in summary.partition("preemption:")[2]

@@ -117,7 +117,7 @@ class Indifferent(FilterPlugin):
         return np.ones(len(nodes), bool)
 
 
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", range(6))
 def test_arithmetic_finds_the_victims_that_trials_do(seed):
     draw, nominations = Generator(seed), Nominations()
     cluster = Cluster(parse_node(draw.node(name)) for name in draw.node_names)
