@@ -76,7 +76,7 @@ class Classes:
             "recreated the PriorityClass %s with the value %d",
             name,
             value,
-            extra={"priority_class": name, "value": value, "original": original},
+            extra={"priority_class": name, "value": value, "absent_seconds": round(absent_seconds, 4)},
         )
         return absent_seconds
 

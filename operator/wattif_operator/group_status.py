@@ -26,6 +26,7 @@ GROUP_CONDITION = "Admitted"
 POD_CONDITION = "wattif.dev/Admitted"
 
 EXPLANATIONS_PER_SECOND = 25
+BUSY_PODS = 100
 REWORDING_SECONDS = 3
 """The least time between two explanations that differ only in their message."""
 EXACT_PLACES = 10
@@ -96,9 +97,11 @@ class GroupStatuses:
             elif self._adopting and (found := find(conditions, POD_CONDITION)) and found.status == "False":
                 self._pods[event.uid] = _Told(found, pod=event.value)
 
-    def update(self, reports: Sequence[GroupReport], now: float) -> None:
+    def update(self, reports: Sequence[GroupReport], now: float, unbound_pods: int) -> None:
+        """`unbound_pods` are admitted. While they are many, the API server's time is better spent on them."""
         self._adopting = False
-        earned = EXPLANATIONS_PER_SECOND * max(0, now - self._rationed_at)
+        rate = EXPLANATIONS_PER_SECOND / (1 + unbound_pods / BUSY_PODS)
+        earned = rate * max(0, now - self._rationed_at)
         self._ration, self._rationed_at = min(self._ration + earned, 2 * EXPLANATIONS_PER_SECOND), now
         due = list(self._explanations(reports, now))
         allowed = int(self._ration) if len(self._writer) < 4 * EXPLANATIONS_PER_SECOND else 0

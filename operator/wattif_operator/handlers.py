@@ -13,6 +13,7 @@ from wattif import keys
 from wattif.errors import InputError
 from wattif.wire.queues import API_VERSION
 from wattif_kube import ApiError, Client
+from wattif_operator.install import wait_served
 from wattif_operator.metrics import Metrics
 from wattif_operator.webhook import pods, queues
 from wattif_operator.webhook.lookup import Lookup
@@ -42,9 +43,9 @@ def registry_of(
             patch.update(await pods.gate(dict(body), lookup, schedulers, warnings))
 
     @kopf.on.validate("v1", "pods", id="pod-edit", registry=registry)
-    async def check_pod_edit(body: kopf.Body, old: Any, **_: Any) -> None:
+    async def check_pod_edit(body: kopf.Body, **review: Any) -> None:
         with _review("pod-edit", metrics):
-            pods.check_edit(old, body)
+            pods.check_edit(review["old"], body)
 
     @kopf.on.validate(API_VERSION, "queues", id="queue", registry=registry)
     async def check_queue(body: kopf.Body, warnings: list[str], **_: Any) -> None:
@@ -52,9 +53,9 @@ def registry_of(
             await queues.check_queue(body, lookup, warnings)
 
     @kopf.on.validate(API_VERSION, "podgroups", id="podgroup", registry=registry)
-    async def check_group(body: kopf.Body, old: Any, warnings: list[str], **_: Any) -> None:
+    async def check_group(body: kopf.Body, warnings: list[str], **review: Any) -> None:
         with _review("podgroup", metrics):
-            await queues.check_group(body, old, lookup, warnings)
+            await queues.check_group(body, review["old"], lookup, warnings)
 
     @kopf.on.event(API_VERSION, "queues", registry=registry)
     async def keep_default_queue(event: kopf.RawEvent, name: str | None, **_: Any) -> None:
@@ -65,7 +66,7 @@ def registry_of(
 
 
 async def run_kopf(
-    registry: kopf.OperatorRegistry, server: WebhookServer, take_signals: Callable[[], object]
+    client: Client, registry: kopf.OperatorRegistry, server: WebhookServer, take_signals: Callable[[], object]
 ) -> None:
     """Runs until it is cancelled, and starts kopf again whenever a watch error stops it.
 
@@ -76,6 +77,7 @@ async def run_kopf(
     logging.getLogger("kopf").setLevel(logging.WARNING)
     logging.getLogger("kopf.objects").setLevel(logging.CRITICAL)
     while True:
+        await wait_served(client)
         settings = kopf.OperatorSettings()
         settings.admission.server = server
         settings.posting.enabled = False

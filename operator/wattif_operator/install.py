@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 from importlib.resources import files
 
 from wattif import keys
@@ -19,19 +20,24 @@ def definitions() -> list[Manifest]:
 
 
 async def apply_definitions(client: Client) -> None:
-    """Helm never upgrades a CRD, so the operator does. It returns once both kinds are served."""
-    wanted = set()
+    """Helm never upgrades a CRD, so the operator does."""
     for definition in definitions():
         name = definition["metadata"]["name"]
         path = api_path(definition["apiVersion"], "customresourcedefinitions", name=name)
         await client.apply(path, definition, MANAGER)
-        wanted.add(definition["spec"]["names"]["plural"])
-    while not wanted <= await _served(client):
-        await asyncio.sleep(0.1)
+
+
+async def wait_served(client: Client) -> None:
+    wanted = {definition["spec"]["names"]["plural"] for definition in definitions()}
+    while True:
+        with suppress(ApiError):
+            if wanted <= await _served(client):
+                return
+        await asyncio.sleep(0.25)
 
 
 async def _served(client: Client) -> set[str]:
-    """kopf finds its resources by discovery, from the list of groups down, and only once."""
+    """By discovery, from the list of groups down, which is how kopf looks, and only once."""
     groups = (await client.get("/apis"))["groups"]
     if not any(version["groupVersion"] == API_VERSION for group in groups for version in group["versions"]):
         return set()

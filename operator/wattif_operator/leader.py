@@ -4,17 +4,18 @@ A term starts from the API objects alone and leaves nothing behind, so it may en
 """
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from wattif.admission import Actions, Admission, ClassChange, GroupReport
+from wattif.admission import Actions, Admission, ClassChange, GroupReport, NewGroup
 from wattif.cluster import Cluster
 from wattif.framework import Framework
 from wattif.profile import Profile
 from wattif.wire.queues import made_group_manifest
-from wattif_kube import Client
+from wattif_kube import ApiError, Client
 from wattif_operator.classes import Classes
 from wattif_operator.feed import Feed
 from wattif_operator.group_status import GroupStatuses
@@ -27,6 +28,8 @@ from wattif_operator.settings import Settings
 from wattif_operator.waker import Waker
 from wattif_operator.writer import Writer
 
+logger = logging.getLogger(__name__)
+
 BATCH_SECONDS = 0.05
 """The least pause between cycles, in which events gather and the webhook is served."""
 REPORT_SECONDS = 0.25
@@ -34,7 +37,7 @@ IDLE_SECONDS = 1.0
 PARTING_SECONDS = 3.0
 
 # Each kind of write has slots of its own, so that a burst of one kind never delays another.
-_CONCURRENCY = {"pod": 12, "group": 6, "queue": 4, "class": 2}
+_CONCURRENCY = {"pod": 12, "group": 6, "queue": 4, "class": 8}
 
 
 async def lead(
@@ -78,7 +81,7 @@ class _Term:
         self._writers = writers
         self._admission = Admission([Framework(cluster, profile) for profile in profiles], settings.queue_all)
         self._classes = Classes(client, settings.namespace)
-        self._pods = PodActions(client, writers["pod"], cluster, metrics)
+        self._pods = PodActions(client, writers["pod"], self._admission.queue_of, metrics)
         self._groups = GroupStatuses(client, writers["group"])
         self._queues = QueueStatuses(client, writers["queue"])
         self._waker = Waker(client, writers["group"])
@@ -120,7 +123,7 @@ class _Term:
         now = time.time()
         reports = self._admission.queue_reports(now)
         self._queues.update(reports, now, save=[report.name for report in reports])
-        self._groups.update(self._admission.group_reports(now), now)
+        self._groups.update(self._admission.group_reports(now), now, self._pods.unbound)
         with suppress(TimeoutError):
             async with asyncio.timeout(PARTING_SECONDS):
                 for kind in ("queue", "class", "pod", "group"):
@@ -136,15 +139,23 @@ class _Term:
         for eviction in actions.evictions:
             self._pods.evict(eviction)
         for new in actions.new_groups:
-            manifest = made_group_manifest(new.namespace, new.name, new.min_member, new.queue)
-            make = partial(create_if_absent, self._client, manifest)
-            self._writers["pod"].submit(f"{new.namespace}/{new.name}", make)
+            self._writers["pod"].submit(f"{new.namespace}/{new.name}", partial(self._make_group, new))
         for group in actions.expired:
             path = path_of("PodGroup", group.name, group.namespace)
             self._writers["group"].submit(
                 f"{group.uid}/expire", partial(self._client.delete, path, group.uid)
             )
         self._change_classes(actions.classes, actions.charged, now)
+
+    async def _make_group(self, new: NewGroup) -> None:
+        manifest = made_group_manifest(new.namespace, new.name, new.min_member, new.queue)
+        try:
+            await create_if_absent(self._client, manifest)
+        except ApiError as error:
+            if error.transient:
+                raise
+            # Admission asks again for as long as the group's pods exist.
+            logger.warning("cannot make the PodGroup %s/%s: %s", new.namespace, new.name, error.message)
 
     def _change_classes(self, changes: Sequence[ClassChange], charged: Collection[str], now: float) -> None:
         if not (changes or charged):
@@ -172,7 +183,7 @@ class _Term:
         """Returns when to report next, so that reports take a twentieth of the time at most."""
         started = time.perf_counter()
         groups, queues = self._admission.group_reports(now), self._admission.queue_reports(now)
-        self._groups.update(groups, now)
+        self._groups.update(groups, now, self._pods.unbound)
         self._queues.update(queues, now)
         self._waker.wake(now)
         self._metrics.queues = queues

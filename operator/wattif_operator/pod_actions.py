@@ -2,12 +2,10 @@
 
 import logging
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
-from wattif import keys
-from wattif.admission import Cause, Eviction, Plan, queue_of
-from wattif.cluster import Cluster
+from wattif.admission import Cause, Eviction, Plan
 from wattif.model.pod import Pod
 from wattif_kube import ApiError, Client, Event
 from wattif_operator import pod_writes
@@ -24,13 +22,19 @@ _ROLL_BACKS = (Cause.BIND_TIMEOUT, Cause.MEMBER_LOST)
 
 
 class PodActions:
-    def __init__(self, client: Client, writer: Writer, cluster: Cluster, metrics: Metrics) -> None:
+    def __init__(
+        self, client: Client, writer: Writer, queue_of: Callable[[Pod], str | None], metrics: Metrics
+    ) -> None:
         self._client = client
         self._writer = writer
-        self._cluster = cluster
+        self._queue_of = queue_of
         self._metrics = metrics
         self._admitted: set[str] = set()
-        """The unbound pods whose wait has been counted."""
+
+    @property
+    def unbound(self) -> int:
+        """How many pods were admitted in this term and are not bound yet."""
+        return len(self._admitted)
 
     def observe(self, event: Event, _: Sequence[Condition]) -> None:
         if event.kind != "Pod":
@@ -52,7 +56,7 @@ class PodActions:
                 self._admitted.add(pod.uid)
                 admitted.setdefault((pod.namespace, pod.group or pod.name), []).append(pod)
         for (namespace, name), pods in admitted.items():
-            queue, waited = self._queue_of(pods[0]), max(0, now - min(pod.created for pod in pods))
+            queue, waited = self._queue_of(pods[0]) or "", max(0, now - min(pod.created for pod in pods))
             self._metrics.waits.labels(queue).observe(waited)
             fields = {"namespace": namespace, "group": name, "queue": queue, "pods": len(pods)}
             logger.info(
@@ -62,7 +66,7 @@ class PodActions:
     def evict(self, eviction: Eviction) -> None:
         deadline = time.monotonic() + EVICTION_SECONDS
         for pod in eviction.pods:
-            evict = partial(self._evict, pod, self._queue_of(pod), eviction, deadline)
+            evict = partial(self._evict, pod, self._queue_of(pod) or "", eviction, deadline)
             self._writer.submit(f"{pod.uid}/evict", evict)
 
     async def _evict(self, pod: Pod, queue: str, eviction: Eviction, deadline: float) -> None:
@@ -86,6 +90,3 @@ class PodActions:
         subject = Subject("Pod", pod.namespace, pod.name, pod.uid)
         post = partial(post_event, self._client, subject, reason, eviction.message, True)
         self._writer.submit(f"{pod.uid}/{reason}", post)
-
-    def _queue_of(self, pod: Pod) -> str:
-        return queue_of(pod, self._cluster) or keys.DEFAULT_QUEUE

@@ -80,7 +80,7 @@ async def _release(client: Client, namespace: str, released: Released) -> None:
     await mirror.snapshot()
     async with asyncio.TaskGroup() as tasks:
         writer = Writer(tasks, _CONCURRENCY, may_write=lambda: True)
-        mirror.listeners.append(lambda event: event.deleted and writer.drop(event.uid))
+        mirror.listeners.append(lambda event: writer.drop(event.uid) if event.deleted else None)
         for name in saved:
             writer.submit(name, partial(classes.finish, name))
         # Look again until nothing is new: the webhook may have been gating a pod as it was removed.

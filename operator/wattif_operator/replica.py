@@ -32,6 +32,8 @@ T = TypeVar("T")
 
 RETRY_SECONDS = 1.0
 ERROR_PAUSE_SECONDS = 5.0
+MAX_REFUSALS = 5
+"""At start-up. An API server refuses for a moment after it starts, or after rights are granted."""
 UPKEEP_SECONDS = 10.0
 """How often the certificate is compared with its Secret, and the webhook's registration renewed."""
 
@@ -91,7 +93,7 @@ class _Replica:
             )
             await _first_to_end(
                 self._lookup.mirror.run(),
-                run_kopf(registry, self._server, take_signals),
+                run_kopf(self._client, registry, self._server, take_signals),
                 self._follow_secret(),
                 self._work_until_released(registration),
             )
@@ -109,6 +111,7 @@ class _Replica:
             logger.error("cannot put back a PriorityClass yet: %s", error)
         await install.apply_definitions(self._client)
         await self._certificates.refresh()
+        await install.wait_served(self._client)
         review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
         answer = await self._client.create(api_path(review["apiVersion"], "selfsubjectreviews"), review)
         return str(answer["status"]["userInfo"]["username"])
@@ -208,13 +211,14 @@ def _webhook_host(settings: Settings) -> str:
 
 
 async def _patiently(step: Callable[[], Awaitable[T]]) -> T:
-    """Waits out an API server that is down, but not one that refuses us."""
-    warned = False
+    """Waits out an API server that is down, but not one that keeps refusing us."""
+    warned, refusals = False, 0
     while True:
         try:
             return await step()
         except ApiError as error:
-            if not error.transient:
+            refusals = 0 if error.transient else refusals + 1
+            if refusals > MAX_REFUSALS:
                 raise
             if not warned:
                 warned = True

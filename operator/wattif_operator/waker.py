@@ -3,6 +3,7 @@
 To kube-scheduler nothing has changed then, so it would leave them for five minutes.
 """
 
+import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -17,6 +18,8 @@ from wattif_operator.writer import Writer
 HELD_ROOM = "room held"
 """What the HeldRoom filter's refusal says."""
 PAUSE_SECONDS = 2.0
+LATE_SECONDS = 5.0
+"""How long after a hold has ended a refusal because of it may still turn up."""
 
 
 class Waker:
@@ -25,8 +28,9 @@ class Waker:
         self._writer = writer
         self._held_nodes: dict[str, str] = {}
         self._refused: dict[str, Pod] = {}
-        self._freed = False
-        self._paused_until = 0.0
+        self._freed = True  # A hold may have ended while no one led.
+        self._freed_at = -math.inf
+        self._woken: set[str] = set()
 
     def observe(self, event: Event, conditions: Sequence[Condition]) -> None:
         if event.kind != "Pod":
@@ -43,7 +47,10 @@ class Waker:
             self._writer.drop(f"{event.uid}/wake")
 
     def wake(self, now: float) -> None:
-        if self._freed and now >= self._paused_until:
-            self._freed, self._paused_until = False, now + PAUSE_SECONDS
-            for uid, pod in self._refused.items():
-                self._writer.submit(f"{uid}/wake", partial(pod_writes.wake, self._client, pod))
+        if self._freed and now >= self._freed_at + PAUSE_SECONDS:
+            self._freed, self._freed_at = False, now
+            self._woken.clear()
+        if now < self._freed_at + LATE_SECONDS:
+            for uid in self._refused.keys() - self._woken:
+                self._woken.add(uid)
+                self._writer.submit(f"{uid}/wake", partial(pod_writes.wake, self._client, self._refused[uid]))

@@ -34,6 +34,8 @@ async def check_group(
     manifest: Mapping[str, Any], old: Mapping[str, Any] | None, lookup: Lookup, warnings: list[str]
 ) -> None:
     group: PodGroup = parse_object(_without_status(manifest))
+    if group.priority_class.startswith("system-"):  # No ResourceQuota could keep a group from claiming one.
+        raise InputError("spec.priorityClassName: a PodGroup can't name a system class; name it on the pods")
     if old is None or old["spec"].get("queue", "") != group.queue:
         if old is not None and old["status"].get("phase") in (Phase.INQUEUE, Phase.RUNNING):
             raise InputError("spec.queue can't be changed while the group holds its queue's quota")

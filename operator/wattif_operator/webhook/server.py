@@ -39,7 +39,7 @@ class WebhookServer:
             raise web.HTTPServiceUnavailable(text="the operator is starting") from None
         try:
             review = msgspec.json.decode(await request.read())
-            answer = await self._review(review, webhook=request.match_info["handler"])  # type: ignore[arg-type]
+            answer = await self._review(review, webhook=request.match_info["handler"])
         except Exception as error:  # A handler's failure is in the answer, so this is the request's fault.
             raise web.HTTPBadRequest(text=f"not a review that this webhook takes: {error!r}") from error
         return web.Response(body=msgspec.json.encode(answer), content_type="application/json")

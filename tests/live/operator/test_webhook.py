@@ -125,6 +125,7 @@ def test_a_pod_group_is_held_to_its_queues_rules(scene):
     scene.queue("research", namespaces=["lab"])
     assert "does not allow the namespace" in refusal(scene.group, "g", 2, queue="research")
     assert "there is no Queue 'nowhere'" in refusal(scene.group, "g", 2, queue="nowhere")
+    assert "system class" in refusal(scene.group, "g", 2, priorityClassName="system-node-critical")
     scene.nodes("n")
     scene.queue("other")
     scene.gang("g", 1)
