@@ -32,7 +32,8 @@ def command(
         list[str],
         typer.Option(
             metavar="KEY=VALUES",
-            help=f"One axis of the grid, such as weight.EnergyScore=1,2,4 or nodes.gpu=40..60:10. The key is {KEYS}. Repeats.",
+            help=f"One axis of the grid, such as weight.EnergyScore=1,2,4 or nodes.gpu=40..60:10. "
+            f"The key is {KEYS}. Repeats.",
         ),
     ],
     out: Annotated[
@@ -82,7 +83,8 @@ def command(
         save_report(report, shown, study.files(variants), sweep=outcomes)
     if len(finished) < len(outcomes):
         raise WattifError(
-            f"{len(outcomes) - len(finished)} of {len(outcomes)} variants failed; the same command tries them again"
+            f"{len(outcomes) - len(finished)} of {len(outcomes)} variants failed; "
+            "the same command tries them again"
         )
 
 

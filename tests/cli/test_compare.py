@@ -1,0 +1,85 @@
+import pytest
+
+from tests.cli.run import wattif
+from tests.cli.whatif import write_study
+
+
+@pytest.fixture
+def study(tmp_path):
+    return write_study(tmp_path)
+
+
+@pytest.fixture
+def compare(study, tmp_path):
+    return "compare", *study, "--config", tmp_path / "default.yaml", "--config", tmp_path / "energy.yaml"
+
+
+def test_each_run_equals_its_own_replay(study, compare, tmp_path):
+    runs = wattif(
+        *compare, "--config", tmp_path / "energy.yaml", "--out", tmp_path / "out", "-o", "json"
+    ).json()["runs"]
+    assert [run["name"] for run in runs] == ["default", "energy", "energy-2"]
+    for run in runs[:2]:
+        assert (
+            run["summary"]
+            == wattif("replay", *study, "--config", tmp_path / f"{run['name']}.yaml", "-o", "json").json()
+        )
+        assert (tmp_path / "out" / run["name"] / "pods.csv").exists()
+    assert runs[1]["summary"]["energy_kwh"] == pytest.approx((4 * 100 * 8400 + 12 * 50 * 1800) / 3.6e6)
+    assert runs[1]["summary"]["fairness"] == 1
+
+
+def test_the_table_opens_with_the_answer_and_shows_the_change(compare):
+    lines = wattif(*compare).out.splitlines()
+    assert lines[0].startswith("energy uses 32.7% less energy than default (1.233 kWh against 1.833)")
+    assert next(line for line in lines if line.startswith("Energy")).split()[-3:] == [
+        "1.833",
+        "(-32.7%)",
+        "1.233",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("limit", "code", "message"),
+    [
+        ("energy_kwh>+0%", 0, ""),
+        ("energy_kwh > -40%", 1, "energy: energy_kwh > -40%: energy_kwh is 1.23333, and the limit is 1.1"),
+        ("queues.red.completed<7", 1, "queues.red.completed is 6"),
+        ("wait_seconds.p95>+60", 0, ""),
+        ("energy_khw>1", 2, "did you mean 'energy_kwh'"),
+        ("cost>1", 2, "cost is unknown for energy"),
+        ("energy_kwh>5%", 2, "write + or -"),
+        ("energy_kwh", 2, "expected a figure"),
+    ],
+)
+def test_fail_if(compare, limit, code, message):
+    result = wattif(*compare, "--fail-if", limit)
+    assert result.code == code
+    assert message in result.err
+
+
+def test_a_bad_workload_is_reported_once(compare, tmp_path):
+    (tmp_path / "jobs.csv").write_text("name,submit,duration,cpu,memory\na,0,soon,1,1Gi\n")
+    result = wattif(*compare)
+    assert (result.code, result.err.count("jobs.csv:2")) == (2, 1)
+
+
+def test_the_demo_says_that_it_is_generated_and_its_files_replay(tmp_path):
+    result = wattif("demo", "--save", tmp_path)
+    assert result.out.startswith("EnergyScore uses ")
+    assert all(
+        text in result.out for text in ("less energy than default", "gangs started whole", "generated")
+    )
+    summary = wattif(
+        "replay",
+        "--cluster",
+        tmp_path / "cluster.yaml",
+        "--workload",
+        tmp_path / "workload.csv",
+        "-o",
+        "json",
+    ).json()
+    assert f"{summary['energy_kwh']:,.1f} kWh against" in result.out
+    (tmp_path / "cluster.yaml").write_text("mine")
+    assert wattif("demo", "--save", tmp_path).code == 2
+    assert (tmp_path / "cluster.yaml").read_text() == "mine"

@@ -1,0 +1,80 @@
+"""Opens reports in headless Chromium."""
+
+import os
+import shutil
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from tests.cli.run import wattif
+from tests.cli.whatif import write_study
+
+HOSTILE = "</script><img src=x onerror=alert(1)><b>bold</b>"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium")):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(
+            "needs Chromium: apt-get install chromium"
+        )
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, timeout=120_000)
+
+
+@contextmanager
+def opened(browser, path, width=1280):
+    """Fails on any console error, dialog or request for something other than the file."""
+    page, troubles = browser.new_page(viewport={"width": width, "height": 900}, offline=True), []
+    page.on("console", lambda message: message.type == "error" and troubles.append(message.text))
+    page.on("pageerror", lambda error: troubles.append(str(error)))
+    page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
+    page.on(
+        "request",
+        lambda request: request.url.startswith(("data:", path.as_uri())) or troubles.append(request.url),
+    )
+    page.goto(path.as_uri(), timeout=120_000)
+    yield page
+    page.close()
+    assert troubles == []
+
+
+def drawn(page):
+    return page.eval_on_selector_all("figure:has(.main-svg) h3", "all => all.map(each => each.textContent)")
+
+
+def test_the_demos_report_shows_energy_gangs_and_the_penalty_wide_and_narrow(browser, tmp_path):
+    result = wattif("demo", "--report", tmp_path / "demo.html")
+    for width in (1280, 375):
+        with opened(browser, tmp_path / "demo.html", width) as page:
+            assert page.inner_text("h1") == result.out.splitlines()[0]
+            assert drawn(page) == [
+                *("Power over time", "How long pods waited", "Pods waiting", "default", "EnergyScore"),
+                *("Share", "Penalty", "PriorityClass values"),
+            ]
+            assert all(
+                text in page.inner_text("body")
+                for text in ("gangs started whole", "generated", "wattif demo --report")
+            )
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_names_from_a_trace_stay_text(browser, tmp_path):
+    study = write_study(tmp_path, queue=HOSTILE)
+    with (tmp_path / "jobs.csv").open("a") as file:
+        file.write(f"\n{HOSTILE},0,10,999,1Gi,")
+    assert wattif("replay", *study, "--report", tmp_path / "report.html").code == 0
+    with opened(browser, tmp_path / "report.html") as page:
+        assert HOSTILE in page.inner_text("#never-ran")
+        assert "Insufficient cpu" in page.inner_text("#never-ran")
+        assert HOSTILE in page.locator(".legendtext").all_text_contents()
+        assert page.locator("main img, main b").count() == 0
+
+
+def test_a_sweeps_report_shows_the_front(browser, tmp_path):
+    flags = "--vary=nodes.dear=0,1", "--out", tmp_path / "out", "--report", tmp_path / "report.html"
+    assert wattif("sweep", *write_study(tmp_path), *flags).code == 0
+    with opened(browser, tmp_path / "report.html") as page:
+        assert "Energy against wait" in drawn(page)
+        assert page.locator("#variants tr", has_text="chosen").inner_text().startswith("nodes.dear=0")

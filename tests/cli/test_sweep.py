@@ -1,0 +1,214 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.cli.run import wattif
+from tests.cli.whatif import write_study
+from tests.rig import claim_port, wait_for
+from tests.runtime.profiles import config_document
+
+PLUGIN = '''
+import os, pathlib, time
+from msgspec import Struct
+from wattif import ScorePlugin
+
+class Moody(ScorePlugin):
+    """Notes each replay, and then behaves as its mood and the files beside it say."""
+
+    class Args(Struct):
+        mood: str = "calm"
+
+    seen = False
+
+    def score(self, pod, nodes):
+        folder = pathlib.Path(__file__).parent
+        if not self.seen:
+            self.seen = True
+            with (folder / "replays").open("a") as log:
+                print(self.args.mood, os.getpid(), file=log)
+        while self.args.mood == "stuck" and not (folder / "go").exists():
+            time.sleep(0.02)
+        if self.args.mood == "crash" and not (folder / "go").exists():
+            os._exit(9)
+        if self.args.mood == "raise" and not (folder / "go").exists():
+            raise ValueError("bad mood")
+        return [0] * len(nodes)
+'''
+
+
+@pytest.fixture
+def sweep(tmp_path):
+    return "sweep", *write_study(tmp_path), "--config", tmp_path / "default.yaml", "--out", tmp_path / "out"
+
+
+@pytest.fixture
+def moody(sweep, tmp_path):
+    (tmp_path / "moody.py").write_text(PLUGIN)
+    (tmp_path / "default.yaml").write_text(yaml.safe_dump(config_document({"Moody": 1})))
+    return *sweep, "--plugin", tmp_path / "moody.py", "-o", "json"
+
+
+def replays(folder):
+    return (
+        [line.split() for line in (folder / "replays").read_text().splitlines()]
+        if (folder / "replays").exists()
+        else []
+    )
+
+
+def test_the_chosen_variant_is_written_as_values_that_give_its_result(sweep, tmp_path):
+    axes = "weight.EnergyScore=0,2", "nodes.dear=0..2:2", "queue.red.capability.cpu=2,64"
+    document = wattif(*sweep, *(f"--vary={axis}" for axis in axes), "-o", "json").json()
+    runs = {run["name"]: run for run in document["runs"]}
+    assert len(runs) == 1 + 8
+    assert (
+        runs["weight.EnergyScore=0 nodes.dear=2 queue.red.capability.cpu=64"]["summary"]
+        == runs["baseline"]["summary"]
+    )
+    assert (
+        runs["weight.EnergyScore=0 nodes.dear=2 queue.red.capability.cpu=2"]["summary"]["wait_seconds"]["p95"]
+        > 0
+    )
+    assert document["chosen"] in document["front"]
+    assert (
+        runs[document["chosen"]]["changes"].items()
+        >= {"nodes.dear": 0, "queue.red.capability.cpu": 64}.items()
+    )
+    assert yaml.safe_load((tmp_path / "out" / "queues.yaml").read_text())["spec"] == {
+        "weight": 2,
+        "capability": {"cpu": 64},
+    }
+
+    name = "weight.EnergyScore=2 nodes.dear=2 queue.red.capability.cpu=64"
+    assert (
+        f"{name} uses 32.7% less"
+        in wattif(*sweep, *(f"--vary={axis}" for axis in axes), "--choose", name).out
+    )
+    (tmp_path / "chosen.json").write_text(
+        json.dumps(yaml.safe_load((tmp_path / "out" / "values.yaml").read_text())["config"])
+    )
+    again = wattif("replay", *sweep[1:5], "--config", tmp_path / "chosen.json", "-o", "json").json()
+    assert again["energy_kwh"] == runs[name]["summary"]["energy_kwh"]
+
+
+def test_helm_takes_the_values(moody, tmp_path, programs):
+    wattif(*moody, "--vary=weight.EnergyScore=3", "--queue-all").json()
+    chart = Path(__file__).parents[2] / "charts" / "wattif"
+    command = [
+        programs["helm"],
+        "template",
+        chart,
+        "--kube-version=1.34.3",
+        "-f",
+        tmp_path / "out" / "values.yaml",
+    ]
+    rendered = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    assert all(text in rendered for text in ("EnergyScore", "class Moody", "--queue-all"))
+
+
+def test_a_variant_that_strands_pods_is_never_chosen(sweep):
+    document = wattif(
+        *sweep, "--vary=nodes.dear=0", "--vary=nodes.frugal=0,1", "--max-wait=10h", "-o", "json"
+    ).json()
+    assert document["chosen"] == "nodes.dear=0 nodes.frugal=1"
+
+
+@pytest.mark.parametrize(
+    ("axis", "message"),
+    [
+        ("wieght.EnergyScore=1", "did you mean 'weight'"),
+        ("weight.EnergyScor=1", "EnergyScore"),
+        ("weight.EnergyScore=1.5", "expected a whole number"),
+        ("args.EnergyScore.weightMultiplyer=1", "weightMultiplier"),
+        ("queue.red.wieght=1", "did you mean 'weight'"),
+        ("queue.rod.weight=1", "no file defines a Queue 'rod'"),
+        ("nodes.frugl=1", "did you mean 'frugal'"),
+        ("seed=", "expected values"),
+        ("seed=[1", "--vary seed"),
+        ("seed=1..99999", "the limit is 10,000"),
+    ],
+)
+def test_a_bad_axis_is_refused_before_anything_runs(sweep, tmp_path, axis, message):
+    result = wattif(*sweep, "--vary", axis)
+    assert (result.code, (tmp_path / "out").exists()) == (2, False)
+    assert message in result.err
+
+
+def test_failed_variants_lose_nothing_and_alone_run_again(moody, tmp_path):
+    result = wattif(*moody, "--vary=args.Moody.mood=crash,raise,glad")
+    errors = [run["error"] for run in json.loads(result.out)["runs"]]
+    assert errors == [None, "its process ended with code 9", "plugin Moody: ValueError: bad mood", None]
+    assert (result.code, (tmp_path / "out" / "values.yaml").exists()) == (1, True)
+    (tmp_path / "go").touch()
+    wattif(*moody, "--vary=args.Moody.mood=crash,raise,glad").json()
+    assert sorted(mood for mood, _ in replays(tmp_path)[4:]) == ["crash", "raise"]
+
+
+def test_a_stopped_sweep_goes_on(moody, tmp_path):
+    arguments = [*moody, "--vary=args.Moody.mood=glad,stuck", "--jobs=1"]
+    with subprocess.Popen([sys.executable, "-m", "wattif_cli", *arguments]) as process:
+        wait_for(lambda: len(replays(tmp_path)) == 3, "the third variant to start")
+        process.kill()
+    (tmp_path / "go").touch()
+    result = wattif(*arguments)
+    assert len(result.json()["runs"]) == 3
+    assert [mood for mood, _ in replays(tmp_path)] == ["calm", "glad", "stuck", "stuck"]
+
+
+def test_a_folder_of_other_inputs_is_refused(sweep, tmp_path):
+    wattif(*sweep, "--vary=seed=1", "-o", "json").json()
+    (tmp_path / "jobs.csv").write_text("name,submit,duration,cpu,memory\na,0,1,1,1Gi\n")
+    result = wattif(*sweep, "--vary=seed=1", "--speedup=2")
+    assert result.code == 2
+    assert "had a different --speedup, --workload" in result.err
+
+
+def test_dask_gives_the_same_results_though_a_worker_is_killed(moody, tmp_path):
+    address = f"tcp://127.0.0.1:{claim_port()}"
+    dask = [sys.executable, "-m", "dask"]
+    scheduler = [*dask, "scheduler", "--host", address, "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
+    worker = [
+        *dask,
+        "worker",
+        address,
+        "--host=127.0.0.1",
+        "--nthreads=1",
+        "--no-nanny",
+        "--no-dashboard",
+        "--dashboard-address=127.0.0.1:0",
+    ]
+    arguments = [*moody, "--vary=args.Moody.mood=stuck,glad", "--vary=weight.EnergyScore=0..2"]
+    with ExitStack() as stack:
+
+        def start(command, **options):
+            process = stack.enter_context(subprocess.Popen(command, cwd=tmp_path, **options))
+            stack.callback(process.kill)
+            return process
+
+        start(scheduler)
+        workers = {start(worker).pid for _ in range(2)}
+        sweeping = start(
+            [sys.executable, "-m", "wattif_cli", *arguments, "--dask", address], stdout=subprocess.PIPE
+        )
+        victim = int(
+            wait_for(
+                lambda: [pid for mood, pid in replays(tmp_path) if mood == "stuck"], "a worker to be midway"
+            )[0]
+        )
+        assert victim in workers
+        os.kill(victim, signal.SIGKILL)
+        (tmp_path / "go").touch()
+        on_dask = json.loads(sweeping.communicate(timeout=240)[0])
+    assert sweeping.returncode == 0
+    assert {int(pid) for _, pid in replays(tmp_path)} == workers
+    assert len(replays(tmp_path)) > len(on_dask["runs"]) == 7
+    shutil.rmtree(tmp_path / "out")
+    assert on_dask == wattif(*arguments).json()
