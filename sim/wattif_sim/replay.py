@@ -12,6 +12,7 @@ from wattif_sim.dynamics import Dynamics
 from wattif_sim.engine import Engine
 from wattif_sim.recordings.playback import Playback
 from wattif_sim.recordings.routing import as_recorded
+from wattif_sim.results.carbon import Carbon
 from wattif_sim.results.files import PodsFile, to_json, write_timeline
 from wattif_sim.results.recorder import Recorder
 from wattif_sim.results.summary import summarize, timeline_columns
@@ -28,8 +29,10 @@ class Result:
 
 class Replay:
     def __init__(self, scenario: Scenario, config: Config, out: Path | None = None) -> None:
-        self.engine = Engine(as_recorded(scenario, config), config)
+        self._carbon = Carbon(scenario.settings)
+        self.engine = Engine(as_recorded(scenario, config), self._carbon.with_delay(config))
         self.recorder = Recorder(self.engine)
+        self._carbon.listen_to(self.recorder)
         self.dynamics = Dynamics(self.engine)
         self._playback = Playback(scenario.recording, self.recorder) if scenario.recording else None
         self._out = out
@@ -75,6 +78,7 @@ class Replay:
         self.recorder.finish(until if cut_short or (until < math.inf and self._is_endless()) else None)
         result = Result(summarize(self.recorder, cut_short), timeline_columns(self.recorder))
         self.dynamics.add_figures(result.summary, until)
+        self._carbon.add_figures(result.summary, result.timeline)
         if self._playback:
             self._playback.add_figures(result.summary)
         if self._out is not None and self._pods is not None:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import compress
 
 import numpy as np
 
@@ -13,18 +14,16 @@ from wattif.carbon.forecast import Forecast
 from wattif.carbon.grid import ANY_REGION, Grid
 from wattif.carbon.series import Series
 from wattif.cluster import Cluster
+from wattif.model.constraints import NodeRequirements
 from wattif.model.pod import Pod
-from wattif.nodes import Nodes
-from wattif.plugins.node_affinity import NodeAffinity
-from wattif.plugins.taint_toleration import TaintToleration
 from wattif.power import Floats
 from wattif.profile import Profile
+from wattif.topology.node_matching import allowed_by, untolerated_counts
 
 GUESSED_SECONDS = tuple(3600.0 * hours for hours in (1, 4, 16, 64))
 """A group without an estimate gets the start that is best on average for these run times."""
 
 _TIE = 1e-7
-_WHERE_IT_MAY_RUN = (NodeAffinity(), TaintToleration())
 
 
 class CarbonDelay(CheckPlugin):
@@ -83,17 +82,26 @@ class CarbonDelay(CheckPlugin):
         if set(grid.series) <= {ANY_REGION}:
             return dict.fromkeys(grid.series, 1)
 
+        requirements, tolerations = pod.shape.node_requirements, pod.shape.tolerations
+
         def count() -> dict[str, int]:
-            nodes = Nodes(cluster)
-            for plugin in _WHERE_IT_MAY_RUN:
-                if len(nodes) and plugin.filters(pod, nodes):
-                    nodes = Nodes(cluster, nodes.rows[plugin.filter(pod, nodes)])
-            regions = Counter(map(grid.region_of, nodes))
+            allowed = untolerated_counts(cluster, tolerations) == 0
+            if requirements is not None:
+                allowed &= allowed_by(cluster, requirements)
+            regions = Counter(grid.region_of(node) for node in compress(cluster.nodes, allowed))
             if not regions:  # An autoscaler has yet to add them.
-                regions = Counter(list(grid.series))
+                regions.update(_named_regions(requirements, grid))
             return {region: number for region, number in regions.items() if region is not None}
 
-        return cluster.memo((CarbonDelay, pod.shape, grid.region_label, *grid.series), count)
+        return cluster.memo((CarbonDelay, requirements, tolerations, grid.region_label, *grid.series), count)
+
+
+def _named_regions(requirements: NodeRequirements | None, grid: Grid) -> list[str | None]:
+    """The regions that a `nodeSelector` leaves."""
+    for each in requirements.selector.requirements if requirements else ():
+        if each.key == grid.region_label:
+            return [grid.serving(region) for region in sorted(each.values)]
+    return list(grid.series)
 
 
 def _cleanest_start(

@@ -125,13 +125,16 @@ class Carbon:
     def _gap_note(self, region: str, share: float, end: float) -> str:
         series = self._grid.series[region]
         name = "The carbon series" + ("" if region == ANY_REGION else f" of {region}")
-        spans = (_span(*series.edges[[0, -1]]), _span(self._start, self._start + end))
-        if share:
-            return (
-                f"{name} ({spans[0]}) covers {min(share, 0.999):.1%} of the run ({spans[1]}). For the rest no job "
-                "is delayed, and carbon is counted at the value before a gap, or at the mean beyond the ends."
-            )
-        return f"{name} ({spans[0]}) covers none of the run ({spans[1]}). A Simulation's spec.start moves the run."
+        part = f"{min(share, 0.999):.1%}" if share else "none"
+        outcome = (
+            "For the rest, carbon is counted at the value before a gap, or at the mean beyond the ends."
+            if share
+            else "A Simulation's spec.start sets the run's date."
+        )
+        return (
+            f"{name} ({_span(*series.edges[[0, -1]])}) covers {part} of the run "
+            f"({_span(self._start, self._start + end)}). {outcome}"
+        )
 
 
 def _span(*timestamps: float) -> str:
