@@ -10,9 +10,6 @@ import numpy as np
 from wattif.errors import InputError, WattifError
 from wattif.power import Floats
 
-MAX_STEPS = 10_000
-"""Prometheus refuses more than 11,000."""
-
 
 class PrometheusError(WattifError):
     """The server did not answer, or refused."""

@@ -1,0 +1,41 @@
+"""A calibration's outcome, for a person and for a program."""
+
+import json
+from collections.abc import Iterator
+
+from wattif_cli.calibration.finding import Finding
+from wattif_cli.calibration.run import Outcome
+
+FORMAT_VERSION = 1
+
+
+def as_json(outcome: Outcome) -> str:
+    nodes = [finding.as_json() for finding in outcome.findings]
+    document = {"version": FORMAT_VERSION, "nodes": nodes, "applied": outcome.applied, "notes": outcome.notes}
+    return json.dumps(document, indent=2)
+
+
+def as_text(outcome: Outcome) -> str:
+    lines = [line for finding in outcome.findings for line in _lines(finding)]
+    lines += [f"Note: {note}" for note in outcome.notes]
+    if outcome.applied:
+        lines.append(f"Wrote to {len(outcome.applied)} of {len(outcome.findings)} nodes.")
+    return "\n".join(lines)
+
+
+def _lines(finding: Finding) -> Iterator[str]:
+    if finding.curves is None:
+        yield f"{finding.name}: refused: {finding.refusal}"
+    elif fit := finding.fit:
+        yield (
+            f"{finding.name}: {finding.source} watts, error {fit.error_watts:.1f} W ({fit.error_share:.1%}), "
+            f"load {fit.load_range[0]:.0%} to {fit.load_range[1]:.0%}, {fit.samples:,} samples"
+            + (f", outliers: {fit.outliers:,}" if fit.outliers else "")
+        )
+    else:
+        yield f"{finding.name}: from {finding.source}"
+    for kind, values in finding.metadata.items():
+        for key, value in values.items():
+            yield f"  {kind.removesuffix('s'):<10}  {key}={value}"
+    for note in finding.notes:
+        yield f"  {'note':<10}  {note}"

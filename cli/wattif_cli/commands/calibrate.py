@@ -1,0 +1,81 @@
+"""`wattif calibrate`."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wattif.errors import InputError, WattifError
+from wattif_cli import options
+
+
+def command(
+    prometheus: Annotated[
+        str | None, typer.Option(metavar="URL", help="A Prometheus that scrapes Kepler 0.10 or later.")
+    ] = None,
+    window: Annotated[str, typer.Option(metavar="DURATION", help="How far back to look.")] = "7d",
+    end: Annotated[str | None, typer.Option(metavar="DATE", help="The window's end, if not now.")] = None,
+    match: Annotated[
+        str, typer.Option(metavar="MATCHERS", help='Only series with these labels, such as cluster="prod".')
+    ] = "",
+    min_spread: Annotated[
+        float, typer.Option(min=0, max=1, help="Refuse a node whose CPU load spans less than this share.")
+    ] = 0.3,
+    specpower: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A SPECpower table, for nodes that aren't measured.")
+    ] = None,
+    model: Annotated[str, typer.Option(metavar="NAME", help="The server to look up in that table.")] = "",
+    model_label: Annotated[
+        str, typer.Option(metavar="KEY", help="The label that names each node's server, in place of --model.")
+    ] = "",
+    node: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this node. Repeats.")] = None,
+    apply: Annotated[
+        bool, typer.Option("--apply", help="Write the annotations and label to the nodes.")
+    ] = False,
+    kubeconfig: options.Kubeconfig = None,
+    output: options.Output = options.Format.TABLE,
+) -> None:
+    """Fit each node's power curves to measured watts, and derive its energy-score.
+
+    The cluster is contacted only with --kubeconfig, --apply or --model-label.
+    """
+    import asyncio
+
+    from wattif.model.duration import parse_duration
+    from wattif.reading.convert import located
+    from wattif.reading.dates import parse_date
+    from wattif_cli.calibration import printing, run
+    from wattif_operator.prometheus import Prometheus
+
+    if not (prometheus or specpower):
+        raise InputError("give --prometheus URL, or --specpower FILE")
+    if bool(model) + bool(model_label) != bool(specpower):
+        raise InputError("--specpower goes with one of --model and --model-label")
+    if model and not node and (apply or prometheus):
+        raise InputError("--model needs --node, to say which nodes are that server")
+    with located("--prometheus"):
+        server = Prometheus(prometheus) if prometheus else None
+    with located("--end"):
+        last = time.time() if end is None else parse_date(end)
+    with located("--window"):
+        first = last - min(last, parse_duration(window))
+    request = run.Request(
+        prometheus=server,
+        start=first,
+        end=last,
+        match=match.strip("{} "),
+        min_spread=min_spread,
+        specpower=specpower,
+        model=model,
+        model_label=model_label,
+        names=node or [],
+        kubeconfig=kubeconfig,
+        apply=apply,
+    )
+    outcome = asyncio.run(run.calibrate(request))
+    print(printing.as_json(outcome) if output is options.Format.JSON else printing.as_text(outcome))
+    if outcome.failures:
+        raise WattifError(f"could not write to {'; '.join(outcome.failures)}")
+    if not any(finding.curves for finding in outcome.findings):
+        raise WattifError("no node could be calibrated")

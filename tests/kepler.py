@@ -1,0 +1,37 @@
+"""Noisy samples in the shape that Kepler exports, from known curves."""
+
+import numpy as np
+
+SAMPLES = 600
+STEP_SECONDS = 30
+
+
+def kepler_series(name, end, host, loads=(0, 1), platform=True, cards=0, card=(30, 250), seed=0):
+    """`host` is the true curve. Without `platform`, it is that of two CPU packages together."""
+    rng = np.random.default_rng(seed)
+    times = end - STEP_SECONDS * np.arange(SAMPLES, 0, -1)
+    load = rng.uniform(*loads, SAMPLES)
+    watts = np.interp(load, np.linspace(0, 1, len(host)), host)
+
+    def series(metric, values, **labels):
+        return metric, {"node_name": name, "job": "kepler", **labels}, list(zip(times, values, strict=True))
+
+    def noisy(values):
+        return values * rng.normal(1, 0.02, SAMPLES)
+
+    found = [series("kepler_node_cpu_usage_ratio", load)]
+    packages = watts / 2 if platform else watts
+    for socket in (0, 1):
+        for zone, share in (("package", 0.5), ("core", 0.35), ("dram", 0.1)):
+            path = f"/sys/class/powercap/intel-rapl:{socket}/{zone}"
+            found.append(series("kepler_node_cpu_watts", noisy(share * packages), zone=zone, path=path))
+    whole = noisy(watts)
+    for index in range(cards):
+        drawn = noisy(np.where(rng.random(SAMPLES) < 0.2 + 0.6 * load, card[1], card[0]))
+        found.append(series("kepler_node_gpu_watts", drawn, gpu=str(index), gpu_uuid=f"GPU-{index}"))
+        whole = whole + drawn
+    if platform:
+        whole[::97] *= 4  # A BMC's glitches.
+        found.append(series("kepler_platform_watts", whole, power_control_id="server"))
+        found.append(series("kepler_platform_watts", packages, power_control_id="processors"))
+    return found
