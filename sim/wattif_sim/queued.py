@@ -2,18 +2,28 @@
 
 import math
 from collections.abc import Iterable
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from wattif.admission import ORIGINAL_VALUE, Actions, Admission, ClassChange, queue_of, queue_problem
+from wattif.admission import (
+    ORIGINAL_VALUE,
+    Actions,
+    Admission,
+    ClassChange,
+    class_of,
+    original_value,
+    queue_of,
+    queue_problem,
+)
 from wattif.errors import InputError
 from wattif.keys import DEFAULT_QUEUE, GATE
 from wattif.model.frozen import FrozenMap
 from wattif.model.objects import Namespace, PriorityClass
-from wattif.model.pod import Pod
+from wattif.model.pod import Pod, PodShape
 from wattif.model.queue import GroupStatus, Ledger, Phase, PodGroup, Queue
+from wattif.priority import with_priority
 from wattif.wire.queues import MADE_TTL_SECONDS
 from wattif_sim.queued_history import History
 from wattif_sim.run import Run
@@ -45,6 +55,8 @@ class Queued:
         """The groups made for jobs of several members, with how many of those have yet to finish."""
         self._shown: dict[str, Run] = {}
         self._reasons: dict[str, str] | None = None
+        self._has_plain = bool(engine.scenario.resident_pods)
+        self._has_classes = bool(cluster.objects(PriorityClass))
         self._changed = False
         self._seen = (-1, -1)
         self._wake_at = math.inf
@@ -74,8 +86,10 @@ class Queued:
     # What happens
 
     def takes(self, pod: Pod) -> bool:
-        if pod.queue or pod.group or self._queue_all or pod.shape.namespace in self._queued_namespaces:
-            return queue_of(pod, self._cluster, self._queue_all) is not None
+        marked = pod.queue or pod.group or self._queue_all or pod.shape.namespace in self._queued_namespaces
+        if marked and queue_of(pod, self._cluster, self._queue_all) is not None:
+            return True
+        self._has_plain = True
         return False
 
     def add(self, runs: list[Run]) -> None:
@@ -101,7 +115,20 @@ class Queued:
                 pod = run.pod
                 pod.queue, pod.group, pod.gates = queue, group, (GATE,)
                 pod.planned_node, pod.admitted = "", False
+                if self._has_classes:
+                    self._give_class(run)
                 self.admission.put_pod(pod, now)
+
+    def _give_class(self, run: Run) -> None:
+        """As the webhook does. A pod that comes back gets the class's value of that moment."""
+        pod = run.pod
+        if run.since > run.job.submit:
+            pod.shape = with_priority(replace(pod, shape=run.job.shape), self._cluster).shape
+        if (given := class_of(pod, pod.queue, self._cluster)) is None:
+            return
+        # The exact number counts only against plain pods, and each makes a new shape for the caches.
+        name, value = (given.name, given.value) if self._has_plain else ("", original_value(given))
+        pod.shape = _with_class(pod.shape, name, value, given.preempts)
 
     def _join(self, pod: Pod) -> str:
         """The pod's queue. One that no file defines is made, with weight 1 and no limits."""
@@ -225,6 +252,12 @@ class Queued:
 
     def summary(self) -> dict[str, Any]:
         return self._history.summary(self._engine.now)
+
+
+@lru_cache(maxsize=4096)
+def _with_class(shape: PodShape, name: str, value: int, preempts: bool) -> PodShape:
+    preempts = preempts and shape.preempts
+    return replace(shape, priority=value, priority_class=name, preempts=preempts, needs_priority=False)
 
 
 def _rebased(ledger: Ledger | None, origin: float) -> Ledger | None:

@@ -13,7 +13,15 @@ from wattif.admission.actions import (
 )
 from wattif.admission.admission import Admission
 from wattif.admission.policy import CheckPlugin, Moment, OrderPlugin, Standing, Wait, WaitingGroup
-from wattif.admission.rules import ORIGINAL_VALUE, queue_of, queue_problem, queue_warning, submission_problem
+from wattif.admission.rules import (
+    ORIGINAL_VALUE,
+    class_of,
+    original_value,
+    queue_of,
+    queue_problem,
+    queue_warning,
+    submission_problem,
+)
 
 __all__ = [
     "ORIGINAL_VALUE",
@@ -33,6 +41,8 @@ __all__ = [
     "Standing",
     "Wait",
     "WaitingGroup",
+    "class_of",
+    "original_value",
     "queue_of",
     "queue_problem",
     "queue_warning",

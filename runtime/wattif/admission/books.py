@@ -7,6 +7,7 @@ from wattif.admission.classes import Classes
 from wattif.admission.group import Group, Hold, Member, total_requests
 from wattif.admission.line import Line
 from wattif.admission.room import Room
+from wattif.admission.tiers import Tiers
 from wattif.model.pod import Pod
 
 EVICTION_SECONDS = 60
@@ -24,6 +25,7 @@ class Books:
         self.line = Line()
         self.actions = Actions()
         self.members: dict[str, Member] = {}
+        self.tiers = Tiers(room.cluster, self.members)
         self.groups: dict[int, Group] = {}
         self.dirty: dict[Group, None] = {}
         """Groups whose members changed since their state was last worked out."""
@@ -45,7 +47,12 @@ class Books:
             self.cluster.release(pod.uid)
             member.held_node = ""
         self.cluster.place(pod, node)
-        if member.account is None:
+        member.node = node
+        if member.account is not None:
+            self.tiers.tables.clear()
+        else:
+            if self.tiers.tables:
+                self.tiers.note(member, 1)
             account = member.account = member.group.account
             account.use(pod.shape.requests, 1, now)
             if account.queue.penalty is not None and account.queue.penalty.per_resource_hour:
@@ -59,6 +66,8 @@ class Books:
         if account is not None:
             member.account = None
             self.cluster.remove(pod.uid)
+            if self.tiers.tables:
+                self.tiers.note(member, -1)
             account.use(pod.shape.requests, -1, now)
             if account.queue.penalty is not None and account.queue.penalty.per_resource_hour:
                 self.classes.repriced(account)

@@ -27,6 +27,7 @@ class Member:
     ungated: bool
     account: Account | None = None
     """The queue that it counts against, while it takes room."""
+    node: str = ""
     held_node: str = ""
     planned_at: float = 0
     refusal: str = ""

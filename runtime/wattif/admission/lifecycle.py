@@ -191,7 +191,7 @@ class Lifecycle:
         # Where one member is refused, the others only report that the bind barrier gave up on them.
         culprits = [member for member in refused if "gang is incomplete" not in member.refusal] or refused
         for member in culprits or planned:
-            member.avoid = (*member.avoid[-7:], books.cluster.node_of(member.pod.uid) or "")
+            member.avoid = (*member.avoid[-7:], member.node)
         first = (culprits or planned)[0]
         message = f"pod {first.pod.name} was not bound within {group.timeout_seconds:g}s"
         message += f": {first.refusal}" if first.refusal else ""

@@ -48,7 +48,7 @@ class Order:
     def ordered(
         self, buckets: Iterable[Bucket], now: float, depth: int | None = None, longest: float | None = None
     ) -> list[Group]:
-        """The first `depth` groups of each bucket as they stand now, or those expected to end by `longest`."""
+        """The first `depth` groups of each bucket as they stand now, but none longer than `longest`."""
         standings: dict[tuple[Account, int], Key] = {}
         keys = []
         for bucket in buckets:

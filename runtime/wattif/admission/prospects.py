@@ -22,6 +22,7 @@ class Prospects:
         self._hopeful: list[Demand] = []
         self._masks: dict[Demand, Ints] = {}
         self._masks_of = (-1, -1)
+        self._narrow_lazily = False
 
     def buckets(self) -> list[Bucket]:
         books, generation, might_fit = self._books, self.generation, self._room.might_fit
@@ -29,6 +30,7 @@ class Prospects:
         self.may_evict = self._evictors()
         self.may_use_held.clear()
         self._hopeful.clear()
+        self._narrow_lazily = False
         if self._masks_of != (books.holds_version, books.cluster.epoch) or not books.holders:
             self._masks_of = books.holds_version, books.cluster.epoch
             masks.clear()
@@ -50,25 +52,28 @@ class Prospects:
 
     def remain_for(self, bucket: Bucket) -> bool:
         demand = bucket.demand
+        if self._narrow_lazily:
+            self._recheck(demand)
         return demand.unfit_in != self.generation or demand in self.may_use_held or bucket in self.may_evict
 
     def narrow(self) -> None:
         """After an admission, spares the buckets that have lost their chance from being sorted."""
-        for demand in self._hopeful if len(self._hopeful) <= RECHECKED_DEMANDS else ():
-            if demand.buckets and demand.unfit_in != self.generation:
-                held = self._masks[demand] if demand in self._masks else self._room.every_row(1)
-                if not self._room.might_fit(demand, held):
-                    demand.unfit_in = self.generation
-                    self.may_use_held.discard(demand)
+        self._narrow_lazily = len(self._hopeful) > RECHECKED_DEMANDS
+        for demand in () if self._narrow_lazily else self._hopeful:
+            self._recheck(demand)
+
+    def _recheck(self, demand: Demand) -> None:
+        if demand.buckets and demand.unfit_in != self.generation:
+            held = self._masks[demand] if demand in self._masks else self._room.every_row(1)
+            if not self._room.might_fit(demand, held):
+                demand.unfit_in = self.generation
+                self.may_use_held.discard(demand)
 
     def _held_against(self, demand: Demand) -> Ints:
         """1 for each row, but 0 where room is held for a group that is no larger than the demand."""
-        held, rows = self._room.every_row(1), self._books.cluster.rows
-        for holder in self._books.holders:
-            if holder.hold and holder.bucket and demand.covers(holder.bucket.demand):
-                held = held.copy()
-                held[[rows[node] for node in holder.hold.nodes if node in rows]] = 0
-        self._masks[demand] = held
+        holders = (each for each in self._books.holders if each.bucket and demand.covers(each.bucket.demand))
+        uids = [uid for holder in holders for uid in holder.held]
+        held = self._masks[demand] = self._room.held_but(uids) if uids else self._room.every_row(1)
         return held
 
     def _evictors(self) -> set[Bucket]:

@@ -43,7 +43,7 @@ class Quota:
         return None
 
     def _starving_ahead(self, ceiling: Account, group: Group, bucket: Bucket, now: float) -> Bucket | None:
-        """A larger group under the same ceiling that has waited too long. Quota, like room, is kept for it."""
+        """A larger group under this ceiling that has waited too long. Quota, like room, is kept for it."""
         books = self._books
         larger = [
             other

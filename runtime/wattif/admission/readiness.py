@@ -27,7 +27,10 @@ class Readiness:
         named = classes.known.get(name)
         if named.global_default if named else not (name or shape.priority):
             named = classes.known.get(group.account.queue.priority_class) or named
-        group.priority = classes.originals[named.name] if named else shape.priority
+        priority = classes.originals[named.name] if named else shape.priority
+        if priority != group.priority and (group.planned or group.bound or group.leaving):
+            self._books.tiers.tables.clear()
+        group.priority = priority
         group.preempts = shape.preempts and (named is None or named.preempts)
         if group.created == math.inf:
             group.created = (spec.created if spec and not (spec.made or group.run) else 0) or pod.created

@@ -9,11 +9,13 @@ from msgspec.structs import replace
 from wattif.admission.group import Member
 from wattif.admission.line import Demand, tally
 from wattif.cluster import Cluster
+from wattif.decision import active_filters
 from wattif.framework import Framework
 from wattif.kernel import kernel
 from wattif.model.pod import Pod, PodShape
 from wattif.model.resources import CPU, MEMORY
-from wattif.plugin import Mask
+from wattif.nodes import Nodes
+from wattif.plugin import Mask, Reads
 from wattif.plugins.node_resources_fit import NodeResourcesFit
 from wattif.tables import ALLOCATABLE, HELD, REQUESTED, Ints
 
@@ -82,6 +84,14 @@ class Room:
             rows = self._rows[value] = np.full(len(self.cluster.nodes), value, np.int64)
         return rows
 
+    def held_but(self, released: Iterable[str]) -> Ints:
+        """1 for each row, but 0 where one of these pods holds room."""
+        held, holds, rows = self.every_row(1).copy(), self.cluster.holds, self.cluster.rows
+        for uid in released:
+            if uid in holds and holds[uid][1] in rows:
+                held[rows[holds[uid][1]]] = 0
+        return held
+
     def might_fit(self, demand: Demand, held: Ints) -> bool:
         """A quick bound: False only if `place` would fail. `held` is 0 where held room counts as free."""
         for need, count in demand.needs or self.needs(demand):
@@ -99,12 +109,14 @@ class Room:
                 return resource
         return None
 
-    def place(self, members: list[Member], demand: Demand, released: Iterable[str] = ()) -> list[str] | None:
+    def place(self, members: list[Member], demand: Demand, released: Sequence[str] = ()) -> list[str] | None:
         """A node for each member, if all fit once the holds in `released` end. It changes nothing."""
         if len(members) == 1 and not (released or members[0].avoid or demand.min_resources):
             pod = members[0].pod
             node = self.framework(pod).select(pod)
             return None if node is None else [node]
+        if not self.might_fit(demand, self.held_but(released)):
+            return None
         with self.cluster.trial():
             for uid in released:
                 self.cluster.release(uid)
@@ -174,10 +186,29 @@ class Room:
 
     def could_ever_fit(self, demand: Demand) -> bool:
         if demand.fits_empty[0] != self.cluster.epoch:
-            empty = self.empty
-            fits = empty.short_of(demand) is None and bool(empty._pack([alone(pod) for pod in demand.pods]))
+            if demand.min_resources or demand.constrained or not _alike(demand.pods):
+                empty = self.empty
+                fits = empty.short_of(demand) is None and bool(empty._pack(list(map(alone, demand.pods))))
+            else:
+                fits = self._has_nodes_for(demand.pods[0], len(demand.pods))
             demand.fits_empty = self.cluster.epoch, fits
         return demand.fits_empty[1]
+
+    def _has_nodes_for(self, pod: Pod, count: int) -> bool:
+        """Under an autoscaler the nodes change all the time, and this spares building the empty cluster."""
+        framework, need, nodes = self.framework(pod), self.need(pod), Nodes(self.cluster)
+        for plugin in active_filters(framework.profile, pod, nodes):
+            if plugin.reads is Reads.NODE and len(nodes):
+                nodes = Nodes(self.cluster, nodes.rows[framework.calls.filter(plugin, pod, nodes)])
+        return has_slots(
+            self.cluster.tables.block.take(nodes.rows, axis=2), need, count, 0, self.every_row(0)
+        )
+
+
+def _alike(pods: list[Pod]) -> bool:
+    """Whether the pods need the same of a node, and only compete for its resources."""
+    kinds = {(pod.requests, pod.shape.node_requirements, pod.shape.tolerations) for pod in pods}
+    return len(kinds) == 1 and not any(pod.shape.host_ports for pod in pods)
 
 
 def hardest_first(pod: Pod) -> tuple[bool, int, int, int]:

@@ -110,6 +110,7 @@ class Roster:
         if member.state is group.ended:
             return
         if member.account is not None and old.shape.requests != pod.shape.requests:  # Resized in place.
+            books.tiers.tables.clear()
             member.account.use(old.shape.requests, -1, now)
             member.account.use(pod.shape.requests, 1, now)
         member.pod = pod

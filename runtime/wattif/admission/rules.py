@@ -34,6 +34,17 @@ def queue_of(pod: Pod, cluster: Cluster, queue_all: bool = False) -> str | None:
     return keys.DEFAULT_QUEUE if pod.group or queue_all else None
 
 
+def class_of(pod: Pod, queue: str, cluster: Cluster) -> PriorityClass | None:
+    """The class to give a queued pod that names none: its PodGroup's, or else its queue's."""
+    classes = cluster.objects(PriorityClass)
+    own = classes.get(pod.shape.priority_class)
+    if (pod.shape.priority_class or pod.priority) and not (own and own.global_default):
+        return None
+    group = cluster.objects(PodGroup).get(f"{pod.namespace}/{pod.group}") if pod.group else None
+    found = cluster.objects(Queue).get(queue)
+    return classes.get((group.priority_class if group else "") or (found.priority_class if found else ""))
+
+
 def submission_problem(queue: str, namespace: str, queues: Mapping[str, Queue]) -> str | None:
     """Why a pod in `namespace` may not join `queue`, and what to fix."""
     found = queues.get(queue)

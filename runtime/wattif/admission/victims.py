@@ -15,7 +15,7 @@ from wattif.admission.room import alone, hardest_first, has_slots
 from wattif.budgets import Budgets
 from wattif.model.pod import Pod
 from wattif.model.resources import PODS
-from wattif.tables import REQUESTED
+from wattif.tables import REQUESTED, Ints
 
 
 @dataclass(eq=False, slots=True)
@@ -55,6 +55,7 @@ class Search:
         self._books = books
         self._cluster = books.cluster
         self._bucket = bucket
+        self._needs = books.room.needs(bucket.demand)
         self._now = now
         self._entitled: dict[Account, bool] = {}
         self._on_node: dict[str, list[tuple[Victim, list[Pod]]]] = {}
@@ -64,8 +65,13 @@ class Search:
     def run(self, released: list[str]) -> tuple[list[str], list[Victim]] | None:
         """A node for each member of the batch, and the victims, once the holds in `released` end."""
         members = self._bucket.head.batch
+        held = self._books.room.held_but(released)
+        if not (
+            entitled(self._bucket) or self._has_slots(self._books.tiers.block(self._bucket.priority), held)
+        ):
+            return None
         self._gather()
-        if not self._on_node or not self._could_suffice():
+        if not self._on_node or not self._has_slots(self._without_victims(), held):
             return None
         self._budgets = Budgets(self._cluster)
         nodes = [""] * len(members)
@@ -115,7 +121,7 @@ class Search:
         if not (outranked or self._entitled[account]) or group is bucket.head:
             return None
         members = group.active
-        pods = [(member.pod, self._cluster.node_of(member.pod.uid) or "") for member in members]
+        pods = [(member.pod, member.node) for member in members]
         cost = 1, group.priority, -group.admitted_at, group.name
         victim = Victim(pods, cost, group, total_requests(members), outranked)
         return victim if pods and self._unprotected(victim, []) else None
@@ -127,6 +133,8 @@ class Search:
             "Node",
         ):  # Another scheduler's gang, or one that returns.
             return False
+        if any(each.priority <= pod.priority for each in bucket.demand.pods):
+            return False  # kube-scheduler goes by the numbers on the pods, and might give the room straight back.
         original = self._books.classes.originals.get(pod.shape.priority_class, pod.priority)
         return (
             bucket.priority > original and bucket.account.lowered(bucket.priority, self._now) > pod.priority
@@ -158,9 +166,11 @@ class Search:
         own = [pod for pod, _ in victim.pods]
         return not set(own).intersection(self._budgets.split(counted + own)[0])
 
-    def _could_suffice(self) -> bool:
-        """Whether the group would fit, by arithmetic, if every possible victim went."""
-        needs = self._books.room.needs(self._bucket.demand)
+    def _has_slots(self, block: Ints, held: Ints) -> bool:
+        return all(has_slots(block, need, count, 1, held) for need, count in self._needs)
+
+    def _without_victims(self) -> Ints:
+        """The cluster's tables if every possible victim went."""
         tables, rows = self._cluster.tables, self._cluster.rows
         block = tables.block.copy()
         for node, victims in self._on_node.items():
@@ -169,7 +179,7 @@ class Search:
                 for resource, amount in freed.items():
                     if resource in tables.columns:
                         block[REQUESTED, tables.columns[resource], rows[node]] -= amount
-        return all(has_slots(block, need, count, 1, self._books.room.every_row(0)) for need, count in needs)
+        return block
 
     # Node by node
 

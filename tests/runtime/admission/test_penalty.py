@@ -98,6 +98,13 @@ def test_a_group_evicts_only_if_it_outranks_with_and_without_penalties():
     assert world.running == ["next"]
 
 
+def test_a_pod_made_under_a_penalty_spares_a_plain_pod_that_would_preempt_it_back():
+    world = World(*gpu_nodes(1), HIGH, penalised())
+    world.submit("plain", queue="", nodeName="n1", priority=950)
+    world.submit("sunk", queue="q", priorityClassName="high", priority=900)
+    assert world.evictions == []
+
+
 @pytest.mark.parametrize("saved", ["before", "after", "never"])
 @pytest.mark.parametrize("members", [1, 2])
 def test_a_run_is_charged_once_across_restarts(saved, members):
