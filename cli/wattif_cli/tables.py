@@ -86,6 +86,13 @@ def _figures(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield "Wait", ", ".join(f"{name} {duration(value)}" for name, value in summary["wait_seconds"].items())
     if summary["evictions"]:
         yield "Evictions", f"{summary['evictions']:,}"
+    if scaling := summary["autoscaler"]:
+        yield (
+            "Autoscaler",
+            "{nodes_added:,} nodes added, {nodes_removed:,} removed, {peak_nodes:,} at the peak".format(
+                **scaling
+            ),
+        )
     yield "Makespan", duration(summary["makespan_seconds"])
     shares = summary["utilization"].items()
     yield "Requested", ", ".join(f"{name} {share:.1%}" for name, share in shares if share is not None)

@@ -8,7 +8,7 @@ def duration(seconds: float) -> str:
     for unit, size in (("d", 86_400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * size:
             return f"{seconds / size:,.1f} {unit}"
-    return f"{seconds:.3g} s"
+    return f"{round(seconds, 2):.3g} s"
 
 
 def amount(value: float) -> str:

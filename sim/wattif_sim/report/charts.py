@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
 from wattif_sim.whatif.front import costs, front
@@ -10,6 +11,7 @@ from wattif_sim.whatif.study import Outcome
 Chart = dict[str, Any]
 
 COLOURS = ("#5f6b7a", "#0a8f62", "#d9730d", "#2f6fd6", "#b5368f", "#8a6d1d", "#11a3b8", "#c43c35", "#6b4fd0")
+MAX_POINTS = 200
 MAX_SERIES = len(COLOURS)
 _HEAT = ((0, "#eef3f7"), (0.5, "#6aa5cf"), (1, "#0b3566"))
 
@@ -26,6 +28,14 @@ def _unit(seconds: float) -> tuple[str, float]:
 
 def _scaled(values: Sequence[float | None], size: float) -> list[float | None]:
     return [None if value is None else float(f"{value / size:.5g}") for value in values]
+
+
+def _smoothed(values: Sequence[float | None]) -> list[float]:
+    """Means of neighbours, since a thousand points in a chart read as noise."""
+    step = -(-len(values) // MAX_POINTS)
+    return [
+        fmean(value or 0 for value in values[start : start + step]) for start in range(0, len(values), step)
+    ]
 
 
 def _line(
@@ -53,9 +63,11 @@ def over_time(
     for index, outcome in enumerate(outcomes):
         timeline = outcome.timeline
         if any(timeline.get(column, ())):
-            times = _scaled(timeline["time"], seconds)
-            data.append(_line(outcome.name, times, _scaled(timeline[column], size), index))
-            if bound and (floor := _scaled(timeline[bound], size)) not in [line["y"] for line in bounds]:
+            times = _scaled(_smoothed(timeline["time"]), seconds)
+            data.append(_line(outcome.name, times, _scaled(_smoothed(timeline[column]), size), index))
+            if bound and (floor := _scaled(_smoothed(timeline[bound]), size)) not in [
+                line["y"] for line in bounds
+            ]:
                 bounds.append(_line(f"bound for {outcome.name}", times, floor, index, dash="dot", width=1.2))
     if len(bounds) == 1:
         bounds[0] |= {"name": "lower bound", "line": {"color": "#111", "dash": "dot", "width": 1.2}}
@@ -66,11 +78,16 @@ def waits(outcomes: Sequence[Outcome]) -> Chart | None:
     curves = [outcome.details["waits"] for outcome in outcomes]
     longest = max(curve["seconds"][-1] for curve in curves)
     unit, seconds = _unit(longest)
-    data = [
-        _line(outcome.name, _scaled(curve["seconds"], seconds), curve["percents"], index)
-        for index, (outcome, curve) in enumerate(zip(outcomes, curves, strict=True))
-    ]
-    return _chart(data if longest else [], f"wait in {unit}", "% of pods started", hovermode="closest")
+    data = []
+    for index, (outcome, curve) in enumerate(zip(outcomes, curves, strict=True)):
+        first = max(0, curve["seconds"].count(0) - 1)
+        longer = [100 - percent for percent in curve["percents"][first:]]
+        data.append(
+            _line(outcome.name, _scaled(curve["seconds"][first:], seconds), _scaled(longer, 1), index)
+        )
+    return _chart(
+        data if longest else [], f"wait in {unit}", "% of pods that waited longer", hovermode="closest"
+    )
 
 
 def heat(outcome: Outcome) -> Chart | None:
@@ -101,17 +118,22 @@ def heat(outcome: Outcome) -> Chart | None:
     return _chart([trace] if cells["nodes"] else [], unit, "", **layout)
 
 
-def by_queue(outcome: Outcome, history: str, title: str, size: float = 1) -> Chart | None:
-    """The busiest queues, each in the same colour in every chart."""
+def _busiest(outcome: Outcome) -> list[str]:
     queues = outcome.summary["queues"]
-    busiest = sorted(queues, key=lambda name: -queues[name]["completed"])[:MAX_SERIES]
-    series = {name: queues[name].get("history", {}).get(history, ()) for name in sorted(busiest)}
+    return sorted(sorted(queues, key=lambda name: -queues[name]["completed"])[:MAX_SERIES])
+
+
+def by_queue(outcome: Outcome, history: str, title: str, size: float = 1) -> Chart | None:
+    """Each queue has the same colour in every chart."""
+    queues = outcome.summary["queues"]
+    series = {name: queues[name].get("history", {}).get(history, ()) for name in _busiest(outcome)}
     return _histories(outcome, series, title, size, "linear")
 
 
 def classes(outcome: Outcome) -> Chart | None:
+    """A class that is named after a queue has that queue's colour."""
     series = dict(list(outcome.summary.get("priority_classes", {}).items())[:MAX_SERIES])
-    return _histories(outcome, series, "value", 1, "hv")
+    return _histories(outcome, dict.fromkeys(_busiest(outcome), ()) | series, "value", 1, "hv")
 
 
 def _histories(outcome: Outcome, series: dict[str, Any], title: str, size: float, shape: str) -> Chart | None:
