@@ -5,72 +5,80 @@ import logging
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
 from pathlib import Path
 
-from wattif.carbon import ANY_REGION, REGION_LABEL, CarbonDelay, Grid, Series, read_series
+from wattif.carbon import ANY_REGION, CarbonDelay, Grid, Series, read_series
 from wattif.carbon.forecast import DAY_SECONDS, HISTORY_DAYS, STEP_SECONDS
 from wattif.carbon.series import MAX_INTENSITY
 from wattif.errors import InputError, WattifError
+from wattif.profile import Profile
 from wattif_kube import Client, api_path
 from wattif_operator.prometheus import Prometheus
+from wattif_operator.settings import CarbonSettings
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 DEFAULT_KEY = "default"
 """The name of the series for any region, in a ConfigMap and in metrics."""
-TIMEOUT_SECONDS = 10
-
-
-@dataclass(frozen=True, kw_only=True)
-class CarbonSettings:
-    config_map: str = ""
-    prometheus: Prometheus | None = None
-    query: str = ""
-    region_label: str = REGION_LABEL
-    refresh_seconds: float = 60
+TIMEOUT_SECONDS = 20
+FIRST_WAIT_SECONDS = 3
 
 
 class CarbonSource:
     """While a source can't be reached its last series stay, until they are stale."""
 
     def __init__(self, client: Client, namespace: str, settings: CarbonSettings) -> None:
-        self.enabled = bool(settings.config_map or settings.prometheus)
+        self._enabled = bool(settings.config_map or settings.prometheus)
         # Live, points in the future can only be someone's forecast, which is what they are there for.
-        self.check = CarbonDelay(Grid(), foresight=True)
+        self._check = CarbonDelay(Grid(), foresight=True)
         self._client = client
         self._settings = settings
         self._path = api_path("v1", "configmaps", namespace, settings.config_map)
         self._tables: dict[str, str] | None = None
         self._problem = ""
 
-    async def follow(self, changed: Callable[[], object]) -> None:
-        """Calls `changed` when the plans of delayed groups may no longer stand."""
-        while True:
-            await asyncio.sleep(self._settings.refresh_seconds)
-            if await self.refresh():
-                changed()
+    def added_to(self, profile: Profile) -> Profile:
+        return self._check.added_to(profile) if self._enabled else profile
 
-    async def refresh(self) -> bool:
+    async def start(self, tasks: asyncio.TaskGroup, changed: Callable[[], object]) -> None:
+        """Waits briefly for the first answer, or a restart would let every delayed group go.
+
+        `changed` is called whenever the plans of delayed groups may no longer stand.
+        """
+        if self._enabled:
+            answered = asyncio.Event()
+            tasks.create_task(self._follow(answered, changed))
+            with suppress(TimeoutError):
+                await asyncio.wait_for(answered.wait(), FIRST_WAIT_SECONDS)
+
+    async def _follow(self, answered: asyncio.Event, changed: Callable[[], object]) -> None:
+        while True:
+            if await self._refresh():
+                changed()
+            answered.set()
+            await asyncio.sleep(self._settings.refresh_seconds)
+
+    async def _refresh(self) -> bool:
         """Says whether more has happened than that time has passed."""
-        old = self.check.grid.series
+        old = self._check.grid.series
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):
                 prometheus = self._settings.prometheus
                 series = await (self._query(prometheus) if prometheus else self._read_config_map())
-        except (WattifError, TimeoutError) as error:
+        except (WattifError, OSError) as error:
             self._report(f"can't read the carbon series: {str(error) or 'timed out'}")
             return False
         if series is None:
             return False
-        self.check.grid = Grid(series, self._settings.region_label)
+        self._check.grid = Grid(series, self._settings.region_label)
         return prometheus is None or series.keys() != old.keys()
 
     def intensities(self, now: float) -> dict[str, float]:
         """Of the regions whose data is fresh."""
         return {
             region or DEFAULT_KEY: float(series.values[index])
-            for region, series in self.check.grid.series.items()
+            for region, series in self._check.grid.series.items()
             if (index := series.index_at(now)) is not None
         }
 
@@ -103,7 +111,7 @@ class CarbonSource:
 
     def _report(self, problem: str) -> None:
         if problem and problem != self._problem:
-            log.warning("%s; without fresh data, no group waits for cleaner power", problem)
+            logger.warning("%s; without fresh data, no group waits for cleaner power", problem)
         self._problem = problem
 
 

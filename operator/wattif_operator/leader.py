@@ -16,7 +16,9 @@ from wattif.framework import Framework
 from wattif.profile import Profile
 from wattif.wire.queues import made_group_manifest
 from wattif_kube import ApiError, Client
+from wattif_operator.carbon_source import CarbonSource
 from wattif_operator.classes import Classes
+from wattif_operator.energy_metrics import EnergyMetrics
 from wattif_operator.feed import Feed
 from wattif_operator.group_status import GroupStatuses
 from wattif_operator.install import create_if_absent
@@ -79,6 +81,8 @@ class _Term:
         self._client = client
         self._metrics = metrics
         self._writers = writers
+        self._carbon = CarbonSource(client, settings.namespace, settings.carbon)
+        profiles = map(self._carbon.added_to, profiles)
         self._admission = Admission([Framework(cluster, profile) for profile in profiles], settings.queue_all)
         self._classes = Classes(client, settings.namespace)
         self._pods = PodActions(client, writers["pod"], self._admission.queue_of, metrics)
@@ -95,6 +99,8 @@ class _Term:
             self._classes.unfinished.add(name)
             self._writers["class"].submit(name, partial(self._classes.finish, name))
         await self._feed.start(tasks)
+        await self._carbon.start(tasks, lambda: self._admission.ask_checks_again())
+        self._metrics.energy = EnergyMetrics(self._admission, self._carbon)
 
     async def run(self) -> None:
         report_at = 0.0
@@ -131,6 +137,7 @@ class _Term:
 
     def clear_metrics(self) -> None:
         self._metrics.queues = ()
+        self._metrics.energy = None
         self._metrics.pending_writes.set(0)
         self._metrics.classes_missing.set(0)
 

@@ -16,6 +16,7 @@ _SLOW = (1, 2, 5, 15, 30, 60, 300, 900, 1800, 3600, 4 * 3600, 12 * 3600, 86400, 
 class Metrics(Collector):
     def __init__(self) -> None:
         self.queues: Sequence[QueueReport] = ()
+        self.energy: Collector | None = None
         self.oldest_wait_seconds: Mapping[str, float] = {}
         registry = self.registry = CollectorRegistry()
         registry.register(self)
@@ -76,3 +77,5 @@ class Metrics(Collector):
             for resource, amount in {CPU: 0, **queue.allocated}.items():
                 usage.add_metric([queue.name, resource], amount / 1000 if resource == CPU else amount)
         yield from (waiting, running, share, penalty, oldest, usage)
+        if self.energy is not None:
+            yield from self.energy.collect()

@@ -3,9 +3,22 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from wattif.carbon import REGION_LABEL
 from wattif_operator.objects import NAMESPACE
+from wattif_operator.prometheus import Prometheus
 
 Address = tuple[str, int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CarbonSettings:
+    """Where the grid's intensity comes from: a ConfigMap in the operator's namespace, or a query."""
+
+    config_map: str = ""
+    prometheus: Prometheus | None = None
+    query: str = ""
+    region_label: str = REGION_LABEL
+    refresh_seconds: float = 60
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,3 +34,4 @@ class Settings:
     metrics_listen: Address | None = None
     identity: str = ""
     lease_seconds: int = 15
+    carbon: CarbonSettings = CarbonSettings()

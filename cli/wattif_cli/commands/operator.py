@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import typer
 
 from wattif.errors import InputError
-from wattif_cli import options
+from wattif_cli import carbon_options, options
 from wattif_cli.addresses import parse_address
 from wattif_cli.logs import LogFormat, LogFormatOption, LogLevel, LogLevelOption, set_up_logs
 
@@ -51,6 +51,11 @@ def command(
     lease_seconds: Annotated[
         int, typer.Option(min=2, max=3600, help="How long a silent leader is waited for.")
     ] = 15,
+    carbon_configmap: carbon_options.ConfigMap = "",
+    carbon_prometheus: carbon_options.Url = "",
+    carbon_query: carbon_options.Query = "",
+    carbon_region_label: carbon_options.RegionLabel = "",
+    carbon_refresh_seconds: carbon_options.RefreshSeconds = 60,
     plugin: options.PluginFiles = None,
     skip_unknown_plugins: options.SkipUnknownPlugins = False,
     kube_version: options.KubeVersion = None,
@@ -91,6 +96,9 @@ def command(
         metrics_listen=None if metrics_listen is None else parse_address("--metrics-listen", metrics_listen),
         identity=identity,
         lease_seconds=lease_seconds,
+        carbon=carbon_options.settings(
+            carbon_configmap, carbon_prometheus, carbon_query, carbon_region_label, carbon_refresh_seconds
+        ),
     )
     uvloop.run(serve(load_config(config, plugin, skip_unknown_plugins, kube_version), settings))
 

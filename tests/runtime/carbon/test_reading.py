@@ -20,8 +20,10 @@ def read(tmp_path, text):
         "Date,Time,CO2\n2020-01-01,00:00,120.5\n2020-01-01,01:00,80\n2020-01-01,01:00,80\n",
         "timestamp,value\n1577836800,120.5\n1577840400,80\n",
         "timestamp,intensity (kgCO2e/kWh)\n1577836800000,0.1205\n1577840400000,0.08\n",
-        "from,to,forecast intensity,actual intensity\n2020-01-01T01:00+01:00,,1,120.5\n2020-01-01T01:00Z,,1,80\n",
-        "Datetime (UTC),Zone,Carbon intensity,Low carbon percentage\n2020-01-01,DE,120.5,9\n2020-01-01 1:00,DE,80,9",
+        "from,to,forecast intensity,actual intensity\n"
+        "2020-01-01T01:00+01:00,,1,120.5\n2020-01-01T01:00Z,,1,80\n",
+        "Datetime (UTC),Zone,Carbon intensity,Low carbon percentage\n"
+        "2020-01-01,DE,120.5,9\n2020-01-01 1:00,DE,80,9",
     ],
 )
 def test_a_series_is_read_however_it_was_saved(tmp_path, text):
