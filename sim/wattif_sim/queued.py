@@ -12,11 +12,13 @@ from wattif.admission import (
     Actions,
     Admission,
     ClassChange,
+    Plan,
     class_of,
     original_value,
     queue_of,
     queue_problem,
 )
+from wattif.cluster import Keyed
 from wattif.errors import InputError
 from wattif.keys import DEFAULT_QUEUE, GATE
 from wattif.model.frozen import FrozenMap
@@ -80,10 +82,21 @@ class Queued:
         for group in list(cluster.objects(PodGroup).values()):
             succeeded = group.status.succeeded if group.status.phase is Phase.RUNNING else 0
             status = GroupStatus(succeeded=succeeded, succeeded_deleted=succeeded)
-            created = group.created - origin if origin and group.created else 0
-            self.admission.put(replace(group, created=created, status=status, made=False), 0)
+            self.admission.put(replace(group, status=status, made=False), 0)
 
     # What happens
+
+    def put(self, item: Keyed) -> None:
+        """An object other than a node or a pod was added or changed."""
+        self._changed = True
+        self._has_classes |= isinstance(item, PriorityClass)
+        self.admission.put(item, self._engine.now)
+        if isinstance(item, Namespace) and item.queue:
+            self._queued_namespaces.add(item.name)
+
+    def delete(self, item: Keyed) -> None:
+        self._changed = True
+        self.admission.delete(item, self._engine.now)
 
     def takes(self, pod: Pod) -> bool:
         marked = pod.queue or pod.group or self._queue_all or pod.shape.namespace in self._queued_namespaces
@@ -200,18 +213,8 @@ class Queued:
         for eviction in actions.evictions:
             for pod in eviction.pods:
                 engine.stop(engine.runs[pod.uid], "evicted")
-        for uid, plan in actions.plans.items():
-            run = engine.runs.get(uid)
-            if run is None or run.outcome:
-                continue
-            if plan.admitted:
-                self._changed = True
-                self._shown.pop(uid, None)
-                engine.bind(run, plan.node, placed=True)
-                if uid in engine.runs:
-                    admission.put_pod(run.pod, now)
-            elif plan.ungated:
-                self._shown[uid] = run
+        if actions.plans:
+            self._bind(actions.plans, now)
         for change in actions.classes:
             self._recreate(change, now)
         for new in actions.new_groups:
@@ -229,6 +232,26 @@ class Queued:
         for group in actions.expired:
             self._changed = True
             admission.delete(group, now)
+
+    def _bind(self, plans: dict[str, Plan], now: float) -> None:
+        engine = self._engine
+        groups: dict[tuple[str, str] | str, list[tuple[Run, str]]] = {}
+        for uid, plan in plans.items():
+            run = engine.runs.get(uid)
+            if run is None or run.outcome:
+                continue
+            if plan.admitted:
+                self._shown.pop(uid, None)
+                key = (run.pod.namespace, run.pod.group) if run.pod.group else uid
+                groups.setdefault(key, []).append((run, plan.node))
+            elif plan.ungated:
+                self._shown[uid] = run
+        for members in groups.values():
+            self._changed = True
+            engine.bind_together(members)
+            for run, _ in members:
+                if run.pod.uid in engine.runs:
+                    self.admission.put_pod(run.pod, now)
 
     def _recreate(self, change: ClassChange, now: float) -> None:
         old = self._cluster.objects(PriorityClass)[change.name]

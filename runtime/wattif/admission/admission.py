@@ -30,7 +30,8 @@ class Admission:
     other objects, then of the pods, and only then run a cycle.
 
     `start_timestamp` is the date of time 0, in seconds since the epoch. `request_nodes` is False where there
-    is no autoscaler to show pods to.
+    is no autoscaler to show pods to. With `isolate_plugin_errors`, a group about which a plugin raises waits
+    with the error as its message, and the cycle goes on.
     """
 
     def __init__(
@@ -39,11 +40,12 @@ class Admission:
         queue_all: bool = False,
         start_timestamp: float = 0.0,
         request_nodes: bool = True,
+        isolate_plugin_errors: bool = False,
     ) -> None:
         self.cluster = frameworks[0].cluster
         self._books = Books(Room(frameworks), start_timestamp)
         self._roster = Roster(self._books, queue_all)
-        self._order = Order(self._books)
+        self._order = Order(self._books, isolate_plugin_errors)
         self._lifecycle = Lifecycle(self._books, self._roster, self._order)
         self._cycle = Cycle(self._books, self._order, self._lifecycle, request_nodes)
 
@@ -96,6 +98,10 @@ class Admission:
 
     def delete_pod(self, uid: str, now: float) -> None:
         self._roster.delete_pod(uid, now)
+
+    def ask_checks_again(self) -> None:
+        """What a check plugin goes by has changed, so the times that it gave no longer stand."""
+        self._books.dirty.update((group, None) for group in self._books.groups.values() if group.obstacle)
 
     def never_ends(self, uid: str) -> None:
         """Says that a placed pod is a fixture, so that no room is held in the hope that it will go."""

@@ -1,5 +1,7 @@
 """The one place where a member takes, holds or gives up room and quota, and where actions are noted."""
 
+from collections import deque
+
 from wattif.admission.account import add_amounts
 from wattif.admission.accounts import Accounts
 from wattif.admission.actions import Actions, Cause, Eviction, Plan
@@ -37,6 +39,8 @@ class Books:
         """Groups with members that are admitted or bound, each with its priority."""
         self.priorities: dict[int, int] = {}
         """How many of those there are of each priority."""
+        self.binds: deque[tuple[float, float]] = deque(maxlen=256)
+        """When each of the latest pods to be bound was planned, and bound."""
         self.fixtures: set[str] = set()
         self.evicted: dict[str, float] = {}
         """Pods that were told to go and have not begun to, with when to give up on that."""

@@ -13,6 +13,7 @@ from wattif.admission.prospects import Prospects
 from wattif.admission.quota import Quota, over_ceiling
 from wattif.admission.rights import may_displace
 from wattif.admission.victims import Search
+from wattif.errors import PluginError
 
 BACKFILL_DEPTH = 32
 """How many groups of each bucket are looked at for one that is short enough."""
@@ -64,7 +65,10 @@ class Cycle:
             # 2. Check the queue's state, window and quota, and ask the check plugins.
             if self._passes(bucket.head, bucket, now):
                 # 3. Place the whole group, evicting only where that provably makes it fit.
-                self._place(bucket, now)
+                try:
+                    self._place(bucket, now)
+                except PluginError as error:
+                    self._lifecycle.set_aside(bucket.head, self._order.after_error(error, now), now)
             if self._start_over:
                 return False
         if self._attracts:

@@ -9,6 +9,7 @@ from wattif.admission.books import REPEAT_SECONDS, Books
 from wattif.admission.group import Group, charge_key, total_requests
 from wattif.admission.line import tally
 from wattif.admission.order import Order
+from wattif.admission.policy import Wait
 from wattif.admission.readiness import Readiness
 from wattif.admission.roster import Roster
 from wattif.model.queue import Phase
@@ -16,6 +17,7 @@ from wattif.model.resources import PODS
 
 FIRST_BACKOFF_SECONDS = 10
 MAX_BACKOFF_SECONDS = 600
+BARRIER_MESSAGE = "gang is incomplete"
 
 _FINISHED = (Phase.COMPLETED, Phase.FAILED)
 
@@ -24,6 +26,7 @@ class Lifecycle:
     def __init__(self, books: Books, roster: Roster, order: Order) -> None:
         self._books = books
         self._roster = roster
+        self._order = order
         self._readiness = Readiness(books, roster, order)
         self._timers: list[tuple[float, int, Group]] = []
 
@@ -83,12 +86,15 @@ class Lifecycle:
 
     def passes_checks(self, group: Group, now: float) -> bool:
         """Asks the check plugins, and takes the group out of the line if one says to wait."""
-        until = self._readiness.ask_checks(group, now)
-        if until is not None:
-            self._books.line.remove(group)
-            self._books.drop_hold(group)
-            self._wake(group, min(group.due, until))
-        return until is None
+        wait = self._order.check(group, now)
+        if wait is not None:
+            self.set_aside(group, wait, now)
+        return wait is None
+
+    def set_aside(self, group: Group, wait: Wait, now: float) -> None:
+        self._books.line.remove(group)
+        self._books.drop_hold(group)
+        self._wake(group, min(group.due, self._readiness.delay(group, wait, now)))
 
     def _wake(self, group: Group, due: float) -> None:
         if due != group.due:
@@ -140,10 +146,19 @@ class Lifecycle:
         if group.planned:
             deadline = next(iter(group.planned.values())).planned_at + group.timeout_seconds
             if deadline <= now:
+                deadline = self._last_progress(group) + group.timeout_seconds
+            if deadline <= now:
                 self._roll_back(group, now)
                 return now
             due = min(due, deadline)
         return due
+
+    def _last_progress(self, group: Group) -> float:
+        """After a burst, pods stand in kube-scheduler's own queue, which is no failure while that moves."""
+        planned_at = next(iter(group.planned.values())).planned_at
+        if any(member.refusal and BARRIER_MESSAGE not in member.refusal for member in group.planned.values()):
+            return planned_at
+        return max((at for planned, at in self._books.binds if planned <= planned_at), default=planned_at)
 
     def _charge(self, group: Group, now: float) -> None:
         group.charged = True
@@ -189,7 +204,7 @@ class Lifecycle:
         books, planned = self._books, list(group.planned.values())
         refused = [member for member in planned if member.refusal]
         # Where one member is refused, the others only report that the bind barrier gave up on them.
-        culprits = [member for member in refused if "gang is incomplete" not in member.refusal] or refused
+        culprits = [member for member in refused if BARRIER_MESSAGE not in member.refusal] or refused
         for member in culprits or planned:
             member.avoid = (*member.avoid[-7:], member.node)
         first = (culprits or planned)[0]

@@ -15,12 +15,15 @@ from wattif.calls import guarded
 from wattif.errors import PluginError
 from wattif.model.frozen import FrozenMap
 
+ERROR_RETRY_SECONDS = 10
+
 Key = tuple[Any, ...]
 """Lower goes first. It ends in the group's entry in its bucket."""
 
 
 class Order:
-    def __init__(self, books: Books) -> None:
+    def __init__(self, books: Books, isolate_errors: bool) -> None:
+        self.isolates_errors = isolate_errors
         self._books = books
         frameworks = books.room.frameworks
         # There is one line, so like kube-scheduler's queue it has one order: the first profile's.
@@ -127,8 +130,27 @@ class Order:
         return Standing(account.queue, in_use, share, account.penalty(now))
 
     def check(self, group: Group, now: float) -> Wait | None:
-        if not self.has_checks:
-            return None
+        try:
+            if self.isolates_errors and group.bucket is None:
+                self._probe(group)
+            return self._check(group, now) if self.has_checks else None
+        except PluginError as error:
+            return self.after_error(error, now)
+
+    def after_error(self, error: PluginError, now: float) -> Wait:
+        if not self.isolates_errors:
+            raise error
+        return Wait(str(error), now + ERROR_RETRY_SECONDS)
+
+    def _probe(self, group: Group) -> None:
+        """Finds a pod that a plugin can't cope with before it is in the line, where many steps would."""
+        self.ranks(group)
+        for pod in {member.pod.shape: member.pod for member in group.batch}.values():
+            framework = self._books.room.framework(pod)
+            if not all(plugin.in_tree for plugin in framework.profile.filters):
+                framework.feasible(pod)
+
+    def _check(self, group: Group, now: float) -> Wait | None:
         view, moment = _view(group), self._moment(now)
         for plugin in self._checks[self._books.room.framework(view.pods[0])]:
             wait = guarded(plugin, plugin.check, view, moment)

@@ -6,6 +6,7 @@ from wattif.admission.actions import NewGroup, Reason
 from wattif.admission.books import REPEAT_SECONDS, Books
 from wattif.admission.group import Group
 from wattif.admission.order import Order
+from wattif.admission.policy import Wait
 from wattif.admission.roster import Roster
 from wattif.admission.rules import submission_problem
 from wattif.model.pod import Pod
@@ -92,8 +93,9 @@ class Readiness:
     def ask_checks(self, group: Group, now: float) -> float | None:
         """None if the check plugins let it go on, or else when to ask again."""
         wait = self._order.check(group, now)
-        if wait is None:
-            return None
+        return None if wait is None else self.delay(group, wait, now)
+
+    def delay(self, group: Group, wait: Wait, now: float) -> float:
         group.batch, group.obstacle = [], (Reason.DELAYED, wait.message)
         if now < wait.until < math.inf:
             return wait.until

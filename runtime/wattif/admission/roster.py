@@ -132,6 +132,8 @@ class Roster:
             books.take(member, pod.node_name, now)
         elif _differs(old, pod):
             books.take(member, pod.node_name, now)
+        if member.state is group.planned:
+            books.binds.append((member.planned_at, now))
         if member.state is group.waiting or member.state is group.planned:
             member.move(group.bound)
             books.actions.plans.pop(pod.uid, None)

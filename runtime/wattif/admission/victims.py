@@ -134,7 +134,7 @@ class Search:
         ):  # Another scheduler's gang, or one that returns.
             return False
         if any(each.priority <= pod.priority for each in bucket.demand.pods):
-            return False  # kube-scheduler goes by the numbers on the pods, and might give the room straight back.
+            return False  # kube-scheduler goes by the pods' own numbers, and might give the room back.
         original = self._books.classes.originals.get(pod.shape.priority_class, pod.priority)
         return (
             bucket.priority > original and bucket.account.lowered(bucket.priority, self._now) > pod.priority

@@ -188,6 +188,20 @@ def test_a_gang_whose_bind_is_refused_is_released_backs_off_and_says_why():
     assert report.message.endswith("pod bad-1 was not bound within 60s: denied by a webhook")
 
 
+def test_pods_do_not_time_out_while_the_scheduler_works_through_a_burst():
+    world = World(*gpu_nodes(8), binds=False)
+    for index in range(4):
+        world.submit(f"p{index}")
+    for index in range(3):
+        world.wait(50)
+        world.bind(f"p{index}")
+        world.cycle()
+    world.wait(59)
+    assert list(world.planned) == ["p3"]
+    world.wait(1)
+    assert world.report("p3").reason is Reason.BACKOFF
+
+
 def test_the_back_off_doubles_and_outlives_a_restart():
     world = World(*gpu_nodes(2), binds=False)
     world.submit("bad", members=2)

@@ -7,6 +7,7 @@ from tests.runtime.admission.world import PROFILE, World, gpu_nodes, queue
 from wattif import keys
 from wattif.admission import CheckPlugin, OrderPlugin, Reason, Wait
 from wattif.errors import PluginError
+from wattif.plugin import FilterPlugin, ScorePlugin
 
 
 def world_with(plugin, *objects):
@@ -72,6 +73,50 @@ def test_a_check_is_asked_again_before_the_start_and_then_in_every_cycle():
     plugin.answer = None
     world.cycle()
     assert world.running == ["second"]
+
+
+def refuse_odd(pod):
+    if "odd" in pod.labels:
+        raise ValueError("an odd pod")
+
+
+class OddCheck(CheckPlugin):
+    def check(self, group, moment):
+        refuse_odd(group.pods[0])
+
+
+class OddRank(OrderPlugin):
+    def rank(self, group):
+        return refuse_odd(group.pods[0]) or 0
+
+
+class OddFilter(FilterPlugin):
+    def filter(self, pod, nodes):
+        return refuse_odd(pod) or [True] * len(nodes)
+
+
+class OddScore(ScorePlugin):
+    def score(self, pod, nodes):
+        return refuse_odd(pod) or [0] * len(nodes)
+
+
+@pytest.mark.parametrize(
+    "plugins",
+    [
+        {"policies": (OddCheck(),)},
+        {"policies": (OddRank(),)},
+        {"filters": (OddFilter(),)},
+        {"scorers": ((OddScore(), 1),)},
+    ],
+)
+def test_a_pod_that_breaks_a_plugin_can_be_made_to_stop_only_itself(plugins):
+    world = World(
+        *gpu_nodes(2, 2), profile=dataclasses.replace(PROFILE, **plugins), isolate_plugin_errors=True
+    )
+    world.submit("a-odd", labels={"odd": "yes"}, cycle=False)
+    world.submit("b-usual")
+    assert world.running == ["b-usual"]
+    assert "ValueError: an odd pod" in world.report("a-odd").message
 
 
 def test_a_wrong_answer_names_the_plugin():
