@@ -147,7 +147,7 @@ class _Session:
 
     def _tick(self) -> float:
         """The time, once any interruption since the last call has been noted."""
-        now, failures = self._now(), sum(watch.failures for watch in self._watches.values())
+        now, failures = self._now(), self._watches["Pod"].failures
         if failures != self._failures or now - self._ticked > STALL_SECONDS:
             self._sequencer.note_interruption(now)
         self._ticked, self._failures = now, failures
