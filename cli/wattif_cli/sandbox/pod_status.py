@@ -40,7 +40,7 @@ def write_status(
     initialized: bool = True,
     annotations: dict[str, str] | None = None,
 ) -> None:
-    """Sets `status` and those of the kubelet's conditions that change, so that the others keep their times."""
+    """Sets `status` and the conditions that change, so that the others keep their times."""
     truths = {"PodScheduled": True, "Initialized": initialized, "ContainersReady": ready, "Ready": ready}
     known = {each["type"]: each["status"] for each in pod["status"].get("conditions", ())}
     conditions = [
