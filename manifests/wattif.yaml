@@ -210,6 +210,36 @@ rules:
     verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: wattif-edit
+  labels:
+    app.kubernetes.io/name: wattif
+    app.kubernetes.io/component: edit
+    app.kubernetes.io/instance: "wattif"
+    app.kubernetes.io/version: "0.1.0"
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [scheduling.wattif.dev]
+    resources: [podgroups]
+    verbs: [create, update, patch, delete, deletecollection]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: wattif-view
+  labels:
+    app.kubernetes.io/name: wattif
+    app.kubernetes.io/component: view
+    app.kubernetes.io/instance: "wattif"
+    app.kubernetes.io/version: "0.1.0"
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [scheduling.wattif.dev]
+    resources: [podgroups]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: wattif-operator

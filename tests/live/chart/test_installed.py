@@ -64,6 +64,18 @@ def test_an_account_is_denied_what_it_does_not_need(sandbox, account):
             attempt()
 
 
+def test_a_namespaces_editor_may_manage_its_groups_but_not_their_status_or_queues(sandbox):
+    def allowed(*request):
+        return sandbox.kubectl("auth", "can-i", "--as=ada", *request, check=False).returncode == 0
+
+    sandbox.kubectl("create", "rolebinding", "editor", "--clusterrole=edit", "--user=ada")
+    wait_for(
+        lambda: allowed("create", "podgroups") and allowed("list", "podgroups"), "the roles to aggregate"
+    )
+    assert not allowed("patch", "podgroups", "--subresource=status")
+    assert not allowed("create", "queues")
+
+
 def test_the_schedulers_rights_cover_preemption(sandbox):
     sandbox.api.apply(
         {
