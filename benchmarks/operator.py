@@ -37,7 +37,7 @@ def manifests(scene, kind, count):
 def last_binding(scene, count):
     """The moment at which `count` pods are bound."""
     bound = set()
-    changes = scene.api.watch("Pod", scene.namespace, fields="spec.nodeName!=,status.phase=Pending")
+    changes = scene.api.watch("Pod", scene.namespace, fields="spec.nodeName!=")
     for _, pod in changes:
         bound.add(pod["metadata"]["name"])
         if len(bound) == count:

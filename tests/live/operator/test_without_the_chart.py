@@ -103,3 +103,24 @@ def test_deleting_the_secret_replaces_the_certificate(scene):
     operator = scene.rig.start_wattif("operator")
     operator.wait_until(lambda: bundle() != old)
     until(is_served, "the new certificate to be trusted")
+    operator.stop()
+
+
+def test_the_webhook_comes_back_after_a_watch_error_stops_kopf(scene):
+    operator = scene.rig.start_wattif("operator", "--identity", "only")
+    operator.wait_until(lambda: "leading as only" in operator.output())
+    scene.rig.kubectl("delete", "-f", CRDS)
+    operator.wait_until(lambda: "kopf stopped" in operator.output())
+    scene.rig.kubectl("apply", "-f", CRDS)
+
+    def refuses_a_cycle():
+        queue = {
+            "apiVersion": API_VERSION,
+            "kind": "Queue",
+            "metadata": {"name": "a"},
+            "spec": {"parent": "a"},
+        }
+        answer = scene.rig.kubectl("create", "-f", "-", input=json.dumps(queue), check=False)
+        return "the parents form a cycle" in answer.stderr
+
+    operator.wait_until(refuses_a_cycle)
