@@ -55,6 +55,16 @@ serviceMonitor:
   interval: 30s
   labels: {}
 
+# The alerts in monitoring/alerts.yaml, for the Prometheus Operator.
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# monitoring/dashboard.json in a ConfigMap, which Grafana's sidecar finds by its label.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+
 # Closes every port but the webhook's and those of metrics. metricsFrom lists NetworkPolicy peers that
 # may scrape; empty means anyone.
 networkPolicy:
