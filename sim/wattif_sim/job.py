@@ -25,3 +25,5 @@ class Job(Struct, gc=False):
     """For a job of one that came from a manifest: the pod itself, with its UID, group, gates and node."""
     delete_at: float = math.inf
     """When its pods are deleted, whether they have started or not."""
+    created: float | None = None
+    """Its pod's creation timestamp, which orders a queue, where that isn't `submit`."""

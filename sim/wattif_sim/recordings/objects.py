@@ -30,10 +30,13 @@ class Objects:
         self._draft = draft
         self._options = draft.options
         self._overridden = {(type(item).__name__, item.key) for item in draft.scenario.objects}
-        self._overridden |= {("Node", name) for name in draft.node_places}
+        added = {event.name for event, *_ in draft.events if event.action == "add"}
+        self._scripted = {("Node", event.name) for event, *_ in draft.events}
+        """The nodes that NodeEvents name. They appear as recorded, and from then on follow those."""
+        self.node_names = set(draft.node_places) | added
+        self._overridden |= {("Node", name) for name in self.node_names}
         self._current: dict[tuple[str, str], Any] = {}
         self._changes: list[ObjectChange] = []
-        self.node_names = set(draft.node_places)
         recording.groups = set(draft.cluster.objects(PodGroup))
         recording.changes = lambda origin: list(self._on_clock(origin))
 
@@ -41,7 +44,7 @@ class Objects:
         """`at` is None in the snapshot."""
         key = type(item).__name__, item.name if isinstance(item, Node) else item.key
         old = self._current.get(key)
-        if key in self._overridden:
+        if key in self._overridden or (old is not None and key in self._scripted):
             if isinstance(item, Queue) and at is None:
                 self._lend_ledger(item)
             return
@@ -52,7 +55,7 @@ class Objects:
         elif _is_operators_doing(item, old):
             return
         else:
-            item = self._as_changed(item, old, at)
+            item = _without_past(item)
             self._changes.append(ObjectChange(at, item))
         self._current[key] = item
         if isinstance(item, PodGroup):
@@ -60,8 +63,9 @@ class Objects:
 
     def delete(self, line: Delete, where: str) -> None:
         key = line.kind, f"{line.namespace}/{line.name}" if line.namespace else line.name
-        if line.kind in _OUTLIVE_DELETION or (item := self._current.pop(key, None)) is None:
+        if line.kind in _OUTLIVE_DELETION or key in self._scripted or key not in self._current:
             return
+        item = self._current.pop(key)
         if isinstance(item, Node):
             event = NodeEvent(self._recording.start + line.at, "remove", item.name)
             self._draft.add_event(event, where, dated=True)
@@ -90,19 +94,17 @@ class Objects:
             if isinstance(item, Queue) and item.name == recorded.name and item.ledger is None:
                 objects[index] = replace(item, ledger=recorded.ledger)
 
-    def _as_changed(self, item: Keyed, old: Any, at: float) -> Keyed:
-        if isinstance(item, Queue):
-            return replace(item, created=0, ledger=None)
-        if isinstance(item, PodGroup):
-            created = old.created if old is not None and old.uid == item.uid else self._recording.start + at
-            return replace(item, created=created, status=GroupStatus(), made=False)
-        return item
-
     def _on_clock(self, origin: float) -> Iterator[ObjectChange]:
         for at, item, deleted in sorted(self._changes, key=lambda change: change.time):
             copies = reshaped_group(item, origin, self._options) if isinstance(item, PodGroup) else [item]
             for copy in copies:
                 yield ObjectChange(self._recording.on_clock(at, origin), copy, deleted)
+
+
+def _without_past(item: Keyed) -> Keyed:
+    if isinstance(item, Queue):
+        return replace(item, created=0, ledger=None)
+    return replace(item, status=GroupStatus(), made=False) if isinstance(item, PodGroup) else item
 
 
 def _is_operators_doing(item: Keyed, old: Any) -> bool:

@@ -112,7 +112,7 @@ class Pods:
         recording = self._recording
         for entry in self._entries:
             life, pod = entry.life, self._pod(entry)
-            pod.created = submit = recording.start - origin + life.arrived
+            submit = recording.start - origin + life.arrived
             pod.node_name = life.node if life.pinned else ""
             yield RecordedJob(
                 pod.name,
@@ -124,6 +124,8 @@ class Pods:
                 max_delay_seconds=pod.max_delay_seconds,
                 pod=pod,
                 delete_at=math.inf if life.node else submit + life.ended - life.arrived,
+                # In whole seconds, as the operator sees it, so that ties go by name here too.
+                created=recording.on_clock(pod.created - recording.start, origin) if pod.created else None,
                 life=life,
             )
 

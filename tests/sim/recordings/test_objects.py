@@ -125,6 +125,24 @@ def test_cluster_files_add_nodes_and_replace_their_namesakes_for_good(tape):
     assert nodes_of(tape.replay("--cluster", more)[1]) == {"p": ["a"], "q": ["b"]}
 
 
+def test_node_events_take_a_recorded_node_away(tmp_path):
+    tape = Tape(tmp_path, "a", "b")
+    tape.put(5, node_manifest("a", cpu=64))
+    tape.pod("p", 10, "a", ended=15)
+    tape.put(20, node_manifest("a"), deleted=True)
+    events = {"kind": "NodeEvents", "spec": {"events": [{"at": 0, "action": "remove", "node": "a"}]}}
+    assert nodes_of(tape.replay("--cluster", tape.file("less.json", events))[1]) == {"p": ["b"]}
+
+
+def test_queued_pods_of_one_second_wait_in_the_operators_order(tape):
+    tape.pod("resident", None, "a", cpu=4, ended=10)
+    for at, name, second in (1.1, "y", 1), (1.2, "x", 1), (2.1, "w", 2):
+        pod = pod_manifest(name, cpu=4, labels={keys.QUEUE: "team"})
+        pod["metadata"]["creationTimestamp"] = f"2026-03-02T09:00:0{second}Z"
+        tape.put(at, pod)
+    assert nodes_of(tape.replay()[1]) == {"w": [""], "x": ["a"], "y": [""]}
+
+
 def test_a_priority_class_in_a_cluster_file_changes_its_pods(tape):
     tape.pod("first", 1, "a", cpu=4, ended=20)
     tape.pod("second", 2, "a", cpu=4, bound=20, ended=21, priorityClassName="batch")
