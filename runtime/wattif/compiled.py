@@ -28,7 +28,7 @@ class Step:
     """Decorates `function(tables.block, demand, rows, count, sums, weight)`, which reads `rows[:count]`.
 
     A filter's step moves the rows that pass to the front, in order. A scorer's adds `weight` times
-    each score to `sums[:count]`. Both return the count of rows left.
+    each score, 0 to 100, to `sums[:count]`. Both return the count of rows left.
     """
 
     def __init__(self, function: Callable[[Ints, Ints, Ints, int, Ints, int], int]) -> None:

@@ -9,12 +9,12 @@ from wattif.model.pod import Pod, PodShape
 from wattif.nodes import Nodes
 from wattif.plugin import Mask
 from wattif.profile import Profile
-from wattif.shape_cache import REFUSED, ShapeCache
+from wattif.shape_cache import ShapeCache
 from wattif.tables import Ints
 
 MAX_CACHED_SHAPES = 4096
 MAX_CACHED_CELLS = 6_000_000
-"""Shapes times nodes. A cell usually takes 16 bytes."""
+"""Shapes times nodes. A cell takes 2 to 16 bytes."""
 
 
 class Framework:
@@ -34,7 +34,7 @@ class Framework:
         names = self.cluster.names
         if cache.complete and among is None and names:
             row = int(cache.totals.argmax())
-            return None if cache.totals.item(row) == REFUSED else names[row]
+            return None if cache.totals.item(row) == cache.refused else names[row]
         nodes = cache.feasible(pod, among)
         if not len(nodes):
             return None
@@ -50,7 +50,7 @@ class Framework:
         """The weighted sums of the rows in `among`, which are taken as the feasible ones."""
         nodes = Nodes(self.cluster, np.flatnonzero(among))
         cache = self._current(pod)
-        if len(nodes) and cache.totals[nodes.rows].min() != REFUSED:
+        if len(nodes) and cache.totals[nodes.rows].min() != cache.refused:
             return cache.final_totals(pod, nodes)
         scores = weighted_scores(self.profile, pod, nodes, self.calls)
         return sum(scores.values(), np.zeros(len(nodes), np.int64))

@@ -1,6 +1,9 @@
 """What is remembered about one pod shape: a total for every node, redone only where pods came or went."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from wattif.calls import Calls, normalizes
 from wattif.changes import changed_rows
@@ -9,11 +12,8 @@ from wattif.compiled import CompiledFilter, CompiledScore, Step, call_step
 from wattif.kernel import kernel
 from wattif.model.pod import Pod
 from wattif.nodes import Nodes
-from wattif.plugin import FilterPlugin, Mask, Reads, ScorePlugin
+from wattif.plugin import MAX_SCORE, FilterPlugin, Mask, Reads, ScorePlugin
 from wattif.tables import Ints
-
-REFUSED = -(2**62)
-"""The total of a node that a filter refused."""
 
 Scorers = list[tuple[ScorePlugin, int]]
 
@@ -37,7 +37,9 @@ class ShapeCache:
         self._cluster_scorers = [pair for pair in scorers if pair[0].reads is Reads.CLUSTER]
         # Scores that are rescaled over the feasible nodes are kept raw, outside the totals.
         self._raw: list[tuple[ScorePlugin, int, Ints]] = []
-        self._fixed = np.full(len(cluster.nodes), REFUSED, np.int64)
+        self.refused = -(2**62)
+        """The total of a node that a filter refused."""
+        self._fixed: NDArray[Any] = np.full(len(cluster.nodes), self.refused, np.int64)
 
         nodes = self._passing([item for item in filters if item.reads is Reads.NODE], pod, Nodes(cluster))
         self._fixed[nodes.rows] = 0
@@ -46,6 +48,7 @@ class ShapeCache:
                 self._learn_filter(check, pod)
             for plugin, weight in scorers:
                 self._learn_scorer(plugin, weight, pod, nodes)
+        self._narrow(nodes)
         self._program = _program(self._steps)
         self.totals = self._fixed.copy()
         self._plain = bool(self._usage_filters or self._usage_scorers or self._raw)
@@ -78,9 +81,20 @@ class ShapeCache:
             else:
                 self._usage_scorers.append((plugin, weight))
 
+    def _narrow(self, nodes: Nodes) -> None:
+        """Totals usually fit in 16 bits, and then those of hundreds of shapes stay in the CPU's cache."""
+        limits = np.iinfo(np.int16)
+        reach = sum(MAX_SCORE * abs(weight) for _, _, weight in self._steps)
+        if (
+            not self._usage_scorers
+            and int(np.abs(self._fixed[nodes.rows]).max(initial=0)) + reach <= limits.max
+        ):
+            self.refused = limits.min
+            self._fixed = np.maximum(self._fixed, limits.min).astype(np.int16)
+
     def share_with(self, other: "ShapeCache") -> None:
         """Most shapes have the same fixed totals, and one copy of them stays in the CPU's cache."""
-        if np.array_equal(self._fixed, other._fixed):
+        if self.refused == other.refused and np.array_equal(self._fixed, other._fixed):
             self._fixed = other._fixed
 
     def refresh(self, pod: Pod) -> None:
@@ -97,6 +111,7 @@ class ShapeCache:
             self._program,
             self._fixed,
             self.totals,
+            self.refused,
             self._scratch,
         )
         if self._plain and count:
@@ -107,7 +122,7 @@ class ShapeCache:
         nodes = self._passing(self._usage_filters, pod, Nodes(self._cluster, rows))
         if len(nodes) < len(rows):
             kept = self.totals[nodes.rows]
-            self.totals[rows] = REFUSED
+            self.totals[rows] = self.refused
             self.totals[nodes.rows] = kept
         if len(nodes):
             for plugin, weight in self._usage_scorers:
@@ -117,7 +132,7 @@ class ShapeCache:
                     raw[nodes.rows] = self._calls.score(plugin, pod, nodes)
 
     def feasible(self, pod: Pod, among: Mask | None) -> Nodes:
-        mask = self.totals != REFUSED
+        mask = self.totals != self.refused
         if among is not None:
             mask &= among
         return self._passing(self.cluster_filters, pod, Nodes(self._cluster, mask.nonzero()[0]))
@@ -125,7 +140,7 @@ class ShapeCache:
     def final_totals(self, pod: Pod, nodes: Nodes) -> Ints:
         """The whole weighted sums of `nodes`, none of which is refused, as the feasible ones."""
         calls = self._calls
-        totals = self.totals[nodes.rows]
+        totals: Ints = self.totals[nodes.rows].astype(np.int64)
         for plugin, weight, raw in self._raw:
             totals += weight * calls.normalize(plugin, raw[nodes.rows])
         for plugin, weight in self._cluster_scorers:
@@ -158,17 +173,18 @@ def _redo(
     end: int,
     block: Ints,
     program: Ints,
-    fixed: Ints,
-    totals: Ints,
+    fixed: NDArray[Any],
+    totals: NDArray[Any],
+    refused: int,
     scratch: Ints,
 ) -> int:
     """Works out the changed rows' totals. Those that pass are left in `scratch[0]`, and counted."""
     rows, sums, count = scratch[0], scratch[1], 0
     for index in range(changed_rows(ring, latest, start, end, rows)):
         row = np.uint64(rows[index])
-        totals[row], sums[index] = REFUSED, 0
+        totals[row], sums[index] = refused, 0
         rows[np.uint64(count)] = row
-        count += fixed[row] != REFUSED
+        count += fixed[row] != refused
     for step in range(len(program)):
         address, weight, size = program[step, 0, 0], program[step, 0, 1], program[step, 0, 2]
         count = call_step(address, block, program[step][1 : 1 + size], rows, count, sums, weight)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from wattif.kernel import kernel
 from wattif.model.node import Node
 from wattif.model.pod import Pod, PodShape
 from wattif.model.resources import CPU, MEMORY, PODS, Resources
@@ -24,7 +25,7 @@ class Tables:
 
     def __init__(self, nodes: Sequence[Node]) -> None:
         self.columns = {name: i for i, name in enumerate([PODS, CPU, MEMORY, *NON_ZERO.values()])}
-        self._amounts: dict[PodShape, tuple[tuple[int, int], ...]] = {}
+        self._amounts: dict[PodShape, Ints] = {}
         self._demands: dict[tuple[Callable[..., Ints], PodShape], Ints] = {}
         self._adopt(np.zeros((3, len(self.columns), len(nodes)), np.int64))
         for row, node in enumerate(nodes):
@@ -36,8 +37,6 @@ class Tables:
         self.allocatable: Ints = self.block[ALLOCATABLE]
         self.requested: Ints = self.block[REQUESTED]
         self.held: Ints = self.block[HELD]
-        # A memoryview updates one number several times faster than an array does.
-        self._requested = [column.data for column in self.requested]
 
     def column(self, resource: str) -> int:
         """The resource's column, added if it is new. Read the tables only after calling this."""
@@ -71,22 +70,26 @@ class Tables:
         self._adopt(np.delete(self.block, row, axis=2))
 
     def add_requested(self, shape: PodShape, row: int, change: int) -> None:
-        amounts = self._amounts.get(shape) or self._learn(shape)
-        requested = self._requested
-        for column, amount in amounts:
-            requested[column][row] += change * amount
+        amounts = self._amounts.get(shape)
+        if amounts is None:
+            amounts = self._learn(shape)
+        _add(self.requested, amounts, row, change)
 
     def add_held(self, shape: PodShape, row: int, change: int) -> None:
         for resource, amount in {**shape.requests, PODS: 1}.items():
             column = self.column(resource)
             self.held[column, row] += change * amount
 
-    def _learn(self, shape: PodShape) -> tuple[tuple[int, int], ...]:
+    def _learn(self, shape: PodShape) -> Ints:
         if len(self._amounts) >= MAX_SHAPES:
             self._amounts.clear()
         non_zero = {NON_ZERO[resource]: amount for resource, amount in shape.non_zero_requests.items()}
         amounts = {**shape.requests, **non_zero, PODS: 1}
-        self._amounts[shape] = tuple(
-            (self.column(name), amount) for name, amount in amounts.items() if amount
-        )
+        self._amounts[shape] = np.array([(self.column(name), n) for name, n in amounts.items()], np.int64)
         return self._amounts[shape]
+
+
+@kernel
+def _add(table: Ints, amounts: Ints, row: int, change: int) -> None:
+    for entry in range(len(amounts)):
+        table[amounts[entry, 0], row] += change * amounts[entry, 1]

@@ -162,7 +162,13 @@ class Engine(Clock):
 
     def _run_of_manifest(self, job: Job, pod: Pod) -> Run:
         uid = f"{pod.uid}#{next(self._order)}" if pod.uid in self.runs else pod.uid
-        pod = replace(self._as_created(pod), uid=uid, created=job.submit, started=None, phase="Pending")
+        pod = replace(
+            self._as_created(pod),
+            uid=uid,
+            created=job.submit if job.created is None else job.created,
+            started=None,
+            phase="Pending",
+        )
         for feature in pod.shape.unmodelled:
             self.unmodelled[feature] = self.unmodelled.get(feature, 0) + 1
         run = self.runs[uid] = Run(pod, job, job.submit)

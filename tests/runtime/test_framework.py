@@ -36,6 +36,7 @@ def with_users_plugins(base):
 
 RATIO = {"shape": [{"utilization": 10, "score": 9}, {"utilization": 80, "score": 2}]}
 PROFILES = [
+    profile({"NodeResourcesFit": 400, "EnergyScore": 70}),
     profile({"EnergyScore": 2}),
     profile(
         {"MarginalPower": 3},
@@ -51,9 +52,9 @@ PROFILES = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(20))
 def test_the_cached_path_equals_the_uncached_one(seed, monkeypatch):
-    if seed >= 12:
+    if seed >= 15:
         monkeypatch.setattr(framework, "MAX_CACHED_SHAPES", 3)
     rng, chosen = random.Random(seed), PROFILES[seed % len(PROFILES)]
     cluster = Cluster(random_node(rng, f"n{index}") for index in range(12))
