@@ -41,6 +41,13 @@ operator:
   resources:
     requests: {cpu: 100m, memory: 256Mi}
 
+# The grid's carbon intensity, with which queued pods that have a max-delay wait for cleaner power.
+# Give a ConfigMap in this namespace, or a Prometheus and a query. See docs/energy.md.
+carbon:
+  configMap: ""
+  prometheus: {url: "", query: ""}
+  regionLabel: topology.kubernetes.io/region
+
 logs:
   format: json
   level: info

@@ -19,8 +19,6 @@ from wattif_operator.settings import CarbonSettings
 
 logger = logging.getLogger(__name__)
 
-DEFAULT_KEY = "default"
-"""The name of the series for any region, in a ConfigMap and in metrics."""
 TIMEOUT_SECONDS = 20
 FIRST_WAIT_SECONDS = 3
 
@@ -77,7 +75,7 @@ class CarbonSource:
     def intensities(self, now: float) -> dict[str, float]:
         """Of the regions whose data is fresh."""
         return {
-            region or DEFAULT_KEY: float(series.values[index])
+            region: float(series.values[index])
             for region, series in self._check.grid.series.items()
             if (index := series.index_at(now)) is not None
         }
@@ -126,10 +124,9 @@ def _read_tables(tables: dict[str, str]) -> tuple[dict[str, Series], list[str]]:
     with tempfile.NamedTemporaryFile(prefix="wattif-carbon-") as file:
         path = Path(file.name)
         for key, text in tables.items():
-            region = key.removesuffix(".csv")
             path.write_text(text, encoding="utf-8")
             try:
-                series[ANY_REGION if region == DEFAULT_KEY else region] = read_series(path)
+                series[key.removesuffix(".csv")] = read_series(path)
             except InputError as error:
                 problems.append(str(error).replace(file.name, key))
     return series, problems

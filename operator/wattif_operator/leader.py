@@ -83,7 +83,8 @@ class _Term:
         self._writers = writers
         self._carbon = CarbonSource(client, settings.namespace, settings.carbon)
         profiles = map(self._carbon.added_to, profiles)
-        self._admission = Admission([Framework(cluster, profile) for profile in profiles], settings.queue_all)
+        frameworks = [Framework(cluster, profile) for profile in profiles]
+        self._admission = Admission(frameworks, settings.queue_all, isolate_plugin_errors=True)
         self._classes = Classes(client, settings.namespace)
         self._pods = PodActions(client, writers["pod"], self._admission.queue_of, metrics)
         self._groups = GroupStatuses(client, writers["group"])
@@ -99,7 +100,7 @@ class _Term:
             self._classes.unfinished.add(name)
             self._writers["class"].submit(name, partial(self._classes.finish, name))
         await self._feed.start(tasks)
-        await self._carbon.start(tasks, lambda: self._admission.ask_checks_again())
+        await self._carbon.start(tasks, self._admission.ask_checks_again)
         self._metrics.energy = EnergyMetrics(self._admission, self._carbon)
 
     async def run(self) -> None:

@@ -62,6 +62,12 @@ rules:
     resources: [configmaps]
     resourceNames: [wattif-priority-classes]
     verbs: [get, create, patch]
+  {{- with .Values.carbon.configMap }}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ quote . }}]
+    verbs: [get]
+  {{- end }}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]

@@ -31,6 +31,19 @@ spec:
             {{- if .Values.operator.queueAll }}
             - --queue-all
             {{- end }}
+            {{- with .Values.carbon }}
+            {{- if or (and .configMap .prometheus.url) (ne (empty .prometheus.url) (empty .prometheus.query)) }}
+            {{- fail "carbon: give either configMap, or both prometheus.url and prometheus.query" }}
+            {{- else if .configMap }}
+            - --carbon-configmap={{ .configMap }}
+            {{- else if .prometheus.url }}
+            - {{ printf "--carbon-prometheus=%s" .prometheus.url | toJson }}
+            - {{ printf "--carbon-query=%s" .prometheus.query | toJson }}
+            {{- end }}
+            {{- if or .configMap .prometheus.url }}
+            - {{ printf "--carbon-region-label=%s" .regionLabel | toJson }}
+            {{- end }}
+            {{- end }}
             {{- range .Values.operator.extraArgs }}
             - {{ toJson . }}
             {{- end }}

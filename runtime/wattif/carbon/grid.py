@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from wattif.carbon.series import Series
 from wattif.model.node import Node
 
-ANY_REGION = ""
+ANY_REGION = "default"
 """The key of the series for nodes whose region has none of its own."""
 REGION_LABEL = "topology.kubernetes.io/region"
 

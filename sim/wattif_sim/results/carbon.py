@@ -23,7 +23,7 @@ class Carbon:
 
     def __init__(self, settings: Settings) -> None:
         carbon = settings.carbon
-        series = {region: read_series(path) for region, path in carbon.series.items()}
+        series = {region or ANY_REGION: read_series(path) for region, path in carbon.series.items()}
         self._grid = Grid(series, carbon.region_label)
         self._forecast = carbon.forecast
         self._start = settings.start_timestamp
