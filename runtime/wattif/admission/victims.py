@@ -94,8 +94,9 @@ class Search:
     # Who may be evicted
 
     def _gather(self) -> None:
-        books, bucket = self._books, self._bucket
+        books = self._books
         victims = [victim for group in books.active if (victim := self._group_victim(group))]
+        highest = self._highest_plain_victim()
         for pod, node in self._cluster.placements():
             member = books.members.get(pod.uid)
             if pod.terminating or pod.uid in books.evicted:
@@ -103,7 +104,7 @@ class Search:
                 victim = Victim([(pod, node)], (0, 0, 0, pod.uid), group, {**pod.requests, PODS: 1})
                 self._already.append(victim)
                 victims.append(victim)
-            elif member is None and pod.priority < bucket.priority and self._outranks_plain(pod):
+            elif member is None and pod.priority <= highest and self._outranks_plain(pod):
                 started = pod.created if pod.started is None else pod.started
                 victims.append(Victim([(pod, node)], (1, pod.priority, -started, pod.name), outranked=True))
         for victim in sorted(victims, key=lambda victim: victim.cost):
@@ -126,6 +127,19 @@ class Search:
         victim = Victim(pods, cost, group, total_requests(members), outranked)
         return victim if pods and self._unprotected(victim, []) else None
 
+    def _highest_plain_victim(self) -> int:
+        """kube-scheduler lets an evicted plain pod preempt in turn, going by the pods' own numbers alone.
+
+        So it must not outrank this group's pods, nor a pod whose queue would then reclaim from this group.
+        """
+        bucket = self._bucket
+        highest = min(bucket.priority, *(pod.priority for pod in bucket.demand.pods)) - 1
+        if self._books.accounts.any_deserved and not entitled(bucket):
+            for group in self._books.active:
+                if group.lone and any(each.queue.deserved for each in group.account.chain):
+                    highest = min([highest, *(member.pod.priority for member in group.active)])
+        return highest
+
     def _outranks_plain(self, pod: Pod) -> bool:
         bucket = self._bucket
         if pod.group or pod.owner_kind in (
@@ -133,8 +147,6 @@ class Search:
             "Node",
         ):  # Another scheduler's gang, or one that returns.
             return False
-        if any(each.priority <= pod.priority for each in bucket.demand.pods):
-            return False  # kube-scheduler goes by the pods' own numbers, and might give the room back.
         original = self._books.classes.originals.get(pod.shape.priority_class, pod.priority)
         return (
             bucket.priority > original and bucket.account.lowered(bucket.priority, self._now) > pod.priority
@@ -147,7 +159,9 @@ class Search:
             return True
         for each in group.account.chain:
             if each.queue.deserved and each not in self._bucket.account.chain:
-                change: dict[str, int] = {}
+                # A preemptor that borrows must leave all that is deserved, or it would be reclaimed in turn.
+                whole = () if self._entitled[group.account] else victim.requests.items()
+                change = {name: 1 - amount for name, amount in whole}
                 for other in before:
                     if other.group and other.requests and each in other.group.account.chain:
                         add_amounts(change, other.requests, -1)

@@ -62,6 +62,14 @@ def test_a_plain_pod_of_lower_priority_may_be_a_victim():
     assert world.running == ["high"]
 
 
+def test_a_borrower_spares_a_plain_pod_that_would_start_a_circle_of_evictions():
+    world = World(*gpu_nodes(2), queue("a", deserved={GPU: 1}))
+    world.submit("deserving", queue="a")
+    world.submit("plain", queue="", nodeName="n1", priority=5)
+    world.submit("high", priority=10)
+    assert world.evictions == []
+
+
 def test_a_victim_is_evicted_for_its_port_too():
     port = [{"name": "main", "ports": [{"containerPort": 80, "hostPort": 80}]}]
     world = World(*gpu_nodes(4))
@@ -114,6 +122,15 @@ def test_what_was_borrowed_is_taken_back_from_one_node_if_the_pod_needs_one():
     world.submit("b", gpu=4, queue="b")
     assert "b" in world.running
     assert len(evicted(world)) == 4
+
+
+@pytest.mark.parametrize(("deserved", "victims"), [(1, ["borrower"]), (2, [])])
+def test_a_borrower_never_preempts_a_queue_below_what_it_deserves(deserved, victims):
+    world = World(*gpu_nodes(3), queue("a", deserved={GPU: deserved}))
+    fill(world, "first", 1, queue="a")
+    world.submit("borrower", gpu=2, queue="a")
+    world.submit("high", gpu=2, priority=10)
+    assert evicted(world) == victims
 
 
 def test_a_parent_reclaims_for_its_children_but_not_from_them():
