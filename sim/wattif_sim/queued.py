@@ -77,8 +77,8 @@ class Queued:
             if problem := queue_problem(queue, queues):
                 raise InputError(f"Queue {queue.name}: {problem}")
             self.admission.put(replace(queue, created=0, ledger=_rebased(queue.ledger, origin)), 0)
-            if queue.penalty and (item := cluster.objects(PriorityClass).get(queue.priority_class)):
-                self._history.note_class(item.name, 0, item.value)
+            if queue.penalty and (own := cluster.objects(PriorityClass).get(queue.priority_class)):
+                self._history.note_class(own.name, 0, own.value)
         for group in list(cluster.objects(PodGroup).values()):
             succeeded = group.status.succeeded if group.status.phase is Phase.RUNNING else 0
             status = GroupStatus(succeeded=succeeded, succeeded_deleted=succeeded)

@@ -8,14 +8,16 @@ from wattif.admission.books import Books
 from wattif.admission.order import Order
 from wattif.admission.quota import Quota, over_ceiling
 
-SHOWN_GROUPS = 5
+MIN_SHOWN, MAX_SHOWN = 5, 64
+"""One group is shown for each node, within these bounds, so that a large cluster grows in proportion."""
 
 
 def request_nodes(books: Books, order: Order, quota: Quota, now: float) -> None:
     buckets = [bucket for bucket in books.line.buckets() if bucket.account.queue.request_nodes]
+    limit = min(MAX_SHOWN, max(MIN_SHOWN, len(books.cluster.nodes)))
     shown: Counter[Hashable] = Counter()
     asked: dict[Account, dict[str, int]] = {}
-    for group in order.ordered(buckets, now, SHOWN_GROUPS):
+    for group in order.ordered(buckets, now, limit):
         bucket = group.bucket
         if bucket is None or books.accounts.block(bucket.account, now) is not None:
             continue
@@ -24,11 +26,11 @@ def request_nodes(books: Books, order: Order, quota: Quota, now: float) -> None:
         if any(over_ceiling(each, demand.quota, asked.get(each)) for each in ceilings):
             continue
         possible = books.room.could_ever_fit(demand)
-        if possible and shown[True] == SHOWN_GROUPS:
+        if possible and shown[True] == limit:
             return
         # Groups that need a kind of node that isn't there, and may never be, must not crowd out the others.
         kind = possible or (demand.pods[0].requests, demand.pods[0].shape.node_requirements, len(demand.pods))
-        if shown[kind] == SHOWN_GROUPS or quota.excess(group, bucket, now):
+        if shown[kind] == limit or quota.excess(group, bucket, now):
             continue
         shown[kind] += 1
         for each in ceilings if possible else ():

@@ -142,6 +142,15 @@ def test_the_first_few_that_lack_only_room_are_shown_to_the_autoscaler():
     assert [sum(name.startswith(letter) for name in shown) for letter in "abcd"] == [5, 0, 2, 3]
 
 
+@pytest.mark.parametrize(("nodes", "shown"), [(1, 5), (9, 9), (70, 64)])
+def test_a_larger_cluster_shows_more_groups(nodes, shown):
+    world = World(*gpu_nodes(*[1] * nodes))
+    for index in range(nodes + 70):
+        world.submit(f"p{index}", cycle=False)
+    world.cycle()
+    assert len(ungated(world)) == shown
+
+
 def test_a_pod_larger_than_any_node_says_so_and_starts_when_one_comes():
     world = World(*gpu_nodes(4))
     world.submit("huge", gpu=8)
