@@ -47,7 +47,7 @@ class Calls:
         except Exception as error:
             raise _failure(plugin, error) from error
         if plugin.in_tree and type(scores) is np.ndarray and scores.dtype is _INT:
-            return scores  # type: ignore[no-any-return]
+            return scores
         return _whole_scores(plugin, "score", scores, len(nodes))
 
     def normalize(self, plugin: ScorePlugin, scores: Ints) -> Ints:

@@ -43,12 +43,12 @@ class Nodes:
     def allocatable(self, resource: str) -> Ints:
         """In millicores for CPU, and in bytes or whole units for the rest."""
         column = self.cluster.tables.column(resource)
-        return self.cluster.tables.allocatable[column, self.rows]
+        return np.asarray(self.cluster.tables.allocatable[column][self.rows])
 
     def requested(self, resource: str) -> Ints:
         """What the pods already placed request, in the units of `allocatable`."""
         column = self.cluster.tables.column(resource)
-        return self.cluster.tables.requested[column, self.rows]
+        return np.asarray(self.cluster.tables.requested[column][self.rows])
 
     def column(self, key: Hashable, value: Callable[[Node], Any], dtype: DTypeLike) -> NDArray[Any]:
         """`value(node)` for each node, worked out once for each `key` until a node changes."""

@@ -220,10 +220,9 @@ class Engine(Clock):
 
     # Running
 
-    def bind(self, run: Run, node: str, placed: bool = False) -> None:
+    def bind(self, run: Run, node: str) -> None:
         """Gives a waiting run its room on a node, and starts it there."""
-        if not placed:
-            self.cluster.place(run.pod, node)
+        self.cluster.place(run.pod, node)
         if self._slow_binds:
             self.bind_together([(run, node)])
         else:
