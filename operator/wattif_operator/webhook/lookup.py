@@ -9,7 +9,7 @@ from wattif.admission import Admission
 from wattif.cluster import Keyed
 from wattif.errors import InputError
 from wattif.framework import Framework
-from wattif.model.objects import Namespace, PriorityClass
+from wattif.model.objects import Namespace
 from wattif.model.pod import Pod
 from wattif.model.queue import Queue
 from wattif.profile import Profile
@@ -49,10 +49,6 @@ class Lookup:
             with suppress(InputError):  # The leader reports an unreadable Queue; it blocks no other.
                 queues[manifest["metadata"]["name"]] = parse_object(manifest)
         return queues
-
-    def is_global_default(self, priority_class: str) -> bool:
-        found = self.cached(PriorityClass, priority_class)
-        return found is not None and found.global_default
 
     def size_problem(self, pod: Pod) -> str | None:
         return self._sizes.size_problem(pod)

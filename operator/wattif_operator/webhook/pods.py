@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from wattif import keys
-from wattif.admission import queue_of, submission_problem
-from wattif.cluster import Cluster
+from wattif.admission import class_of, queue_of, submission_problem
+from wattif.cluster import Cluster, Keyed
 from wattif.errors import InputError
 from wattif.model.objects import Namespace, PriorityClass
 from wattif.model.pod import Pod
@@ -109,28 +109,39 @@ async def _named_queue(pod: Pod, group: PodGroup | None, lookup: Lookup) -> str:
         namespace = await lookup.fresh(Namespace, pod.namespace)  # It may have been labelled just now.
     if not (pod.queue or (group and group.queue) or (namespace and namespace.queue)):
         return ""
-    known = Cluster()
-    for item in (group, namespace):
-        if item is not None:
-            known.put(item)
-    return queue_of(pod, known) or ""
+    return queue_of(pod, _cluster_of(group, namespace)) or ""
 
 
 async def _class_fields(
     pod: Pod, group: PodGroup | None, queue: Queue, lookup: Lookup, warnings: list[str]
 ) -> Manifest:
     """Gives a pod that names no PriorityClass its group's, or else its queue's."""
-    name = (group and group.priority_class) or queue.priority_class
-    own = pod.shape.priority_class
-    # By now the API server has filled in the global default, if there is one.
-    if not name or (own and not lookup.is_global_default(own)):
-        return {}
-    may_be_in_gap = queue.penalty is not None and queue.penalty.recreate
-    waits = list(_GAP_WAITS_SECONDS) if may_be_in_gap else []
-    while await lookup.find(PriorityClass, name) is None:
-        if not waits:
-            warnings.append(f"the pod was not given the PriorityClass {name!r}, which does not exist")
-            return {}
-        await asyncio.sleep(waits.pop(0))
-    # The API server fills these two in again, and refuses a pod on which they differ from the class's.
-    return {"priorityClassName": name, "priority": None, "preemptionPolicy": None}
+    own = await lookup.find(PriorityClass, pod.shape.priority_class)
+    known = _cluster_of(group, queue, own)
+    for name in filter(None, {group.priority_class if group else "", queue.priority_class}):
+        may_be_in_gap = name == queue.priority_class and queue.penalty is not None and queue.penalty.recreate
+        if found := await _find_class(name, lookup, _GAP_WAITS_SECONDS if may_be_in_gap else ()):
+            known.put(found)
+        else:
+            warnings.append(
+                f"the PriorityClass {name!r}, which the pod's group or queue names, does not exist"
+            )
+    given = class_of(pod, queue.name, known)
+    # The API server fills the last two in again, and refuses a pod on which they differ from the class's.
+    return {"priorityClassName": given.name, "priority": None, "preemptionPolicy": None} if given else {}
+
+
+async def _find_class(name: str, lookup: Lookup, waits_seconds: Sequence[float]) -> PriorityClass | None:
+    for seconds in waits_seconds:
+        if found := await lookup.find(PriorityClass, name):
+            return found
+        await asyncio.sleep(seconds)
+    return await lookup.find(PriorityClass, name)
+
+
+def _cluster_of(*items: Keyed | None) -> Cluster:
+    """Admission's rules read a cluster. This one has just the objects that were looked up."""
+    cluster = Cluster()
+    for item in filter(None, items):
+        cluster.put(item)
+    return cluster

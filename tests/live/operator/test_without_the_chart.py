@@ -1,17 +1,29 @@
 """The resource types on their own, and `wattif operator` against a bare API server."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from tests.cli.run import wattif
 from tests.live.operator.scene import SYSTEM, Scene, is_gated, refusal, until
+from tests.rig import ApiError
 from wattif import keys
+from wattif.config import DEFAULT_DOCUMENT
 from wattif.wire.kinds import parse_object
 from wattif.wire.queues import API_VERSION
 
 CRDS = Path(__file__).parents[3] / "manifests" / "crds"
+PICKY = """
+from wattif.admission import CheckPlugin
+
+
+class Picky(CheckPlugin):
+    def check(self, group, moment):
+        if group.name == "odd":
+            raise KeyError("budget")
+"""
 
 
 @pytest.fixture(scope="module")
@@ -103,6 +115,29 @@ def test_deleting_the_secret_replaces_the_certificate(scene):
     operator = scene.rig.start_wattif("operator")
     operator.wait_until(lambda: bundle() != old)
     until(is_served, "the new certificate to be trusted")
+    operator.stop()
+
+
+def test_a_plugin_that_raises_holds_up_only_the_group_that_it_was_asked_about(scene):
+    enabled = {"multiPoint": {"enabled": [{"name": "Picky"}]}}
+    config = DEFAULT_DOCUMENT | {"profiles": [{"schedulerName": keys.SCHEDULER_NAME, "plugins": enabled}]}
+    files = (
+        "--config",
+        scene.rig.write("config.json", config),
+        "--plugin",
+        scene.rig.write("picky.py", PICKY),
+    )
+    operator = scene.rig.start_wattif("operator", *files, "--identity", "picky")
+    operator.wait_until(lambda: "leading as picky" in operator.output())
+
+    def created():
+        with suppress(ApiError):  # Until the webhook's new address is registered.
+            return scene.pod("odd", "default")
+
+    until(created, "the pod to be taken")
+    scene.pod("even", "default")
+    assert "plugin Picky" in scene.wait_reason("odd", "Delayed")
+    until(lambda: keys.ADMITTED in scene.get("even")["metadata"].get("annotations", {}), "an admission")
     operator.stop()
 
 
