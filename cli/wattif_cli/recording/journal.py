@@ -55,7 +55,7 @@ class Journal:
             return [] if seen.digest is None else [line]
         if event.raw is None or event.value is None:
             return list(_of_unseen(event, seen))
-        wire = decode(_DECODERS[event.kind], event.raw)
+        wire: Any = decode(_DECODERS[event.kind], event.raw)
         if event.kind == "Pod":
             return list(self._of_pod(event, wire, seen, may_be_late))
         return list(self._put(event.kind, wire, seen))
