@@ -12,7 +12,7 @@ from wattif.admission.order import Order
 from wattif.admission.policy import Wait
 from wattif.admission.readiness import Readiness
 from wattif.admission.roster import Roster
-from wattif.model.queue import Phase
+from wattif.model.queue import Phase, PodGroup
 from wattif.model.resources import PODS
 
 FIRST_BACKOFF_SECONDS = 10
@@ -234,10 +234,17 @@ class Lifecycle:
         if group.phase is Phase.PENDING:
             self._finish(group, now)
         spec = group.spec
+        # It may have run unobserved, or its status may have been saved and its queue's ledger not.
+        ran = group.phase is Phase.COMPLETED or (group.phase is Phase.FAILED and spec and spec.status.started)
+        if ran and not group.charged and group.charge_key and (spec or group.lone):
+            self._charge(group, now)
         if spec is None:
             if not group.ended:
                 self._roster.forget(group)
             return math.inf
+        return self._expire(group, spec, now)
+
+    def _expire(self, group: Group, spec: PodGroup, now: float) -> float:
         if group.empty_since is None:
             group.empty_since = now
         since = group.empty_since if group.finished is None and spec.made else group.finished
@@ -251,7 +258,5 @@ class Lifecycle:
     def _finish(self, group: Group, now: float) -> None:
         if group.successes >= group.min_member:
             group.phase, group.finished = Phase.COMPLETED, now
-            if not group.charged and group.charge_key and (group.spec or group.lone):
-                self._charge(group, now)
         elif group.failed or (group.failed_before and group.ended):
             group.phase, group.finished = Phase.FAILED, now

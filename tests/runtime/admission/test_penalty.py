@@ -122,6 +122,21 @@ def test_a_run_is_charged_once_across_restarts(saved, members):
     assert world.standing("q").ledger.charged == {}
 
 
+@pytest.mark.parametrize("phase", ["Succeeded", "Failed"])
+def test_a_finished_run_is_charged_once_if_only_its_status_was_saved(phase):
+    world = World(*gpu_nodes(4), HIGH, penalised())
+    world.save()
+    unsaved = world.objects[Queue, "q"]
+    world.submit("job", queue="q", members=2)
+    world.finish("job-0", "job-1", phase=phase)
+    world.save()
+    world.objects[Queue, "q"] = unsaved
+    for _ in range(2):
+        world.restart()
+        assert world.standing("q").penalty == 100
+        world.save()
+
+
 def test_a_ledger_stays_small_and_still_charges_nothing_twice(monkeypatch):
     monkeypatch.setattr(account, "MAX_REMEMBERED", 3)
     world = World(*gpu_nodes(64), HIGH, penalised(perRun=1, halfLife="1000h"))
