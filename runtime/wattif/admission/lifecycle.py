@@ -252,7 +252,7 @@ class Lifecycle:
             return math.inf
         if now < since + spec.ttl_seconds:
             return since + spec.ttl_seconds
-        books.actions.expired.append(spec)
+        self._books.actions.expired.append(spec)
         return now + REPEAT_SECONDS
 
     def _finish(self, group: Group, now: float) -> None:
