@@ -39,7 +39,7 @@ def print_comparison(outcomes: Sequence[Outcome]) -> None:
         )
     console.print(answer(outcomes), "", sep="\n")
     console.print(table)
-    if remarks := dict.fromkeys(remark for outcome in outcomes for remark in _remarks(outcome.summary)):
+    if remarks := words.by_run({outcome.name: _remarks(outcome.summary) for outcome in outcomes}):
         console.print("", *remarks, sep="\n", soft_wrap=True)
 
 
@@ -59,11 +59,13 @@ def print_sweep(outcomes: Sequence[Outcome], chosen: Outcome) -> None:
             outcome.name,
             amount(energy),
             duration(wait),
-            f"{outcome.summary['pods']['unschedulable']:,}",
+            f"{front.stranded(outcome):,}",
             mark,
         )
     console.print(answer([outcomes[0]] if chosen is outcomes[0] else [outcomes[0], chosen]), "", sep="\n")
     console.print(table)
+    if remarks := list(_remarks(chosen.summary)):
+        console.print("", *remarks, sep="\n", soft_wrap=True)
 
 
 def print_summary(summary: Mapping[str, Any]) -> None:
@@ -121,7 +123,9 @@ def _queues(queues: Mapping[str, Any]) -> Table:
 
 
 def _remarks(summary: Mapping[str, Any]) -> Iterator[str]:
-    verb = "Still waiting" if summary["pods"]["waiting"] else "Never ran"
-    for group in summary["never_ran"][:MAX_ROWS]:
-        yield f"{verb}: {group['pods']:,}, such as {group['examples'][0]}: {group['reason']}"
+    groups = list(words.unstarted(summary))
+    for heading, group in groups[:MAX_ROWS]:
+        yield f"{heading}: {group['pods']:,}, such as {group['examples'][0]}: {group['reason']}"
+    if rest := sum(group["pods"] for _, group in groups[MAX_ROWS:]):
+        yield f"{groups[-1][0]}: {rest:,} more, whose reasons are in the JSON"
     yield from words.remarks(summary)

@@ -1,6 +1,6 @@
 """Results as people read them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 
@@ -19,6 +19,14 @@ def percent(share: float) -> str:
     return f"{share:.1%}"
 
 
+def unstarted(summary: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    """Each group of pods that never ran, with a heading."""
+    if (deleted := summary["deleted_before_start"])["pods"]:
+        yield "Never ran", {**deleted, "reason": "it was deleted before it could start"}
+    for group in summary["never_ran"]:
+        yield "Still waiting" if summary["pods"]["waiting"] else "Never ran", group
+
+
 def remarks(summary: Mapping[str, Any]) -> Iterator[str]:
     """What a replay left out, didn't model or assumed."""
     for reason, count in summary["left_out"].items():
@@ -27,3 +35,14 @@ def remarks(summary: Mapping[str, Any]) -> Iterator[str]:
         yield f"Not modelled: {feature} (pods: {count:,})"
     for note in summary["notes"]:
         yield f"Note: {note}"
+
+
+def by_run(remarks: Mapping[str, Iterable[str]]) -> list[str]:
+    """Each remark once. One that doesn't hold for every run names its runs."""
+    runs: dict[str, list[str]] = {}
+    for name, texts in remarks.items():
+        for text in texts:
+            runs.setdefault(text, []).append(name)
+    return [
+        text if len(names) >= len(remarks) else f"{', '.join(names)}: {text}" for text, names in runs.items()
+    ]

@@ -212,3 +212,11 @@ def test_dask_gives_the_same_results_though_a_worker_is_killed(moody, tmp_path):
     assert len(replays(tmp_path)) > len(on_dask["runs"]) == 7
     shutil.rmtree(tmp_path / "out")
     assert on_dask == wattif(*arguments).json()
+
+
+def test_with_until_a_variant_that_leaves_the_work_waiting_is_never_chosen(sweep):
+    flags = "--vary=nodes.dear=0", "--vary=nodes.frugal=0,2", "--until=1h"
+    assert wattif(*sweep, *flags, "-o", "json").json()["front"] == ["nodes.dear=0 nodes.frugal=2"]
+    lines = wattif(*sweep, *flags, "--choose", "nodes.dear=0 nodes.frugal=0").out.splitlines()
+    assert lines[0].endswith("It starts 7 fewer of the pods.")
+    assert next(line for line in lines if line.endswith("chosen")).split()[-2] == "7"

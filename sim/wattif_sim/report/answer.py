@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from wattif_sim.whatif.front import costs, front
+from wattif_sim.whatif.front import costs, front, stranded
 from wattif_sim.whatif.study import Outcome
 from wattif_sim.words import amount, duration, percent
 
@@ -15,8 +15,8 @@ def answer(outcomes: Sequence[Outcome]) -> str:
     if len(outcomes) == 1:
         return _alone(baseline)
     best = front(outcomes[1:])[0]
-    stranded = best.summary["pods"]["unschedulable"] - baseline.summary["pods"]["unschedulable"]
-    ending = f", but {stranded:,} more of the pods never run." if stranded > 0 else "."
+    more = stranded(best) - stranded(baseline)
+    ending = f". It starts {abs(more):,} {'fewer' if more > 0 else 'more'} of the pods." if more else "."
     return f"{_energy(best, baseline)}, and the p95 wait {_wait(costs(best)[1], costs(baseline)[1])}{ending}"
 
 

@@ -59,7 +59,8 @@ def over_time(
     outcomes: Sequence[Outcome], column: str, title: str, size: float = 1, bound: str = ""
 ) -> Chart | None:
     unit, seconds = _unit(max(outcome.summary["makespan_seconds"] for outcome in outcomes))
-    data, bounds = [], []
+    data: list[Chart] = []
+    bounds: list[Chart] = []
     for index, outcome in enumerate(outcomes):
         timeline = outcome.timeline
         if any(timeline.get(column, ())):

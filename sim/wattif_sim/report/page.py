@@ -50,7 +50,9 @@ def write_report(report: Report, path: Path) -> None:
         front=front.front(finished),
         costs=front.costs,
         charts=charts,
-        remarks=_remarks(report.outcomes),
+        stranded=front.stranded,
+        unstarted={run.name: [group for _, group in words.unstarted(run.summary)] for run in report.outcomes},
+        remarks=words.by_run({run.name: words.remarks(run.summary) for run in report.outcomes}),
         inputs=[(file.name, file.stat().st_size, digest(file)[:12]) for file in report.inputs],
         most=MAX_LISTED,
         version=version("wattif"),
@@ -61,14 +63,3 @@ def write_report(report: Report, path: Path) -> None:
         path.write_text(page, encoding="utf-8", errors="replace")
     except OSError as error:
         raise InputError(f"{path}: can't write the report there: {error.strerror}") from error
-
-
-def _remarks(outcomes: Sequence[Outcome]) -> list[str]:
-    """A remark that doesn't hold for every run names its runs."""
-    runs: dict[str, list[str]] = {}
-    for outcome in outcomes:
-        for remark in words.remarks(outcome.summary):
-            runs.setdefault(remark, []).append(outcome.name)
-    return [
-        text if len(names) >= len(outcomes) else f"{', '.join(names)}: {text}" for text, names in runs.items()
-    ]

@@ -7,18 +7,17 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from wattif_sim.engine import Engine
+from wattif_sim.results.never_ran import is_gone_unstarted
 from wattif_sim.run import Run
 
+RESULT_FILES = ("summary.json", "timeline.csv", "pods.csv")
 POD_COLUMNS = ("name", "group", "queue", "node", "submit", "start", "end")
 
 
 def text_cell(text: str) -> str:
     """Keeps a spreadsheet from running a name as a formula."""
-    return (
-        f"'{text}"
-        if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
-        else text
-    )
+    text = text.replace("\r", "\n")  # The csv module quotes only its own line end.
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith("\t") else text
 
 
 def number_cell(number: float | None) -> str:
@@ -37,7 +36,7 @@ class PodsFile:
     def _stopped(self, run: Run) -> None:
         if run.start is not None:
             self._write(run, run.pod.name, self._engine.now)
-        elif run.outcome == "deleted" and not run.earlier_runs:
+        elif is_gone_unstarted(run):
             self._write(run, run.pod.name, None)
 
     def finish(self) -> None:

@@ -1,4 +1,4 @@
-"""The pods that were still waiting when the replay ended, grouped by their reason."""
+"""The pods that never ran: those still waiting at the end, by reason, and those deleted first."""
 
 from typing import Any
 
@@ -9,6 +9,29 @@ from wattif_sim.run import Run
 
 MAX_EXPLAINED_SHAPES = 200
 MAX_EXAMPLES = 5
+
+
+class DeletedBeforeStart:
+    """Make it before the replay runs."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._count = 0
+        self._examples: list[str] = []
+        engine.on_stop.append(self._stopped)
+
+    def _stopped(self, run: Run) -> None:
+        if run.start is None and is_gone_unstarted(run):
+            self._count += 1
+            if len(self._examples) < MAX_EXAMPLES:
+                self._examples.append(run.pod.name)
+
+    def summary(self) -> dict[str, Any]:
+        return {"pods": self._count, "examples": self._examples}
+
+
+def is_gone_unstarted(run: Run) -> bool:
+    """For a run that stopped before its start: whether its pod never ran, and won't come back."""
+    return not run.earlier_runs and (run.outcome == "deleted" or not run.restarts)
 
 
 def still_waiting(engine: Engine) -> list[dict[str, Any]]:

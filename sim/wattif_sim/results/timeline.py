@@ -35,7 +35,7 @@ class Timeline:
 
     def starts(self, end: float) -> Floats:
         self._reach(end)
-        return np.arange(np.ceil(end / self.bin_seconds)) * self.bin_seconds
+        return np.arange(np.ceil(end / self.bin_seconds), dtype=np.float64) * self.bin_seconds
 
     def means(self, name: str, end: float) -> Floats:
         starts = self.starts(end)

@@ -17,6 +17,7 @@ class Figure:
     """1 where more is better, -1 where less is, and 0 where it depends."""
     relative: bool = True
     """Whether a change reads best as a percentage."""
+    shown_at_zero: bool = True
 
 
 FIGURES = (
@@ -35,6 +36,14 @@ FIGURES = (
     Figure("Evictions", "evictions", "{:,.0f}".format, relative=False),
     Figure("Pods completed", "pods.completed", "{:,.0f}".format, 1, relative=False),
     Figure("Pods that never ran", "pods.unschedulable", "{:,.0f}".format, relative=False),
+    Figure("Pods still waiting", "pods.waiting", "{:,.0f}".format, relative=False, shown_at_zero=False),
+    Figure(
+        "Pods deleted before start",
+        "deleted_before_start.pods",
+        "{:,.0f}".format,
+        relative=False,
+        shown_at_zero=False,
+    ),
 )
 
 
@@ -61,7 +70,7 @@ def table(outcomes: Sequence[Outcome]) -> list[tuple[str, list[Cell]]]:
     return [
         (figure.label, [_cell(figure, run.get(figure.path), runs[0].get(figure.path)) for run in runs])
         for figure in FIGURES
-        if any(run.get(figure.path) is not None for run in runs)
+        if any(run.get(figure.path) or (figure.shown_at_zero and run.get(figure.path) == 0) for run in runs)
     ]
 
 

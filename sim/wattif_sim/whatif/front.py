@@ -7,6 +7,9 @@ from wattif.reading.convert import did_you_mean
 from wattif_sim.whatif.study import Outcome
 from wattif_sim.words import duration
 
+SLACK = 0.01
+"""How many pods happen to be waiting at some moment differs a little between any two policies."""
+
 
 def costs(outcome: Outcome) -> tuple[float, float]:
     """Energy and p95 wait. Without power curves, node-hours stand in for energy."""
@@ -15,19 +18,31 @@ def costs(outcome: Outcome) -> tuple[float, float]:
     return energy, summary["wait_seconds"]["p95"]
 
 
+def stranded(outcome: Outcome) -> int:
+    """The pods that fit nowhere, that still waited at `--until`, or that were deleted while they waited."""
+    summary = outcome.summary
+    pods: dict[str, int] = summary["pods"]
+    return pods["unschedulable"] + pods["waiting"] + int(summary["deleted_before_start"]["pods"])
+
+
 def front(outcomes: Sequence[Outcome]) -> list[Outcome]:
     """Those that no other beats on both, least energy first.
 
-    One that strands more pods than the best would save energy by not doing the work, and is left out.
+    One that would save energy by not doing the work is left out.
     """
-    fewest = min((outcome.summary["pods"]["unschedulable"] for outcome in outcomes), default=0)
     kept: list[Outcome] = []
-    for outcome in sorted(
-        (each for each in outcomes if each.summary["pods"]["unschedulable"] == fewest), key=costs
-    ):
+    for outcome in sorted(_doing_the_work(outcomes), key=costs):
         if not kept or costs(outcome)[1] < costs(kept[-1])[1]:
             kept.append(outcome)
     return kept
+
+
+def _doing_the_work(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """Waits count only the pods that started, so a variant that starts few can look best on both axes."""
+    fewest = min(map(stranded, outcomes), default=0)
+    near = [each for each in outcomes if stranded(each) <= fewest + SLACK * each.summary["pods"]["submitted"]]
+    hopeless = min((each.summary["pods"]["unschedulable"] for each in near), default=0)
+    return [each for each in near if each.summary["pods"]["unschedulable"] == hopeless]
 
 
 def choose(outcomes: Sequence[Outcome], name: str | None, max_wait: float | None) -> Outcome:
