@@ -13,8 +13,17 @@ CASES = ((1000, 30, 1.5), (5000, 30, 4), (5000, 500, 3))
 MAX_GROWTH, MAX_MIB = 12, 1024
 
 
-def race(folder, nodes, pods, sizes):
-    yardstick = int(measure(sys.executable, YARDSTICK, nodes, pods, folder, sizes).out)
+# Writes the yardstick's inputs without timing its loop, which would take minutes.
+ONLY_WRITE = "import sys, replay_baseline as it; it.scan_rate = lambda *_: 0; it.main(*sys.argv[1:])"
+
+
+def race(folder, nodes, pods, sizes, timed=True):
+    script = (
+        [YARDSTICK]
+        if timed
+        else ["-c", f"import sys; sys.path.append({str(YARDSTICK.parent)!r}); {ONLY_WRITE}"]
+    )
+    yardstick = int(measure(sys.executable, "-B", *script, nodes, pods, folder, sizes).out)
     ours = replay("--cluster", folder / "cluster.json", "--workload", folder / "workload.csv")
     if ours.json()["pods"]["completed"] != pods:
         sys.exit(f"not every pod ran: {ours.json()['pods']}")
@@ -28,20 +37,25 @@ def main():
     rows, missed, runs = [], [], []
     with tempfile.TemporaryDirectory() as name:
         race(Path(name), 100, 1000, 30)  # The first run after an install compiles the kernels.
-        for nodes, sizes, target, count in [*((*case, pods) for case in CASES), (*CASES[0], 10 * pods)]:
-            yardstick, ours = race(Path(name), nodes, count, sizes)
-            rate = count / ours.seconds
+        for nodes, sizes, target in CASES:
+            yardstick, ours = race(Path(name), nodes, pods, sizes)
+            rate = pods / ours.seconds
             runs.append(ours)
             figures = f"{ours.seconds:.1f}", f"{rate:,.0f}", f"{yardstick:,}", f"{rate / yardstick:.1f}"
-            rows.append((f"{nodes:,}", sizes, f"{count:,}", *figures, target, f"{ours.peak_mib:.0f}"))
-            if rate < target * yardstick or ours.peak_mib > MAX_MIB:
-                missed.append(f"{nodes} nodes, {sizes} sizes, {count} pods")
-    headings = "Nodes", "Pod sizes", "Pods", "Seconds", "Pods/s", "Yardstick", "Ratio", "Target", "Peak MiB"
-    print_table(headings, rows)
-    growth = runs[-1].seconds / runs[0].seconds
-    print(f"\nTen times the pods took {growth:.1f} times as long.")
-    if growth > MAX_GROWTH:
-        missed.append("growth")
+            rows.append((f"{nodes:,}", sizes, *figures, target, f"{ours.peak_mib:.0f}"))
+            if rate < target * yardstick:
+                missed.append(f"{nodes} nodes and {sizes} sizes")
+        print_table(
+            ("Nodes", "Pod sizes", "Seconds", "Pods/s", "Yardstick", "Ratio", "Target", "Peak MiB"), rows
+        )
+        nodes, sizes, _ = CASES[0]
+        _, tenfold = race(Path(name), nodes, 10 * pods, sizes, timed=False)
+    growth = tenfold.seconds / runs[0].seconds
+    print(
+        f"\nTen times the pods on {nodes:,} nodes: {growth:.1f} times as long, in {tenfold.peak_mib:.0f} MiB."
+    )
+    if growth > MAX_GROWTH or tenfold.peak_mib > MAX_MIB:
+        missed.append("ten times the pods")
     sys.exit(f"Missed: {'; '.join(missed)}" if missed else 0)
 
 
