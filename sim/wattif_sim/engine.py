@@ -98,8 +98,8 @@ class Engine(Clock):
                 job = self._next_job = next(self._jobs, None)
             if not period or self._cycle_is_due():
                 if queued.active:
-                    queued.settle()
-                if scheduler.fresh or scheduler.lines:
+                    self._settle_both()
+                elif scheduler.fresh or scheduler.lines:
                     scheduler.settle()
             for hook in self.on_instant:
                 hook()
@@ -113,6 +113,17 @@ class Engine(Clock):
                 self.stop(timer)
             else:
                 timer()
+
+    def _settle_both(self) -> None:
+        """Live, admission and the scheduler race for free room. Here priority and then age decide."""
+        scheduler, queued = self.scheduler, self.queued
+        if (scheduler.fresh or scheduler.lines) and (rival := queued.first_rank()):
+            scheduler.settle_ahead_of(rival)
+        queued.settle()
+        scheduler.settle()
+        if queued.changed:  # A plain pod has preempted a queued one, which may fit elsewhere.
+            queued.settle()
+            scheduler.settle()
 
     def has_jobs(self) -> bool:
         return self._next_job is not None
@@ -158,6 +169,7 @@ class Engine(Clock):
         pod.expected_seconds = job.expected_seconds
         pod.max_delay_seconds = job.max_delay_seconds
         run = self.runs[uid] = Run(pod, job, job.submit, 0, queued)
+        run.order = self.submitted
         return run
 
     def _run_of_manifest(self, job: Job, pod: Pod) -> Run:
@@ -171,7 +183,7 @@ class Engine(Clock):
         )
         for feature in pod.shape.unmodelled:
             self.unmodelled[feature] = self.unmodelled.get(feature, 0) + 1
-        run = self.runs[uid] = Run(pod, job, job.submit)
+        run = self.runs[uid] = Run(pod, job, job.submit, order=self.submitted)
         return run
 
     def _as_created(self, pod: Pod) -> Pod:
@@ -181,6 +193,7 @@ class Engine(Clock):
         """Makes the pod that waits behind this one."""
         member = self._run(run.job, run.job.members - run.behind)
         member.behind, run.behind = run.behind - 1, 0
+        member.order = run.order
         return member
 
     def _enqueue(self, runs: list[Run]) -> None:
@@ -303,6 +316,7 @@ class Engine(Clock):
         )
         earlier = old.earlier_runs + (old.start is not None)
         run = self.runs[pod.uid] = Run(pod, old.job, self.now, queued=old.queued, earlier_runs=earlier)
+        run.order = old.order
         self.waiting += 1
         if old.job.delete_at < math.inf:
             self.at(old.job.delete_at, partial(self.delete, pod.uid))

@@ -1,6 +1,7 @@
 """Replay's stand-in for the operator: it tells admission what happens, and carries out what it decides."""
 
 import math
+from collections import OrderedDict
 from collections.abc import Iterable
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
@@ -28,7 +29,7 @@ from wattif.model.queue import GroupStatus, Ledger, Phase, PodGroup, Queue
 from wattif.priority import with_priority
 from wattif.wire.queues import MADE_TTL_SECONDS
 from wattif_sim.queued_history import History
-from wattif_sim.run import Run
+from wattif_sim.run import Rank, Run
 
 if TYPE_CHECKING:
     from wattif_sim.engine import Engine
@@ -56,10 +57,12 @@ class Queued:
         self._gangs: dict[str, tuple[PodGroup, int]] = {}
         """The groups made for jobs of several members, with how many of those have yet to finish."""
         self._shown: dict[str, Run] = {}
+        self._waiting: dict[int, OrderedDict[str, Run]] = {}
+        """By priority, in the order in which they came."""
         self._reasons: dict[str, str] | None = None
         self._has_plain = bool(engine.scenario.resident_pods)
         self._has_classes = bool(cluster.objects(PriorityClass))
-        self._changed = False
+        self.changed = False
         self._seen = (-1, -1)
         self._wake_at = math.inf
         self._timers = {True: math.inf, False: math.inf}
@@ -88,14 +91,14 @@ class Queued:
 
     def put(self, item: Keyed) -> None:
         """An object other than a node or a pod was added or changed."""
-        self._changed = True
+        self.changed = True
         self._has_classes |= isinstance(item, PriorityClass)
         self.admission.put(item, self._engine.now)
         if isinstance(item, Namespace) and item.queue:
             self._queued_namespaces.add(item.name)
 
     def delete(self, item: Keyed) -> None:
-        self._changed = True
+        self.changed = True
         self.admission.delete(item, self._engine.now)
 
     def takes(self, pod: Pod) -> bool:
@@ -130,7 +133,17 @@ class Queued:
                 pod.planned_node, pod.admitted = "", False
                 if self._has_classes:
                     self._give_class(run)
+                self._waiting.setdefault(pod.shape.priority, OrderedDict())[pod.uid] = run
                 self.admission.put_pod(pod, now)
+
+    def first_rank(self) -> Rank | None:
+        """That of the first of the waiting pods."""
+        return next(iter(self._waiting[max(self._waiting)].values())).rank if self._waiting else None
+
+    def _stop_waiting(self, pod: Pod) -> None:
+        self._shown.pop(pod.uid, None)
+        if (line := self._waiting.get(pod.shape.priority)) and line.pop(pod.uid, None) and not line:
+            del self._waiting[pod.shape.priority]
 
     def _give_class(self, run: Run) -> None:
         """As the webhook does. A pod that comes back gets the class's value of that moment."""
@@ -145,7 +158,7 @@ class Queued:
 
     def _join(self, pod: Pod) -> str:
         """The pod's queue. One that no file defines is made, with weight 1 and no limits."""
-        self.active = self._changed = True
+        self.active = self.changed = True
         name = queue_of(pod, self._cluster, queue_all=True) or DEFAULT_QUEUE
         if name not in self._cluster.objects(Queue):
             self.admission.put(Queue(name=name), self._engine.now)
@@ -165,8 +178,8 @@ class Queued:
 
     def released(self, run: Run) -> None:
         pod, now = run.pod, self._engine.now
-        self._changed = True
-        self._shown.pop(pod.uid, None)
+        self.changed = True
+        self._stop_waiting(pod)
         gang = self._gangs.get(pod.group) if pod.group and run.job.pod is None else None
         if pod.group and run.outcome == "completed":
             self.admission.put_pod(replace(pod, phase="Succeeded"), now)
@@ -183,15 +196,15 @@ class Queued:
     def settle(self) -> None:
         engine, cluster = self._engine, self._cluster
         now = engine.now
-        if self._changed or self._seen != (cluster.changes.position, cluster.context):
+        if self.changed or self._seen != (cluster.changes.position, cluster.context):
             self._idle_wakes = 0
         elif now >= self._wake_at:
             self._idle_wakes += 1
         else:
             return
-        self._changed, self._reasons = True, None
-        while self._changed:
-            self._changed = False
+        self.changed, self._reasons = True, None
+        while self.changed:
+            self.changed = False
             actions = self.admission.cycle(now)
             self._carry_out(actions, now)
         self._seen = cluster.changes.position, cluster.context
@@ -218,7 +231,7 @@ class Queued:
         for change in actions.classes:
             self._recreate(change, now)
         for new in actions.new_groups:
-            self._changed = True
+            self.changed = True
             uid = f"made/{new.namespace}/{new.name}/{now}"
             made = PodGroup(
                 namespace=new.namespace,
@@ -230,7 +243,7 @@ class Queued:
             )
             admission.put(made, now)
         for group in actions.expired:
-            self._changed = True
+            self.changed = True
             admission.delete(group, now)
 
     def _bind(self, plans: dict[str, Plan], now: float) -> None:
@@ -241,13 +254,13 @@ class Queued:
             if run is None or run.outcome:
                 continue
             if plan.admitted:
-                self._shown.pop(uid, None)
+                self._stop_waiting(run.pod)
                 key = (run.pod.namespace, run.pod.group) if run.pod.group else uid
                 groups.setdefault(key, []).append((run, plan.node))
             elif plan.ungated:
                 self._shown[uid] = run
         for members in groups.values():
-            self._changed = True
+            self.changed = True
             engine.bind_together(members)
             for run, _ in members:
                 if run.pod.uid in engine.runs:

@@ -8,6 +8,7 @@ from wattif.model.pod import Pod
 from wattif_sim.job import Job
 
 Outcome = Literal["", "completed", "evicted", "failed", "deleted"]
+Rank = tuple[int, int]
 
 
 class Run(Struct, eq=False, gc=False):
@@ -30,3 +31,10 @@ class Run(Struct, eq=False, gc=False):
     earlier_runs: int = 0
     resident: bool = False
     """A bound pod of the cluster files: it takes room and power, and is left out of the counts."""
+    order: int = 0
+    """Its job's place among all the submissions."""
+
+    @property
+    def rank(self) -> Rank:
+        """Of a plain and a queued pod that both wait, the lower is offered room first."""
+        return -self.pod.shape.priority, self.order

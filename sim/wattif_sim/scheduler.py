@@ -15,7 +15,7 @@ from wattif.preemption import Preemption, find_preemption
 from wattif.sampling import Sampler
 from wattif.tables import Ints
 from wattif_sim.pending import Line, Pending
-from wattif_sim.run import Run
+from wattif_sim.run import Rank, Run
 
 if TYPE_CHECKING:
     from wattif_sim.engine import Engine
@@ -69,7 +69,16 @@ class Scheduler:
         while self._pass():
             pass
 
-    def _pass(self) -> bool:
+    def settle_ahead_of(self, rival: Rank) -> None:
+        """Places those that rank ahead of a queued pod, and leaves the rest for `settle`."""
+        seen = self._seen, self._seen_context
+        behind = [run for run in self.fresh if run.rank > rival]
+        self.fresh = [run for run in self.fresh if run.rank <= rival]
+        self._pass(rival)
+        self.fresh = behind + self.fresh
+        self._seen, self._seen_context = seen
+
+    def _pass(self, rival: Rank | None = None) -> bool:
         """Tries the fresh pods and those that a change woke, by priority. Says whether any was placed."""
         pending, cluster, now = self._pending, self._cluster, self._engine.now
         fresh, self.fresh = self.fresh, []
@@ -82,6 +91,8 @@ class Scheduler:
         placed = False
         while True:
             woken = None if rows is None else pending.next(cluster.tables.block, rows, now)
+            if rival and woken and woken[0].first.rank > rival:
+                woken = None
             if fresh and (woken is None or woken[1] or fresh[-1].pod.priority > woken[0].shape.priority):
                 placed |= self._try_fresh(fresh.pop())
             elif woken is None:

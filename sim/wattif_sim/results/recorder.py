@@ -73,6 +73,7 @@ class Recorder:
         if run.start is not None:
             self.meter.stopped(run)
         if run.resident:
+            self.outcomes[run.outcome] += run.outcome in ("evicted", "failed")
             return
         self.outcomes[run.outcome] += 1
         if run.start is not None:
