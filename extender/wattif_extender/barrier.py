@@ -15,7 +15,7 @@ from wattif_extender.errors import BindError, GangIncompleteError
 from wattif_extender.limits import MAX_HOLD_SECONDS
 from wattif_kube import Event, Mirror
 
-_NOT_ADMITTED = "the pod is no longer admitted"
+NOT_ADMITTED = "the pod is no longer admitted"
 
 
 @dataclass
@@ -53,7 +53,7 @@ class Barrier:
         if not self._is_member(pod):
             return
         if self._lost_admission(pod):
-            raise BindError(f"wattif: {_NOT_ADMITTED}")
+            raise BindError(f"wattif: {NOT_ADMITTED}")
         self._leave(pod.uid, "kube-scheduler asked to bind the pod again")
         gang = self._join(pod)
         loop = asyncio.get_running_loop()
@@ -72,6 +72,9 @@ class Barrier:
     def close(self) -> None:
         for uid in list(self._gang_of):
             self._leave(uid, "the extender is stopping")
+
+    def needs_admission(self, pod: Pod) -> bool:
+        return self._queues and plans.is_queued(pod) and pod.shape.scheduler_name in self._schedulers
 
     def _is_member(self, pod: Pod) -> bool:
         return bool(pod.group) and plans.is_queued(pod) and pod.shape.scheduler_name in self._schedulers
@@ -101,7 +104,7 @@ class Barrier:
             self._release_if_whole(gang)
         elif uid in self._gang_of:
             if self._lost_admission(pod):
-                self._leave(uid, _NOT_ADMITTED)
+                self._leave(uid, NOT_ADMITTED)
             elif self._gang_of[uid].key != _key(pod):
                 self._leave(uid, "the pod is no longer in its gang")
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
+from itertools import count
 from typing import TypeVar
 
 import msgspec
@@ -11,11 +12,11 @@ import msgspec
 from wattif.model.pod import Pod
 from wattif.wire.pod_spec import WirePod
 from wattif.wire.pods import convert_pod
-from wattif_extender.barrier import Barrier
+from wattif_extender.barrier import NOT_ADMITTED, Barrier
 from wattif_extender.errors import BindError
 from wattif_extender.limits import BIND_SECONDS
 from wattif_extender.protocol import BindRequest
-from wattif_kube import ApiError, Client, Mirror, api_path
+from wattif_kube import ApiError, Client, Event, Mirror, api_path
 from wattif_kube.nesting import decode
 
 logger = logging.getLogger(__name__)
@@ -24,44 +25,81 @@ T = TypeVar("T")
 
 _ATTEMPT_SECONDS = 5.0
 _RETRY_SECONDS = 0.5
+_MAX_CONFLICTS = 3
 _POD = msgspec.json.Decoder(WirePod)
 
 
 class Binder:
+    """A queued pod is bound only in a version that was admitted.
+
+    The operator gives a withdrawn pod's quota to others, so a bind that was held up must not land after that.
+    """
+
     def __init__(self, client: Client, mirror: Mirror, barrier: Barrier) -> None:
         self._client = client
         self._mirror = mirror
         self._barrier = barrier
+        self._admitted_versions: dict[str, str] = {}
+        mirror.listeners.append(self._on_event)
 
     async def bind(self, request: BindRequest) -> None:
         """Returns once the pod is bound to the node, and otherwise raises `BindError`."""
-        pod = self._mirror.pods.get(request.pod_uid) or await _retried(partial(self._fetch, request))
+        pod = self._mirror.pods.get(request.pod_uid) or (await _retried(partial(self._fetch, request)))[0]
         if not pod.node_name:
             await self._barrier.wait(pod)
-        await _retried(partial(self._create_binding, request))
+        bind = self._bind_admitted if self._barrier.needs_admission(pod) else self._bind_any
+        await _retried(partial(bind, request))
 
-    async def _fetch(self, request: BindRequest) -> Pod:
+    def _on_event(self, event: Event) -> None:
+        pod = event.value if event.kind == "Pod" and not event.deleted else None
+        if pod is not None and pod.admitted and not pod.node_name:
+            self._admitted_versions[event.uid] = event.resource_version
+        else:
+            self._admitted_versions.pop(event.uid, None)
+
+    async def _bind_any(self, request: BindRequest) -> None:
+        try:
+            await self._create_binding(request, "")
+        except ApiError as error:
+            # An earlier attempt may have gone through, with only its answer lost.
+            if error.status != 409 or (await self._fetch(request))[0].node_name != request.node:
+                raise
+
+    async def _bind_admitted(self, request: BindRequest) -> None:
+        version = self._admitted_versions.get(request.pod_uid)
+        for conflicts in count():
+            if version is None:
+                pod, version = await self._fetch(request)
+                if pod.node_name == request.node:
+                    return
+                if not pod.admitted:
+                    raise BindError(f"wattif: {NOT_ADMITTED}")
+            try:
+                await self._create_binding(request, version)
+                return
+            except ApiError as error:
+                if error.status != 409 or conflicts == _MAX_CONFLICTS:
+                    raise
+                version = None
+
+    async def _fetch(self, request: BindRequest) -> tuple[Pod, str]:
+        """With its resource version."""
         path = api_path("v1", "pods", request.pod_namespace, request.pod_name)
-        body = await self._client.request("GET", path, timeout_seconds=_ATTEMPT_SECONDS)
-        pod = convert_pod(decode(_POD, body))
-        if pod.uid != request.pod_uid:
+        wire = decode(_POD, await self._client.request("GET", path, timeout_seconds=_ATTEMPT_SECONDS))
+        if wire.metadata.uid != request.pod_uid:
             raise BindError("wattif: the pod was deleted")
-        return pod
+        return convert_pod(wire), wire.metadata.resource_version
 
-    async def _create_binding(self, request: BindRequest) -> None:
+    async def _create_binding(self, request: BindRequest, version: str) -> None:
+        """An empty `version` stands for any."""
         binding = {
             "apiVersion": "v1",
             "kind": "Binding",
-            "metadata": {"name": request.pod_name, "uid": request.pod_uid},
+            "metadata": {"name": request.pod_name, "uid": request.pod_uid, "resourceVersion": version},
             "target": {"kind": "Node", "name": request.node},
         }
         path = api_path("v1", "pods", request.pod_namespace, request.pod_name, "binding")
-        try:
-            await self._client.request("POST", path, binding, timeout_seconds=_ATTEMPT_SECONDS)
-        except ApiError as error:
-            # An earlier attempt may have gone through, with only its answer lost.
-            if error.status != 409 or (await self._fetch(request)).node_name != request.node:
-                raise
+        await self._client.request("POST", path, binding, timeout_seconds=_ATTEMPT_SECONDS)
 
 
 async def _retried(call: Callable[[], Awaitable[T]]) -> T:

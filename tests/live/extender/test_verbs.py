@@ -189,3 +189,22 @@ def test_the_held_binds_of_a_scheduler_that_died_are_dropped(rig, extender):
     rig.api.create(queued_pod("second", "b", group="gang", size=2))
     scheduler.start()
     assert [rig.wait_bound("first"), rig.wait_bound("second")] == ["a", "b"]
+
+
+def test_a_bind_does_not_land_on_a_pod_whose_admission_was_taken_back_unseen(rig, extender):
+    rig.processes.by_name["kube-scheduler"].kill()
+    kept, withdrawn = (rig.api.create(queued_pod(name, "a")) for name in ("kept", "withdrawn"))
+    wait_for(lambda: metric(extender, "cache_objects", kind="Pod") == 2, "the pods to be cached")
+    # While it is frozen its cache falls behind, and it then meets the binds and the news together.
+    extender.signal(signal.SIGSTOP)
+    try:
+        with ThreadPoolExecutor() as pool:
+            answers = [pool.submit(bind, extender, pod, "a") for pod in (kept, withdrawn)]
+            rig.api.patch("Pod", "kept", {"metadata": {"annotations": {"touched": "1"}}})
+            rig.api.patch("Pod", "withdrawn", {"metadata": {"annotations": {keys.ADMITTED: None}}})
+            extender.signal(signal.SIGCONT)
+            assert [answer.result() for answer in answers] == ["", "wattif: the pod is no longer admitted"]
+    finally:
+        extender.signal(signal.SIGCONT)
+        rig.processes.by_name["kube-scheduler"].start()
+    assert [rig.node_of("kept"), rig.node_of("withdrawn")] == ["a", None]
