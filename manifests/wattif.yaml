@@ -150,7 +150,7 @@ rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     resourceNames: [podgroups.scheduling.wattif.dev, queues.scheduling.wattif.dev]
-    verbs: [get, create, patch]
+    verbs: [create, patch]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [wattif]

@@ -14,7 +14,7 @@ from wattif.cluster import Cluster, Keyed
 from wattif.errors import InputError
 from wattif.model.objects import Namespace, PriorityClass
 from wattif.model.pod import Pod
-from wattif.model.queue import PodGroup, Queue
+from wattif.model.queue import Phase, PodGroup, Queue
 from wattif.wire.kinds import parse_pod
 from wattif_kube import Manifest
 from wattif_operator.webhook.lookup import Lookup
@@ -89,6 +89,8 @@ async def _group_of(pod: Pod, lookup: Lookup, warnings: list[str]) -> PodGroup |
         return None
     _check_group_name(pod.group)
     group = await lookup.find(PodGroup, pod.group, pod.namespace)
+    if group and group.made and pod.min_member and group.status.phase not in (Phase.INQUEUE, Phase.RUNNING):
+        return None  # It may be left from an earlier Job, and is then made again as this pod says.
     if group is None and not pod.min_member:
         warnings.append(
             f"there is no PodGroup {pod.group!r}, so the pod waits for it; "

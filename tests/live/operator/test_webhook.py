@@ -121,6 +121,15 @@ def test_a_refused_pod_is_told_what_to_fix(scene, way, message):
     assert message in refusal(scene.pod, "a", **way)
 
 
+def test_a_job_that_reuses_a_made_groups_name_is_held_to_its_own_queue(scene):
+    scene.nodes("n")
+    scene.queue("research", namespaces=["lab"])
+    scene.pod("first", "default", group="job", size=1)
+    scene.finish("first")
+    scene.wait_phase("job", "Completed")
+    assert "does not allow the namespace" in refusal(scene.pod, "second", "research", group="job", size=1)
+
+
 def test_a_pod_group_is_held_to_its_queues_rules(scene):
     scene.queue("research", namespaces=["lab"])
     assert "does not allow the namespace" in refusal(scene.group, "g", 2, queue="research")
