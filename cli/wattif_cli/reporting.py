@@ -1,12 +1,27 @@
-"""Writes a command's `--report`."""
+"""Writes a command's `--report`, and keeps what a command writes off its inputs."""
 
 import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from wattif.errors import InputError
 from wattif_cli import main
-from wattif_sim.whatif.study import Outcome
+from wattif_sim.results.files import RESULT_FILES
+from wattif_sim.whatif.study import Outcome, Study, Variant
+
+
+def check_outputs(study: Study, variants: list[Variant], report: Path | None) -> None:
+    """Refuses now what would fail, or overwrite an input, after the replays."""
+    if report and report.is_dir():
+        raise InputError(
+            f"--report {report}: this is a folder; name a file, such as {report / 'report.html'}"
+        )
+    written = [variant.out / name for variant in variants if variant.out for name in RESULT_FILES]
+    inputs = [path for path in study.files(variants) if path.is_file()]
+    for path in (*written, report):
+        if path and path.is_file() and any(map(path.samefile, inputs)):
+            raise InputError(f"{path}: this input would be overwritten; write the results elsewhere")
 
 
 def save_report(

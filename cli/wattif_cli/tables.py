@@ -18,9 +18,15 @@ MAX_ROWS = 20
 _STYLES = {1: "green", 0: "dim", -1: "red"}
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit here, and `printing` goes on."""
+        raise BrokenPipeError
+
+
 def _console() -> Console:
     """Off a terminal, nothing is folded to fit."""
-    return Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 400)
+    return _Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 400)
 
 
 def _table(*headings: str) -> Table:

@@ -1,13 +1,13 @@
 """One replay from start to finish: an engine, its recorder and its output folder."""
 
 import math
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from wattif.config import Config
-from wattif.errors import InputError
+from wattif.errors import InputError, WattifError
 from wattif_sim.dynamics import Dynamics
 from wattif_sim.engine import Engine
 from wattif_sim.recordings.playback import Playback
@@ -49,6 +49,19 @@ class Replay:
             except OSError as error:
                 raise InputError(f"{out}: can't write the results there: {error.strerror}") from error
             self._pods = PodsFile(self.engine, file)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        """A replay that didn't finish leaves no file behind."""
+        if self._out is None:
+            return
+        with suppress(OSError):
+            self._files.close()
+        (self._out / "pods.csv.part").unlink(missing_ok=True)
+        if isinstance(error, OSError):
+            raise WattifError(f"{self._out}: can't write the results there: {error.strerror}") from error
 
     def advance(self, until: float = math.inf, instants: int = -1) -> bool:
         """Plays up to `until`, or for that many instants. Says whether it stopped for the count."""

@@ -131,6 +131,7 @@ def test_a_variant_that_strands_pods_is_never_chosen(sweep):
         ("queue.red.wieght=1", "did you mean 'weight'"),
         ("queue.rod.weight=1", "no file defines a Queue 'rod'"),
         ("nodes.frugl=1", "did you mean 'frugal'"),
+        ("nodes.frugal=100001", "the limit is 100,000 nodes"),
         ("seed=", "expected values"),
         ("seed=[1", "--vary seed"),
         ("seed=1..99999", "the limit is 10,000"),
@@ -140,6 +141,12 @@ def test_a_bad_axis_is_refused_before_anything_runs(sweep, tmp_path, axis, messa
     result = wattif(*sweep, "--vary", axis)
     assert (result.code, (tmp_path / "out").exists()) == (2, False)
     assert message in result.err
+
+
+def test_a_misspelt_choice_is_refused_before_anything_runs(sweep, tmp_path):
+    result = wattif(*sweep, "--vary=seed=1", "--choose=basline")
+    assert (result.code, (tmp_path / "out").exists()) == (2, False)
+    assert "did you mean 'baseline'" in result.err
 
 
 def test_failed_variants_lose_nothing_and_alone_run_again(moody, tmp_path):
@@ -154,9 +161,12 @@ def test_failed_variants_lose_nothing_and_alone_run_again(moody, tmp_path):
 
 def test_a_stopped_sweep_goes_on(moody, tmp_path):
     arguments = [*moody, "--vary=args.Moody.mood=glad,stuck", "--jobs=1"]
-    with subprocess.Popen([sys.executable, "-m", "wattif_cli", *arguments]) as process:
+    with subprocess.Popen(
+        [sys.executable, "-m", "wattif_cli", *arguments], stdout=subprocess.PIPE
+    ) as process:
         wait_for(lambda: len(replays(tmp_path)) == 3, "the third variant to start")
         process.kill()
+        process.communicate(timeout=120)  # The pipe closes only once the stuck worker has ended too.
     (tmp_path / "go").touch()
     result = wattif(*arguments)
     assert len(result.json()["runs"]) == 3

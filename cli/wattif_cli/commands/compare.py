@@ -10,7 +10,8 @@ from wattif.config import load_config
 from wattif.errors import WattifError
 from wattif_cli import options
 from wattif_cli.comparing import compare
-from wattif_cli.reporting import save_report
+from wattif_cli.printing import printing
+from wattif_cli.reporting import check_outputs, save_report
 from wattif_cli.study_options import Jobs, ReportFile, takes_study
 from wattif_cli.tables import print_comparison
 from wattif_sim.results.files import to_json
@@ -47,13 +48,14 @@ def command(
     variants = [
         Variant(name, path, out=out and out / name) for name, path in zip(_names(config), config, strict=True)
     ]
+    check_outputs(study, variants, report)
     outcomes = compare(study, variants, report is not None, jobs)
-    if output is options.Format.JSON:
-        sys.stdout.write(
-            to_json({"runs": [{"name": each.name, "summary": each.summary} for each in outcomes]})
-        )
-    else:
-        print_comparison(outcomes)
+    with printing():
+        if output is options.Format.JSON:
+            runs = [{"name": each.name, "summary": each.summary} for each in outcomes]
+            sys.stdout.write(to_json({"runs": runs}))
+        else:
+            print_comparison(outcomes)
     if report:
         save_report(report, outcomes, study.files(variants))
     if breaches := [breach for limit in limits for breach in limit.breaches(outcomes)]:

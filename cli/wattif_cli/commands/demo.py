@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 from wattif_cli.comparing import compare
-from wattif_cli.reporting import save_report
+from wattif_cli.printing import printing
+from wattif_cli.reporting import check_outputs, save_report
 from wattif_cli.study_options import ReportFile
 from wattif_cli.tables import print_comparison
 from wattif_sim import demo
@@ -27,8 +28,10 @@ def command(
         demo.write_inputs(folder)
         study = Study((folder / "cluster.yaml",), (folder / "workload.csv",))
         variants = [Variant(name, folder / f"{file}.yaml") for name, file in demo.CONFIGS.items()]
+        check_outputs(study, variants, report)
         outcomes = compare(study, variants, report is not None)
-        print_comparison(outcomes)
-        print(f"\n{demo.describe(outcomes[-1].summary)}\n{demo.NOTICE}", flush=True)
+        with printing():
+            print_comparison(outcomes)
+            print(f"\n{demo.describe(outcomes[-1].summary)}\n{demo.NOTICE}")
         if report:
             save_report(report, outcomes, study.files(variants), demo.NOTICE)

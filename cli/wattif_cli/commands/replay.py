@@ -1,14 +1,16 @@
 """`wattif replay`."""
 
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from wattif_cli import options
+from wattif_cli.printing import printing
 from wattif_cli.progress import progress
-from wattif_cli.reporting import save_report
+from wattif_cli.reporting import check_outputs, save_report
 from wattif_cli.study_options import ReportFile, takes_study
 from wattif_sim.replay import Replay
 from wattif_sim.report.details import Details
@@ -29,19 +31,25 @@ def command(
     report: ReportFile = None,
 ) -> None:
     """Replay a workload through a scheduler config, offline."""
-    variant, scenario = Variant(config.stem if config else "replay", config), study.scenario()
-    replay = Replay(scenario, study.config(variant, scenario), out)
-    engine, details = replay.engine, Details(replay.recorder) if report else None
-    with progress("Replaying", scenario.job_count or None) as show:
+    variant = Variant(config.stem if config else "replay", config, out=out)
+    check_outputs(study, [variant], report)
+    scenario = study.scenario()
+    with (
+        redirect_stdout(sys.stderr),  # A plugin may print, and stdout is for the results.
+        Replay(scenario, study.config(variant, scenario), out) as replay,
+        progress("Replaying", scenario.job_count or None) as show,
+    ):
+        engine, details = replay.engine, Details(replay.recorder) if report else None
         while replay.advance(study.until, INSTANTS_PER_REDRAW):
             show(engine.jobs_read * (1 - engine.waiting / max(1, engine.submitted)))
-    result = replay.finish(study.until)
-    if output is options.Format.JSON:
-        sys.stdout.write(to_json(result.summary))
-    else:
-        from wattif_cli.tables import print_summary
+        result = replay.finish(study.until)
+    with printing():
+        if output is options.Format.JSON:
+            sys.stdout.write(to_json(result.summary))
+        else:
+            from wattif_cli.tables import print_summary
 
-        print_summary(result.summary)
+            print_summary(result.summary)
     if report and details:
         outcome = Outcome(variant.name, result.summary, result.timeline, details.finish())
         save_report(report, [outcome], study.files([variant]))

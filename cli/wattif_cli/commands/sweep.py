@@ -7,12 +7,13 @@ from typing import Annotated
 
 import typer
 
-from wattif.errors import WattifError
+from wattif.errors import InputError, WattifError
 from wattif.model.duration import parse_duration
-from wattif.reading.convert import located
+from wattif.reading.convert import did_you_mean, located
 from wattif_cli import options
+from wattif_cli.printing import printing
 from wattif_cli.progress import progress
-from wattif_cli.reporting import save_report
+from wattif_cli.reporting import check_outputs, save_report
 from wattif_cli.study_options import Jobs, ReportFile, takes_study
 from wattif_cli.tables import print_sweep
 from wattif_sim.results.files import to_json
@@ -61,6 +62,9 @@ def command(
         wait_limit = None if max_wait is None else parse_duration(max_wait)
     variants = [Variant("baseline", config)]
     variants += [Variant(" ".join(map(str, changes)), config, changes) for changes in grid(vary)]
+    if choose is not None and choose not in (names := [variant.name for variant in variants]):
+        raise InputError(f"--choose: no variant is named {choose!r}{did_you_mean(choose, names)}")
+    check_outputs(study, variants, report)
     study.check(variants)
     folder = SweepFolder(out, study, config)
     outcomes = _run(study, variants, folder, jobs, dask)
@@ -74,12 +78,13 @@ def command(
     (out / "queues.yaml").unlink(missing_ok=True)
     for name, text in deployment_files(study, variants[outcomes.index(chosen)], study.scenario()).items():
         print(f"Wrote {folder.write(name, text)}", file=sys.stderr)
-    if output is options.Format.JSON:
-        sys.stdout.write(to_json(_document(variants, outcomes, chosen)))
-    else:
-        print_sweep(finished, chosen)
+    with printing():
+        if output is options.Format.JSON:
+            sys.stdout.write(to_json(_document(variants, outcomes, chosen)))
+        else:
+            print_sweep(finished, chosen)
     if report:
-        shown = [finished[0]] if chosen is finished[0] else [finished[0], chosen]
+        shown = list(map(folder.in_full, [chosen] if chosen is finished[0] else [finished[0], chosen]))
         save_report(report, shown, study.files(variants), sweep=outcomes)
     if len(finished) < len(outcomes):
         raise WattifError(
@@ -102,9 +107,7 @@ def _run(
         )
         with progress("Sweeping", len(variants)) as show:
             for outcome in coming:
-                if not outcome.error:
-                    folder.store(outcome)
-                outcomes[outcome.name] = outcome
+                outcomes[outcome.name] = outcome if outcome.error else folder.store(outcome)
                 show(len(outcomes))
     return [outcomes[variant.name] for variant in variants]
 

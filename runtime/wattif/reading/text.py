@@ -6,7 +6,7 @@ import io
 import shutil
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, TextIO, cast
@@ -31,7 +31,8 @@ _STRAY_BYTES = "wattif-windows-1252"
 _PIECE_CHARACTERS = 2**22
 
 # A pipe can be read once, but a file is opened to recognise it and again to read it.
-_copies_of_pipes: dict[Path, IO[bytes]] = {}
+_copies: dict[Path, Path] = {}
+_open_copies: list[IO[bytes]] = []
 
 
 def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
@@ -48,7 +49,7 @@ def open_text(path: Path) -> Iterator[TextIO]:
     """A stream of the file's text with `\\n` line ends. Failures to read it raise `InputError`."""
     try:
         with ExitStack() as stack:
-            stream: IO[bytes] = stack.enter_context(_rereadable(path).open("rb"))
+            stream: IO[bytes] = stack.enter_context(rereadable(path).open("rb"))
             if _peek(stream).startswith(b"\x1f\x8b"):
                 stream = cast(IO[bytes], stack.enter_context(gzip.GzipFile(fileobj=stream)))
             encoding = _encoding(path, _peek(stream))
@@ -89,16 +90,23 @@ def read_head(path: Path, characters: int = 2**16) -> str:
     return head
 
 
-def _rereadable(path: Path) -> Path:
-    if path not in _copies_of_pipes:
+def read_from(copies: Mapping[Path, Path]) -> None:
+    """Has this process read each path from where another one found it `rereadable`."""
+    _copies.update(copies)
+
+
+def rereadable(path: Path) -> Path:
+    """The path itself, or for a pipe a copy of all that came through it."""
+    if path not in _copies:
         if not path.is_fifo():
             return path
         copy = tempfile.NamedTemporaryFile(prefix="wattif-")  # noqa: SIM115 - kept until the process ends
         with path.open("rb") as pipe:
             shutil.copyfileobj(pipe, copy)
         copy.flush()
-        _copies_of_pipes[path] = copy
-    return Path(_copies_of_pipes[path].name)
+        _open_copies.append(copy)
+        _copies[path] = Path(copy.name)
+    return _copies[path]
 
 
 def _peek(stream: IO[bytes]) -> bytes:

@@ -169,7 +169,7 @@ def sweep_front(outcomes: Sequence[Outcome], chosen: Outcome) -> Chart | None:
     data = [
         points("variants", outcomes, "markers", color="#b4bdc8", size=8),
         points("front", front(outcomes), "lines+markers", color=COLOURS[3], size=8),
-        points("baseline", outcomes[:1], "markers", color="#111", size=13, symbol="x-thin-open"),
+        points(label(outcomes[0].name), outcomes[:1], "markers", color="#111", size=13, symbol="x-thin-open"),
         points(
             "chosen", [chosen], "markers", color=COLOURS[1], size=18, symbol="circle-open", line={"width": 3}
         ),

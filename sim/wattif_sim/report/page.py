@@ -9,6 +9,7 @@ from pathlib import Path
 import jinja2
 
 from wattif.errors import InputError
+from wattif.reading.text import rereadable
 from wattif_sim import words
 from wattif_sim.report import charts
 from wattif_sim.report.answer import answer
@@ -53,7 +54,7 @@ def write_report(report: Report, path: Path) -> None:
         stranded=front.stranded,
         unstarted={run.name: [group for _, group in words.unstarted(run.summary)] for run in report.outcomes},
         remarks=words.by_run({run.name: words.remarks(run.summary) for run in report.outcomes}),
-        inputs=[(file.name, file.stat().st_size, digest(file)[:12]) for file in report.inputs],
+        inputs=[(file.name, rereadable(file).stat().st_size, digest(file)[:12]) for file in report.inputs],
         most=MAX_LISTED,
         version=version("wattif"),
         plotly=files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8"),

@@ -15,6 +15,7 @@ from wattif.model.queue import Queue
 from wattif.reading.convert import did_you_mean, located
 from wattif.reading.documents import parse_objects
 from wattif.wire.kinds import KINDS, parse_object
+from wattif_sim.inputs.draft import MAX_NODES
 from wattif_sim.scenario import Scenario
 
 MAX_VARIANTS = 10_000
@@ -135,6 +136,8 @@ def _set_nodes(scenario: Scenario, name: str, count: int) -> None:
     names = [group.name for group in scenario.node_groups]
     if name not in names:
         raise InputError(f"there is no NodeGroup {name!r}{did_you_mean(name, names)}")
+    if count > MAX_NODES:
+        raise InputError(f"the limit is {MAX_NODES:,} nodes")
     group = scenario.node_groups[names.index(name)]
     bounds = group.autoscale and replace(group.autoscale, min=min(group.autoscale.min, count), max=count)
     start = min(group.count, count) if bounds else count

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from wattif.errors import InputError
+from wattif.errors import InputError, WattifError
 from wattif_sim.whatif.study import Outcome, Study, Variant, digest
 
 FORMAT_VERSION = 1
@@ -29,16 +29,27 @@ class SweepFolder:
             )
 
     def load(self, variant: Variant) -> Outcome | None:
-        """A file that is missing or damaged means that the variant is to be replayed."""
-        try:
-            stored = json.loads((self.path / _file(variant.name)).read_bytes())
-            return Outcome(variant.name, stored["summary"], stored["timeline"], stored["details"])
-        except (OSError, ValueError, KeyError, TypeError):
-            return None
+        """Its summary alone. A file that is missing or damaged means that the variant is to be replayed."""
+        stored = self._read(variant.name)
+        return stored and Outcome(stored.name, stored.summary)
 
-    def store(self, outcome: Outcome) -> None:
+    def store(self, outcome: Outcome) -> Outcome:
+        """Gives back its summary alone, since the charts of a large grid wouldn't fit in memory."""
         parts = {key: getattr(outcome, key) for key in ("name", "summary", "timeline", "details")}
         self.write(_file(outcome.name), json.dumps({"version": FORMAT_VERSION, **parts}))
+        return Outcome(outcome.name, outcome.summary)
+
+    def in_full(self, outcome: Outcome) -> Outcome:
+        if (stored := self._read(outcome.name)) is None:
+            raise WattifError(f"{self.path / _file(outcome.name)} has gone; the same command makes it again")
+        return stored
+
+    def _read(self, name: str) -> Outcome | None:
+        try:
+            stored = json.loads((self.path / _file(name)).read_bytes())
+            return Outcome(name, stored["summary"], stored["timeline"], stored["details"])
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
 
     def write(self, name: str, text: str) -> Path:
         path = self.path / name

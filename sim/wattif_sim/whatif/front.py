@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from wattif.errors import InputError
-from wattif.reading.convert import did_you_mean
 from wattif_sim.whatif.study import Outcome
 from wattif_sim.words import duration
 
@@ -50,7 +49,7 @@ def choose(outcomes: Sequence[Outcome], name: str | None, max_wait: float | None
     if name is not None:
         by_name = {outcome.name: outcome for outcome in outcomes}
         if name not in by_name:
-            raise InputError(f"--choose: no finished variant is named {name!r}{did_you_mean(name, by_name)}")
+            raise InputError(f"--choose: the variant {name!r} failed")
         return by_name[name]
     best = front(outcomes)
     allowed = costs(outcomes[0])[1] if max_wait is None else max_wait

@@ -4,10 +4,14 @@ import logging
 import multiprocessing
 import os
 import signal
+import sys
+import threading
 from collections.abc import Iterator
 from multiprocessing.connection import Connection, wait
+from pathlib import Path
 from typing import Any
 
+from wattif.reading.text import read_from, rereadable
 from wattif_sim.whatif.study import Outcome, Study, Variant, attempt
 
 
@@ -19,13 +23,17 @@ def in_processes(study: Study, variants: list[Variant], detailed: bool, jobs: in
     """Yields the outcomes as they come."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([__name__])
+    # A worker has neither this process's stdin nor its pipes.
+    copies = {path: Path(os.path.realpath(rereadable(path))) for path in study.files(variants)}
     waiting = variants[::-1]
     running: dict[Any, tuple[Variant, Any]] = {}
     try:
         while waiting or running:
             while waiting and len(running) < jobs:
                 variant, (ours, theirs) = waiting.pop(), context.Pipe(duplex=False)
-                process = context.Process(target=_work, args=(study, variant, detailed, theirs), daemon=True)
+                process = context.Process(
+                    target=_work, args=(study, variant, detailed, copies, theirs), daemon=True
+                )
                 process.start()
                 theirs.close()
                 running[ours] = variant, process
@@ -36,17 +44,27 @@ def in_processes(study: Study, variants: list[Variant], detailed: bool, jobs: in
             process.kill()
 
 
-def _work(study: Study, variant: Variant, detailed: bool, pipe: Connection) -> None:
+def _work(study: Study, variant: Variant, detailed: bool, copies: dict[Path, Path], pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent hears Ctrl-C too, and ends this process.
     logging.disable(logging.WARNING)  # The parent has read the configs, and has warned once.
+    sys.stdout = sys.stderr  # A plugin may print, and stdout is for the results.
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    read_from(copies)
     pipe.send(attempt(study, variant, detailed))
+
+
+def _end_with_parent() -> None:
+    """A parent that is killed can't end its workers."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _collect(pipe: Any, variant: Variant, process: Any) -> Outcome:
     with pipe:
         try:
             outcome: Outcome | None = pipe.recv()
-        except EOFError:
+        except (EOFError, OSError):  # The second is a death in the middle of the message.
             outcome = None
     process.join()
     return outcome or Outcome(variant.name, error=f"its process ended with code {process.exitcode}")

@@ -9,6 +9,7 @@ from typing import Any
 
 from wattif.config import Config, load_config, parse_config
 from wattif.errors import InputError, WattifError
+from wattif.reading.text import rereadable
 from wattif_sim.inputs import WorkloadOptions, load_scenario
 from wattif_sim.replay import Replay
 from wattif_sim.report.details import Details
@@ -88,7 +89,7 @@ class Study:
 
 def digest(path: Path) -> str:
     try:
-        with path.open("rb") as file:
+        with rereadable(path).open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
@@ -98,9 +99,9 @@ def attempt(study: Study, variant: Variant, detailed: bool) -> Outcome:
     """Replays a variant. A failure becomes its outcome, so that the other variants go on."""
     try:
         scenario = study.scenario()
-        replay = Replay(scenario, study.config(variant, scenario), variant.out)
-        details = Details(replay.recorder) if detailed else None
-        result = replay.run(study.until)
+        with Replay(scenario, study.config(variant, scenario), variant.out) as replay:
+            details = Details(replay.recorder) if detailed else None
+            result = replay.run(study.until)
     except WattifError as error:
         return Outcome(variant.name, error=str(error), bad_input=isinstance(error, InputError))
     return Outcome(variant.name, result.summary, result.timeline, details.finish() if details else {})
