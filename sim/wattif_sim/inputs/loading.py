@@ -96,6 +96,10 @@ def _set_jobs(draft: Draft) -> None:
     scenario.objects += [copy for group in groups for copy in reshaped_group(group, scenario.origin, options)]
     if scenario.manifests and (options.speedup != 1 or options.scale != 1 or options.max_pods):
         draft.note("--speedup, --scale and --max-pods don't apply to the pods that controllers make.")
+    if options.max_delay is not None and not scenario.settings.carbon.series:
+        draft.note(
+            "--max-delay delays nothing without a carbon series, which a Simulation's spec.carbon names."
+        )
 
 
 @dataclass(repr=False, eq=False)

@@ -180,3 +180,5 @@ def test_the_command_reads_the_series_beside_the_simulation(tmp_path):
     )
     files = ("--cluster", tmp_path / "cluster.yaml", "--workload", tmp_path / "jobs.csv")
     assert "0.1005 kg CO2e" in wattif("replay", *files, "--max-delay", "1h").out
+    (tmp_path / "cluster.yaml").write_text((tmp_path / "cluster.yaml").read_text().split("---\n")[1])
+    assert "without a carbon series" in wattif("replay", *files, "--max-delay", "1h").out

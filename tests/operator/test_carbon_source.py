@@ -1,0 +1,50 @@
+import asyncio
+import time
+
+import pytest
+
+from tests.cli.run import wattif
+from tests.rig.prometheus import start_prometheus  # noqa: F401
+from wattif_operator.carbon_source import CarbonSource
+from wattif_operator.prometheus import Prometheus
+from wattif_operator.settings import CarbonSettings
+
+HOUR = 3600
+
+
+def test_the_last_answer_outlives_prometheus_until_it_is_stale(start_prometheus, caplog):  # noqa: F811
+    now = time.time()
+    past = [("grid", {"replica": str(value)}, [(now - 60, value)]) for value in (100, 300, "nan", -1)]
+    server = start_prometheus(past=past)
+    settings = CarbonSettings(prometheus=Prometheus(server.url), query="grid", refresh_seconds=0.01)
+    source, changes = CarbonSource(None, "wattif-system", settings), []
+
+    async def follow():
+        async with asyncio.timeout(120), asyncio.TaskGroup() as tasks:
+            await source.start(tasks, lambda: changes.append(source.intensities(time.time())))
+            while not changes:
+                await asyncio.sleep(0.01)
+            server.process.kill()
+            while "no answer from Prometheus" not in caplog.text:
+                await asyncio.sleep(0.01)
+            for task in asyncio.all_tasks() - {asyncio.current_task()}:
+                task.cancel()
+
+    asyncio.run(follow())
+    assert changes == [{"default": 200}]
+    assert source.intensities(time.time() + 2 * HOUR) == {"default": 200}
+    assert source.intensities(time.time() + 4 * HOUR) == {}
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--carbon-configmap=grid", "--carbon-prometheus=http://127.0.0.1:1"], "not both"),
+        (["--carbon-query=grid"], "go together"),
+        (["--carbon-configmap=a/b"], "not the name of a ConfigMap"),
+        (["--carbon-prometheus=prometheus", "--carbon-query=grid"], "--carbon-prometheus: expected a URL"),
+    ],
+)
+def test_bad_flags_are_refused_before_anything_is_contacted(flags, message, tmp_path):
+    result = wattif("operator", "--kubeconfig", tmp_path / "absent", *flags)
+    assert (result.code, message in result.err) == (2, True), result.err
