@@ -27,7 +27,13 @@ POLICIES = {
     "EnergyScore": SCENARIOS / "energy-score.yaml",
     "MarginalPower": Path(__file__).parents[1] / "examples" / "marginal-power.yaml",
 }
-FLEETS = ("philly-mixed", "philly-mixed-autoscaled", "philly-uniform-autoscaled", "wagap-autoscaled")
+FLEETS = (
+    "philly-mixed",
+    "philly-mixed-renamed",
+    "philly-mixed-autoscaled",
+    "philly-uniform-autoscaled",
+    "wagap-autoscaled",
+)
 # MarginalPower's highest ratio to the bound, and its highest p95 wait.
 TARGETS = {"philly-mixed": (1.035, np.inf), "philly-mixed-autoscaled": (1.10, 180)}
 # The log names no hardware. These are servers of its time with as many CPUs.
@@ -54,7 +60,14 @@ def wagap_fleet(path):
         for kind, name, spec in specs
     ]
     path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
-    return path
+
+
+def renamed_fleet(path):
+    """Ties go to the first name, which in philly-mixed happens to be the cheapest. Here it is the dearest."""
+    groups = list(yaml.safe_load_all((SCENARIOS / "philly-mixed.yaml").read_text()))
+    for letter, group in zip("abc", groups, strict=True):
+        group["metadata"]["name"] = f"{letter}-{group['metadata']['name']}"
+    path.write_text(yaml.safe_dump_all(groups))
 
 
 def bound_by_hand(fleet, pods):
@@ -92,7 +105,7 @@ def bound_by_hand(fleet, pods):
 def run(folder, fleet, policy, limit):
     """The summary, and what is wrong with it."""
     philly, out = fleet.startswith("philly"), folder / f"{fleet}-{policy}"
-    cluster = SCENARIOS / f"{fleet}.yaml" if philly else folder / "wagap.json"
+    cluster = made if (made := folder / f"{fleet}.yaml").exists() else SCENARIOS / made.name
     files = "--cluster", cluster, "--workload", PHILLY if philly else SWF, "--config", POLICIES[policy]
     summary = replay(*files, "--out", out, *limit).json()
     bound, problems = summary["energy_lower_bound_kwh"], []
@@ -116,7 +129,8 @@ def main():
     limit = ("--max-pods", arguments.max_pods) if arguments.max_pods else ()
     cases = list(product(arguments.fleet or FLEETS, POLICIES))
     with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor(arguments.jobs) as pool:
-        wagap_fleet(Path(name) / "wagap.json")
+        wagap_fleet(Path(name) / "wagap-autoscaled.yaml")
+        renamed_fleet(Path(name) / "philly-mixed-renamed.yaml")
         results = dict(zip(cases, pool.map(lambda case: run(Path(name), *case, limit), cases), strict=True))
     rows = []
     for (fleet, policy), (summary, _) in results.items():
