@@ -172,5 +172,5 @@ def _message(report: GroupReport) -> str:
 
 
 def _must_last(old: GroupStatus | None, new: GroupStatus) -> bool:
-    """Whether more has changed than the number of members that wait."""
-    return old is None or replace(old, pending=new.pending) != new
+    """Whether more has changed than which members wait."""
+    return old is None or replace(old, pending=new.pending, run_since=new.run_since) != new

@@ -70,7 +70,6 @@ class Group:
     priority: int = 0
     """Before any penalty."""
     preempts: bool = True
-    owner: str = ""
 
     waiting: dict[str, Member] = field(default_factory=dict)
     planned: dict[str, Member] = field(default_factory=dict)
@@ -90,6 +89,10 @@ class Group:
     failed: int = 0
     failed_before: int = 0
     run: int = 0
+    run_since: float = math.inf
+    """When the first pod of this run was created. Older ones that have ended count for nothing."""
+    owners: frozenset[str] = frozenset()
+    """The controllers of this run's members that took room and have ended."""
     started: float | None = None
     charge_key: str = ""
     charged: bool = False

@@ -12,6 +12,7 @@ from wattif.admission.order import Order
 from wattif.admission.policy import Wait
 from wattif.admission.readiness import Readiness
 from wattif.admission.roster import Roster
+from wattif.admission.runs import begin_run, begins_another_run
 from wattif.model.queue import Phase, PodGroup
 from wattif.model.resources import PODS
 
@@ -73,7 +74,10 @@ class Lifecycle:
         group.batch, group.obstacle = [], None
         if group.lone and group.waiting and next(iter(group.waiting.values())).pod.group:
             self._roster.rejoin(group)
-        if group.phase in _FINISHED and (group.waiting or group.planned or group.bound):
+        if group.planned or group.bound:
+            if group.phase in _FINISHED:
+                self._reopen(group)
+        elif group.waiting and (group.phase in _FINISHED or group.owners or group.leaving):
             self._reopen(group)
         due = self._follow_admitted(group, now) if group.planned or group.bound else math.inf
         if not (group.planned or group.bound):
@@ -112,14 +116,11 @@ class Lifecycle:
                 books.dirty[member.group] = None
 
     def _reopen(self, group: Group) -> None:
-        """New pods carry on a finished group, as a Job's next ones do, unless nothing links them to it."""
-        owner = (group.active or list(group.waiting.values()))[0].pod.owner_uid
-        if group.phase is Phase.COMPLETED and not group.ended and not (owner and owner == group.owner):
-            group.run += 1
-            group.succeeded = group.succeeded_deleted = group.succeeded_before = 0
-            group.failed = group.failed_before = 0
-            group.started, group.charged, group.charge_key, group.created = None, False, "", math.inf
-        group.phase, group.finished = Phase.PENDING, None
+        if begins_another_run(group):
+            group.account.promised.discard(group.charge_key)
+            begin_run(group)
+        if group.phase in _FINISHED:
+            group.phase, group.finished = Phase.PENDING, None
 
     # Groups that take room
 
@@ -130,7 +131,7 @@ class Lifecycle:
             self._readiness.describe(group, pod)
             books.active[group] = group.priority
             tally(books.priorities, group.priority, 1)
-            group.charge_key, group.owner = group.charge_key or charge_key(group, pod), pod.owner_uid
+            group.charge_key = group.charge_key or charge_key(group, pod)
             if not group.charged:
                 group.account.promise(group.charge_key)
         missing = group.missing

@@ -9,6 +9,7 @@ from wattif.admission.order import Order
 from wattif.admission.policy import Wait
 from wattif.admission.roster import Roster
 from wattif.admission.rules import submission_problem
+from wattif.admission.runs import is_outdated
 from wattif.model.pod import Pod
 from wattif.model.queue import Queue
 
@@ -75,6 +76,10 @@ class Readiness:
             if size := max(member.pod.min_member for member in group.waiting.values()):
                 self._books.actions.new_groups.append(NewGroup(group.namespace, group.name, size, queue.name))
                 due = now + REPEAT_SECONDS
+        elif group.spec is not None and is_outdated(group):
+            group.obstacle = Reason.NO_GROUP, "its PodGroup was made for earlier pods, and is being replaced"
+            self._books.actions.expired.append(group.spec)
+            due = now + REPEAT_SECONDS
         elif not queue.allows(group.namespace):
             queues = self._books.cluster.objects(Queue)
             group.obstacle = Reason.NAMESPACE, submission_problem(queue.name, group.namespace, queues) or ""

@@ -1,5 +1,6 @@
 """Says how groups and queues stand, and why each waiting group waits. Nothing here runs in a cycle."""
 
+import math
 from collections import Counter
 from datetime import UTC, datetime
 
@@ -198,6 +199,7 @@ def _status(group: Group) -> GroupStatus:
         failed=max(group.failed, group.failed_before),
         succeeded_deleted=group.succeeded_deleted,
         run=group.run,
+        run_since=group.run_since if group.run_since < math.inf else None,
         started=group.started if group.charged or (group.spec and group.spec.status.started) else None,
         finished=group.finished,
         incomplete_since=group.incomplete_since,

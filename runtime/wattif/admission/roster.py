@@ -86,9 +86,11 @@ class Roster:
         member = Member(pod, group, group.waiting, keys.GATE not in pod.gates)
         books.members[pod.uid] = group.waiting[pod.uid] = member
         books.dirty[group] = None
+        if not _is_of_earlier_run(pod, group):
+            group.run_since = min(group.run_since, pod.created)
         if pod.node_name:
             started = pod.created if pod.started is None else pod.started
-            if group.started is None and not group.charged:
+            if group.started is None and not group.charged and pod.created >= group.run_since:
                 group.started = started
             group.admitted_at = max(group.admitted_at, started)
             if not pod.finished:
@@ -115,7 +117,7 @@ class Roster:
             member.account.use(pod.shape.requests, 1, now)
         member.pod = pod
         if pod.finished or (pod.terminating and not pod.node_name):
-            if member.state is not group.leaving and pod.finished:
+            if member.state is not group.leaving and pod.finished and pod.created >= group.run_since:
                 member.succeeded = pod.phase == "Succeeded"
                 group.succeeded += member.succeeded
                 group.failed += not member.succeeded
@@ -144,7 +146,9 @@ class Roster:
             books.dirty[group] = None
 
     def _end(self, member: Member, now: float) -> None:
-        group = member.group
+        group, pod = member.group, member.pod
+        if pod.owner_uid and pod.node_name and not group.lone and pod.created >= group.run_since:
+            group.owners |= {pod.owner_uid}
         if member.state is group.bound and not member.succeeded:
             self._lose(member)
         if not group.charge_key:
@@ -191,7 +195,7 @@ class Roster:
         for member in list(former.waiting.values()):
             group = member.group = self._group(former.namespace, former.name, former.account)
             member.move(group.waiting)
-            group.in_order = False
+            group.in_order, group.run_since = False, min(group.run_since, member.pod.created)
             self._books.unhold(member)
             self._books.dirty[group] = None
 
@@ -216,6 +220,11 @@ def _differs(old: Pod, new: Pod) -> bool:
     return old.terminating != new.terminating or (old.shape is not new.shape and old.shape != new.shape)
 
 
+def _is_of_earlier_run(pod: Pod, group: Group) -> bool:
+    since = group.spec.status.run_since if group.spec else None
+    return since is not None and pod.created < since and (pod.finished or pod.terminating)
+
+
 def _foreign_gates(pod: Pod) -> set[str]:
     return set(pod.gates) - {keys.GATE}
 
@@ -227,6 +236,8 @@ def _spec_fields(spec: PodGroup) -> list[object]:
 def _read_back(group: Group, spec: PodGroup) -> None:
     status = spec.status
     group.phase, group.run = status.phase, status.run
+    if status.run_since is not None:
+        group.run_since = min(group.run_since, status.run_since)
     group.succeeded += status.succeeded_deleted
     group.succeeded_deleted += status.succeeded_deleted
     group.succeeded_before, group.failed_before = status.succeeded, status.failed

@@ -94,6 +94,8 @@ class GroupStatus(Struct, frozen=True, kw_only=True):
     succeeded_deleted: int = 0
     run: int = 0
     """How often the group was used again after it had finished."""
+    run_since: float | None = None
+    """When the first pod of this run was created."""
     started: float | None = None
     finished: float | None = None
     incomplete_since: float | None = None

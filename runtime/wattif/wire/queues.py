@@ -124,6 +124,7 @@ class WireGroupStatus(Wire):
     failed: Count = 0
     succeeded_deleted: Count = 0
     run: Count = 0
+    run_since: datetime | None = None
     start_time: datetime | None = None
     finish_time: datetime | None = None
     incomplete_since: datetime | None = None
@@ -189,6 +190,7 @@ def convert_pod_group(wire: WirePodGroup) -> PodGroup:
             failed=status.failed,
             succeeded_deleted=status.succeeded_deleted,
             run=status.run,
+            run_since=_seconds(status.run_since),
             started=_seconds(status.start_time),
             finished=_seconds(status.finish_time),
             incomplete_since=_seconds(status.incomplete_since),
@@ -224,6 +226,7 @@ def group_status_manifest(status: GroupStatus) -> dict[str, Any]:
         failed=status.failed,
         succeeded_deleted=status.succeeded_deleted,
         run=status.run,
+        run_since=_moment(status.run_since),
         start_time=_moment(status.started),
         finish_time=_moment(status.finished),
         incomplete_since=_moment(status.incomplete_since),

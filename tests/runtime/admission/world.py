@@ -64,8 +64,10 @@ class World:
         if members > 1 and not group:
             self.group(group := name, members)
         labels |= {keys.POD_GROUP: group} if group else {}
+        owner = options.pop("owner", "")
         for pod_name in [f"{name}-{i}" for i in range(members)] if members > 1 else [name]:
             pod = builders.pod(pod_name, gpu=gpu, labels=labels, **options)
+            pod = replace(pod, owner_kind="Job", owner_uid=owner) if owner else pod
             gates = (*pod.gates, keys.GATE) if queue and not pod.node_name else pod.gates
             self.pods[pod_name] = replace(pod, uid=f"pod-{next(self._uids)}", created=self.now, gates=gates)
             self.update(pod_name)
