@@ -224,6 +224,7 @@ class Queued:
     def _carry_out(self, actions: Actions, now: float) -> None:
         engine, admission = self._engine, self.admission
         for eviction in actions.evictions:
+            self.changed = True  # Nothing else tells of a plain victim's going.
             for pod in eviction.pods:
                 engine.stop(engine.runs[pod.uid], "evicted")
         if actions.plans:

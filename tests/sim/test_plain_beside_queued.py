@@ -1,10 +1,18 @@
 """Plain pods and queued groups that want the same room."""
 
+import random
+
 import pytest
 from msgspec.structs import replace
 
 from tests.builders import node, pod
 from tests.sim.replays import job, replay
+from wattif.config import load_config
+from wattif.decision import decide
+from wattif.model.frozen import FrozenMap
+from wattif.model.queue import Queue
+from wattif_sim.replay import Replay
+from wattif_sim.scenario import Scenario
 
 
 def starts(runs):
@@ -46,3 +54,43 @@ def test_a_bound_pod_of_the_cluster_files_counts_when_it_is_evicted():
     resident = replace(pod("resident", cpu="4"), node_name="a")
     summary, _ = replay([node("a")], [plain(10, priority=100)], resident_pods=[resident])
     assert (summary["evictions"], summary["pods"]["submitted"]) == (1, 1)
+
+
+def test_a_gang_starts_as_soon_as_its_plain_victim_has_gone():
+    _, runs = replay([node("a")], [plain(0), gang(10, priority=9)])
+    assert [run for run in runs if run[0] != "gang-1"] == [
+        ("plain", "a", 0, 10),
+        ("gang-0", "a", 10, 110),
+        ("plain", "a", 110, 210),
+    ]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_no_instant_ends_with_a_pod_that_could_start_or_a_node_overfull(seed):
+    chance = random.Random(seed)
+    jobs = [
+        job(
+            f"job{index}",
+            submit,
+            chance.choice([0, 5, 20, 60, 2500]),
+            cpu=chance.choice([1, 1, 2, 4]),
+            priority=chance.choice([0, 0, 5, 9]),
+            members=chance.choice([1, 1, 1, 2, 3]),
+            queue=chance.choice(["", "", "", "red", "blue"]),
+        )
+        for index, submit in enumerate(sorted(chance.randrange(0, 300, 5) for _ in range(30)))
+    ]
+    nodes = [node("a"), node("b"), node("c", cpu="2"), node("d")]
+    red = Queue(name="red", deserved=FrozenMap({"cpu": 4000}))
+    running = Replay(Scenario(nodes=nodes, jobs=jobs, objects=[red]), load_config(None))
+    engine = running.engine
+    while running.advance(instants=1):
+        for each in nodes:
+            used = sum(run.pod.requests["cpu"] for run in engine.fleet.runs_on(each.name))
+            assert used <= each.allocatable["cpu"]
+        if engine._times[:1] != [engine.now]:
+            for run in engine.scheduler.unschedulable():
+                assert decide(engine.cluster, engine.frameworks[""].profile, run.pod).selected is None
+            actions = engine.queued.admission.cycle(engine.now)
+            assert not (actions.evictions or any(plan.admitted for plan in actions.plans.values()))
+    assert running.finish().summary["pods"]["completed"] == sum(each.members for each in jobs)
