@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -23,6 +24,7 @@ from wattif_sim.controllers.limit_ranges import LimitRanges, RefusedError
 from wattif_sim.inputs.draft import Draft, Trace
 from wattif_sim.inputs.source import Source
 from wattif_sim.job import Job
+from wattif_sim.load_keys import SUBMIT_AT
 
 _PLACED_BY_NODE = ("DaemonSet", "Node")
 _MADE_BY = {"ReplicaSet": "Deployment", "Job": "CronJob"}
@@ -37,6 +39,10 @@ class _Read(NamedTuple):
     @property
     def run_seconds(self) -> float:
         return _run_seconds(self.manifest, self.pod, self.where)
+
+    @property
+    def submit_at(self) -> float | None:
+        return _annotated_seconds(self.manifest, SUBMIT_AT, self.pod, self.where)
 
 
 class PodFiles:
@@ -64,8 +70,8 @@ class PodFiles:
         self._add_residents([read for key, read in self._of_cluster.items() if key not in self._of_workload])
         for _, group in groupby(self._submitted(), lambda read: read.source.position):
             reads = sorted(group, key=lambda read: read.pod.created)
-            pods = [(self._with_priority(read), read.run_seconds) for read in reads]
-            if first := next((pod.created for pod, _ in pods if pod.created), None):
+            pods = [(self._with_priority(read), read.run_seconds, read.submit_at) for read in reads]
+            if first := next((pod.created for pod, _, _ in pods if pod.created), None):
                 self._draft.dates.append(first)
             self._draft.traces.append(Trace(reads[0].source, len(pods), partial(_jobs, pods)))
 
@@ -142,9 +148,12 @@ def _owners(read: _Read) -> Iterator[tuple[str, str, str]]:
                 yield _MADE_BY[kind], read.pod.namespace, name.rpartition("-")[0]
 
 
-def _jobs(pods: list[tuple[Pod, float]], origin: float) -> Iterator[Job]:
-    for saved, run_seconds in pods:
-        submit = round(saved.created - origin, 6) if saved.created else 0.0
+def _jobs(pods: list[tuple[Pod, float, float | None]], origin: float) -> Iterator[Job]:
+    timed = (
+        (at if at is not None else round(pod.created - origin, 6) if pod.created else 0.0, pod, run_seconds)
+        for pod, run_seconds, at in pods
+    )
+    for submit, saved, run_seconds in sorted(timed, key=itemgetter(0)):
         # As it was when it was submitted, without what a cluster has done to it since.
         pod = replace(
             saved,
@@ -175,14 +184,18 @@ class _Status(Struct, rename="camel"):
     container_statuses: list[_Container] | None = None
 
 
+def _annotated_seconds(manifest: dict[str, Any], key: str, pod: Pod, where: str) -> float | None:
+    annotations = manifest["metadata"].get("annotations") or {}
+    if key not in annotations:
+        return None
+    with located(f"{where}: Pod {pod.name}: annotation {key}"):
+        return parse_duration(text(annotations[key]))
+
+
 def _run_seconds(manifest: dict[str, Any], pod: Pod, where: str) -> float:
     """What the annotation says, or else how long a finished pod took, or else for ever."""
-    annotations = manifest["metadata"].get("annotations") or {}
-    if keys.RUN_FOR in annotations:
-        try:
-            return parse_duration(text(annotations[keys.RUN_FOR]))
-        except InputError as error:
-            raise InputError(f"{where}: Pod {pod.name}: annotation {keys.RUN_FOR}: {error}") from None
+    if (annotated := _annotated_seconds(manifest, keys.RUN_FOR, pod, where)) is not None:
+        return annotated
     if not pod.finished or pod.started is None:
         return math.inf
     containers = convert(manifest["status"], _Status, f"{where}: status").container_statuses or []

@@ -2,6 +2,7 @@ import math
 from datetime import UTC, datetime
 
 import pytest
+import yaml
 
 from tests.builders import node_manifest, pod_manifest
 from tests.sim.inputs.samples import NODE_EVENTS, NODE_GROUP, POD, SIMULATION
@@ -203,3 +204,11 @@ def test_one_file_may_be_both_cluster_and_workload(tmp_path):
     (path := tmp_path / "all.yaml").write_text(f"{NODE_GROUP}---\n{POD}")
     scenario = load_scenario([path], [path])
     assert (len(scenario.node_groups), [job.name for job in scenario.jobs]) == (1, ["web"])
+
+
+def test_a_pod_is_submitted_when_its_annotation_says(tmp_path):
+    late = pod_manifest("late")
+    late["metadata"]["annotations"] = {"wattif.dev/submit-at": "10m"}
+    (tmp_path / "all.yaml").write_text(yaml.safe_dump_all([node_manifest("a"), late, pod_manifest("early")]))
+    jobs = load_scenario([], [tmp_path / "all.yaml"]).jobs
+    assert [(job.name, job.submit) for job in jobs] == [("early", 0), ("late", 600)]
