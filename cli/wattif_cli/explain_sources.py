@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from wattif.cluster import Cluster
 from wattif.errors import InputError
@@ -15,6 +16,7 @@ from wattif.priority import with_priority
 from wattif.reading.convert import closest, located
 from wattif.reading.documents import read_objects
 from wattif.wire.kinds import KINDS, parse_object, parse_pod
+from wattif_sim.controllers.limit_ranges import LimitRanges
 
 
 @dataclass
@@ -25,6 +27,8 @@ class Snapshot:
     admission: bool = False
     """Whether an operator is known to admit queued pods."""
     notes: list[str] = field(default_factory=list)
+    manifests: list[tuple[dict[str, Any], str]] = field(default_factory=list)
+    """The LimitRanges and DaemonSets of the cluster files, each with its place."""
 
 
 def snapshot_of_files(paths: Sequence[Path]) -> Snapshot:
@@ -44,9 +48,12 @@ def snapshot_of_files(paths: Sequence[Path]) -> Snapshot:
         for reason, count in scenario.left_out.items()
         if "unbound" not in reason
     ]
+    notes = [*scenario.notes, *left_out]
+    if any(manifest["kind"] == "DaemonSet" for manifest, _ in scenario.manifests):
+        notes.append("DaemonSets take no room here, though a replay would make their pods")
     # Resident pods have all started by time 0.
     pods = [*scenario.resident_pods, *scenario.waiting_pods]
-    return Snapshot(cluster, pods, now=1, notes=[*scenario.notes, *left_out])
+    return Snapshot(cluster, pods, now=1, notes=notes, manifests=list(scenario.manifests))
 
 
 def snapshot_of_cluster(kubeconfig: Path | None, schedulers: Collection[str]) -> Snapshot:
@@ -71,12 +78,14 @@ async def _read_cluster(kubeconfig: Path | None, schedulers: Collection[str]) ->
 
 
 def read_pods(path: Path, snapshot: Snapshot) -> list[Pod]:
-    """What comes with the pods, such as a PriorityClass or a Service, joins the snapshot."""
+    """What comes with the pods, such as a PriorityClass or a LimitRange, joins the snapshot."""
     pods, others = [], set()
     for manifest, where in read_objects(path):
         kind = str(manifest.get("kind") or "Pod")
         if kind == "Pod":
-            pods.append((parse_pod(manifest, where), where))
+            pods.append((parse_pod(manifest, where), manifest, where))
+        elif kind == "LimitRange":
+            snapshot.manifests.append((manifest, where))
         elif kind != "Node" and (item := parse_object(manifest, where)) is not None:
             snapshot.cluster.put(item)
         else:
@@ -86,11 +95,14 @@ def read_pods(path: Path, snapshot: Snapshot) -> list[Pod]:
         raise InputError(f"{path}: expected a Pod, but found {kinds or 'none'}")
     if others:
         snapshot.notes.append(f"passed over in {path}: {kinds}")
-    ranked = []
-    for pod, where in pods:
+    ranges, admitted = LimitRanges(snapshot.manifests), []
+    for pod, manifest, where in pods:
         with located(where):
-            ranked.append(with_priority(pod, snapshot.cluster))
-    return ranked
+            if ranges and not manifest["metadata"].get("uid"):  # With one, it has been admitted already.
+                with located(f"Pod {pod.name}: a LimitRange refuses it"):
+                    pod.shape = parse_pod(ranges.admit(manifest)).shape
+            admitted.append(with_priority(pod, snapshot.cluster))
+    return admitted
 
 
 def find_pod(pods: Sequence[Pod], reference: str, namespace: str | None) -> Pod:

@@ -199,3 +199,31 @@ def test_dumps_of_real_clusters(file, words):
     for each in answer if isinstance(answer, list) else [answer]:
         assert len(each["nodes"]) == 4
         assert (each["once_released"] or each)["selected"]
+
+
+def limit_range(**limits):
+    spec = {"limits": [{"type": "Container", **limits}]}
+    return {"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "range"}, "spec": spec}
+
+
+@pytest.mark.parametrize(("metadata", "fits"), [({}, False), ({"uid": "stored"}, True)])
+@pytest.mark.parametrize("beside_pod", [False, True])
+def test_a_limit_range_gives_a_new_pod_its_requests(explain, metadata, fits, beside_pod):
+    pod = {"kind": "Pod", "metadata": {"name": "p", **metadata}, "spec": {"containers": [{"name": "c"}]}}
+    cluster, pods = [node_manifest("a", 1)], [pod]
+    (pods if beside_pod else cluster).append(limit_range(defaultRequest={"cpu": "2"}))
+    [verdict] = explain(cluster, pods, "-o", "json").json()["nodes"]
+    assert verdict["reasons"] == ([] if fits else ["Insufficient cpu"])
+
+
+def test_a_pod_that_a_limit_range_refuses_is_an_error(explain):
+    result = explain([*NODES, limit_range(max={"cpu": "1"})], [pod_manifest("p", 5)])
+    assert result.code == 2
+    assert "pod:1: Pod p: a LimitRange refuses it: " in result.err
+
+
+def test_it_says_that_a_daemon_set_takes_no_room(explain):
+    spec = {"template": {"spec": pod_manifest("agent")["spec"]}}
+    daemons = {"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "agent"}, "spec": spec}
+    notes = explain([*NODES, daemons], [pod_manifest("p")], "-o", "json").json()["notes"]
+    assert any("DaemonSets take no room" in note for note in notes)
