@@ -130,8 +130,6 @@ class Scenario:
     """Namespaces, PriorityClasses, Queues and the like."""
     queue_specs: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Each Queue's spec as it was written, which a sweep varies."""
-    config_document: dict[str, Any] | None = None
-    """The scheduler config that came with a recording."""
     recording: Recording | None = None
     settings: Settings = Settings()
     jobs: Iterable[Job] = ()

@@ -6,7 +6,7 @@ from wattif.config.schema import KIND
 from wattif.errors import InputError
 from wattif.reading.documents import parse_objects
 from wattif_kube import Client, api_path
-from wattif_sim.recordings.format import Config, Unread
+from wattif_sim.recordings.format import Config, Unread, remote_entries
 
 CONFIG_MAP = "wattif-config"
 _KEPT = (
@@ -41,6 +41,8 @@ def _document(text: str) -> dict[str, Any]:
                     return _document(inner)
         elif value.get("kind") == KIND:
             kept = {key: value[key] for key in _KEPT if key in value}
+            for entry in remote_entries(kept):
+                entry.pop("args", None)
             # That there are other extenders is worth a note in the result. How to reach them is not.
             return kept | (
                 {"extenders": [{"urlPrefix": "an address not recorded"}]} if value.get("extenders") else {}

@@ -84,8 +84,9 @@ class _Session:
 
     async def snapshot(self) -> list[Header | AnyLine]:
         kube_version = str((await self._client.get("/version")).get("gitVersion", ""))
-        lines = await self._first_config()
-        for kind in _SNAPSHOT_ORDER:
+        config, lines = await self._first_config(), list[AnyLine]()
+        # Pods are listed first, so that no node or group of theirs is too new for its own list.
+        for kind in reversed(_SNAPSHOT_ORDER):
             watch = Watch(self._client, kind, self._on_event)
             try:
                 await watch.relist()
@@ -96,12 +97,12 @@ class _Session:
                 lines.append(Unread(kind))
                 continue
             self._watches[kind] = watch
-            lines += [line for _, line in sorted(self._listed, key=lambda pair: pair[0])]
+            lines[:0] = [line for _, line in sorted(self._listed, key=lambda pair: pair[0])]
             self._listed.clear()
         self._journal.in_snapshot = False
         start = datetime.now(UTC)
         self._start = start.timestamp()
-        return [Header(NAME, VERSION, start, kube_version, version("wattif")), *lines, Synced()]
+        return [Header(NAME, VERSION, start, kube_version, version("wattif")), *config, *lines, Synced()]
 
     async def _first_config(self) -> list[AnyLine]:
         name = f"{self._settings.namespace}/{CONFIG_MAP}"

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from wattif.config import Config, load_config, parse_config
 from wattif.errors import InputError
+from wattif_sim.recordings.format import remote_entries
 from wattif_sim.scenario import Scenario
 
 
@@ -21,6 +22,11 @@ def config_for(
     kube_version = kube_version or (recording.kube_version if recording else None)
     if path is not None or not installed or installed.document is None:
         return load_config(path, plugin_files, skip_unknown, kube_version)
+    if remote := next(remote_entries(installed.document), None):
+        raise InputError(
+            f"{installed.where}: the recorded config has the plugin {remote['name']}, and a replay calls no "
+            "address on a recording's word; give the config with --config"
+        )
     try:
         return parse_config(installed.document, plugin_files, skip_unknown, kube_version, installed.where)
     except InputError as error:

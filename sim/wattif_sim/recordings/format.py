@@ -4,6 +4,7 @@ Users keep these files. Anything that an older reader would misread needs a new 
 """
 
 import re
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -15,6 +16,16 @@ VERSION = 1
 Ending = Literal["succeeded", "failed", "deleted", "evicted"]
 
 _OPENING = re.compile(rf'\s*\{{[^\n{{]*"format"\s*:\s*"{NAME}"')
+
+
+def remote_entries(document: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """A config's `pluginConfig` entries for Remote plugins. Their args are neither recorded nor obeyed."""
+    profiles = document.get("profiles")
+    for profile in profiles if isinstance(profiles, list) else ():
+        entries = profile.get("pluginConfig") if isinstance(profile, dict) else None
+        for entry in entries if isinstance(entries, list) else ():
+            if isinstance(entry, dict) and str(entry.get("name")).partition("/")[0] == "Remote":
+                yield entry
 
 
 def is_recording(head: str) -> bool:

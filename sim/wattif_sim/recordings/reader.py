@@ -88,7 +88,6 @@ class _Reader:
     def _take_config(self, line: Config, where: str) -> None:
         if self._recording.config is None:
             self._recording.config = InstalledConfig(line.document, line.plugin_files, where)
-            self._draft.scenario.config_document = line.document
         else:
             self._draft.note(
                 f"The installed config changed at {line.at:,.0f} s. A replay has one throughout."

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from wattif.config import Config, load_config, parse_config
+from wattif.config import Config, parse_config
 from wattif.errors import InputError, WattifError
 from wattif.reading.text import rereadable
 from wattif_sim.inputs import WorkloadOptions, load_scenario
+from wattif_sim.recordings.config import config_for
 from wattif_sim.replay import Replay
 from wattif_sim.report.details import Details
 from wattif_sim.scenario import Scenario
@@ -60,10 +61,8 @@ class Study:
     def config(self, variant: Variant, scenario: Scenario) -> Config:
         """The variant's config. Its changes to queues, nodes and the seed are made in `scenario`."""
         reading = self.plugins, self.skip_unknown_plugins, self.kube_version
-        if variant.config is None and scenario.config_document is not None:
-            config = parse_config(scenario.config_document, *reading, where="the recorded config")
-        else:
-            config = load_config(variant.config, *reading)
+        config = config_for(scenario, variant.config, *reading)
+        reading = self.plugins, self.skip_unknown_plugins, f"1.{config.kube_minor}"
         document = config.document
         for change in variant.changes:
             document = change.apply(document, scenario)

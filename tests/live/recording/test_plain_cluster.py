@@ -8,11 +8,12 @@ import pytest
 import yaml
 
 from tests.builders import node_manifest, pod_manifest
+from tests.configs import config_document, profile
 from tests.live.recording.recorder import Recorder
 from tests.rig import wait_for
 from tests.sim.recordings.tape import manifest, noted, replay
 from wattif_cli.sandbox.credentials import write_kubeconfig
-from wattif_sim.recordings.format import Bound, Ended, Put
+from wattif_sim.recordings.format import Bound, Config, Ended, Put
 
 DOCS = Path(__file__).parents[3] / "docs" / "recording.md"
 ROLE = yaml.safe_load(re.search(r"(?s)```yaml\n(.*?)```", DOCS.read_text())[1])
@@ -93,6 +94,21 @@ def test_it_needs_only_the_documented_role_and_keeps_no_secret(rig, reader, tmp_
     assert SECRET not in text
     assert "WARNING" not in recorder.process.output()
     assert replay(recorder.path, tmp_path)[0]["unmodelled"] == {"volumes": 2}
+
+
+def test_the_installed_config_is_kept_without_addresses_or_code(rig, reader, tmp_path):
+    remote = profile(args={"Remote": {"address": SECRET, "params": {"token": SECRET}}}, score="Remote")
+    config = config_document(
+        remote, clientConnection={"kubeconfig": SECRET}, extenders=[{"urlPrefix": SECRET}]
+    )
+    data = {"config.yaml": yaml.safe_dump(config), "cheap.py": SECRET, "kubeconfig": SECRET}
+    metadata = {"name": "wattif-config", "namespace": "default"}
+    rig.api.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
+    recorder = Recorder(rig, tmp_path / "r.jsonl", "--namespace", "default", kubeconfig=reader)
+    recorder.stop()
+    (line,) = recorder.lines(Config)
+    assert (line.plugin_files, line.document["profiles"][0]["plugins"]) == (("cheap.py",), remote["plugins"])
+    assert SECRET not in recorder.path.read_text()
 
 
 def test_heartbeats_add_nothing_and_a_killed_recorder_leaves_a_good_file(rig, reader, tmp_path):

@@ -5,6 +5,7 @@ import pytest
 from tests.builders import node_manifest, pod_manifest
 from tests.cli.run import wattif
 from tests.configs import config_document, profile
+from tests.rig import claim_port
 from tests.sim.recordings.tape import START, Tape, manifest, noted
 from wattif import keys
 from wattif.wire.queues import MADE_LABEL
@@ -163,6 +164,13 @@ def test_the_recorded_config_is_used_until_another_is_given(tmp_path):
     assert Simulation(workload=tape.write()).run().summary["recording"]["placements"]["matched"] == 2
     other = tape.file("config.json", config_document(profile("spreader")))
     assert nodes_of(tape.replay("--config", other)[1]) == {"p": ["a"], "q": ["b"]}
+
+
+def test_an_address_in_a_recording_is_never_called(tape):
+    remote = profile(args={"Remote/cap": {"address": f"127.0.0.1:{claim_port()}"}}, score="Remote/cap")
+    tape.line(None, Config(config_document(remote)))
+    result = wattif("replay", "--workload", tape.write())
+    assert (result.code, "Remote/cap, and a replay calls no address" in result.err) == (2, True)
 
 
 def test_a_config_that_needs_plugin_files_names_them(tape):
