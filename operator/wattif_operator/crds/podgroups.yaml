@@ -94,7 +94,6 @@ spec:
                 failed: {type: integer, minimum: 0}
                 run: {type: integer, minimum: 0, description: How often it was used again after finishing.}
                 runSince: {type: string, format: date-time, description: When this run's first pod was created.}
-                runSince: {type: string, format: date-time, description: When this run's first pod was created.}
                 startTime: {type: string, format: date-time}
                 finishTime: {type: string, format: date-time}
                 incompleteSince: {type: string, format: date-time, description: When its timeout began.}
