@@ -12,7 +12,7 @@ from wattif.decision import decide
 from wattif.model.frozen import FrozenMap
 from wattif.model.queue import Queue
 from wattif_sim.replay import Replay
-from wattif_sim.scenario import Scenario
+from wattif_sim.scenario import Delays, Scenario, Settings
 
 
 def starts(runs):
@@ -63,6 +63,12 @@ def test_a_gang_starts_as_soon_as_its_plain_victim_has_gone():
         ("gang-0", "a", 10, 110),
         ("plain", "a", 110, 210),
     ]
+
+
+def test_a_victim_that_has_yet_to_come_back_at_until_is_waiting():
+    settings = Settings(delays=Delays(api_to_node=5))
+    summary, _ = replay([node("a")], [plain(0), gang(10, priority=9)], until=12, settings=settings)
+    assert (summary["evictions"], summary["pods"]["waiting"], summary["pods"]["deleted"]) == (1, 3, 0)
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -21,6 +21,9 @@ def summarize(recorder: Recorder, cut_short: bool) -> dict[str, Any]:
     """Pods that wait when a replay is cut short may yet run, so they aren't called unschedulable."""
     engine, timeline, outcomes = recorder.engine, recorder.timeline, recorder.outcomes
     running = sum(run.start is not None and not (run.outcome or run.resident) for run in engine.runs.values())
+    # With delays, a pod that has lost its room comes back only once the scheduler has heard of that.
+    returning = sum(run.restarts and run.outcome in ("evicted", "failed") for run in engine.runs.values())
+    waiting = engine.waiting + returning
     energy = energy_summary(recorder)
     admission = engine.queued.summary()
     return {
@@ -29,10 +32,10 @@ def summarize(recorder: Recorder, cut_short: bool) -> dict[str, Any]:
         "pods": {
             "submitted": engine.submitted,
             "completed": outcomes["completed"],
-            "unschedulable": 0 if cut_short else engine.waiting,
-            "waiting": engine.waiting if cut_short else 0,
+            "unschedulable": 0 if cut_short else waiting,
+            "waiting": waiting if cut_short else 0,
             "running": running,
-            "deleted": engine.submitted - outcomes["completed"] - engine.waiting - running,
+            "deleted": engine.submitted - outcomes["completed"] - waiting - running,
         },
         "evictions": outcomes["evicted"],
         "node_failure_losses": outcomes["failed"],
