@@ -107,6 +107,10 @@ class Meter:
         if slot == len(self.nodes):
             self.nodes.append(node)
             refit = True
+            if now:  # An entry closes the time in which the bound didn't have this node.
+                if not slot:
+                    self._refits.append((0, slot, node, False))
+                self._log += (now, 0, _NO_CHANGE)
         else:
             old, self.nodes[slot] = self.nodes[slot], node
             changed = power != power_of(old) or node.allocatable != old.allocatable
@@ -114,8 +118,6 @@ class Meter:
             if refit or on != was_on:
                 self._log += (now, slot, _OFF if was_on else _NO_CHANGE)
         if refit:
-            if now and not was_on and self._on:
-                self._log += (now, next(iter(self._on)), _NO_CHANGE)
             self._refits.append((len(self._log) if now else 0, slot, node, on))
         if on and (refit or not was_on):
             self._log += (now, slot, _ON)
