@@ -1,1 +1,115 @@
-../../operator/wattif_operator/crds/podgroups.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: podgroups.scheduling.wattif.dev
+  labels:
+    app.kubernetes.io/name: wattif
+spec:
+  group: scheduling.wattif.dev
+  scope: Namespaced
+  names:
+    kind: PodGroup
+    listKind: PodGroupList
+    plural: podgroups
+    singular: podgroup
+    shortNames: [wpg]
+    categories: [wattif]
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Queue, type: string, jsonPath: .status.queue}
+        - {name: Phase, type: string, jsonPath: .status.phase}
+        - {name: Min, type: integer, jsonPath: .spec.minMember}
+        - {name: Running, type: integer, jsonPath: .status.running}
+        - {name: Succeeded, type: integer, jsonPath: .status.succeeded}
+        - name: Reason
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Admitted")].reason
+        - name: Message
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Admitted")].message
+          priority: 1
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: Pods that start together or not at all. A pod joins by the label wattif.dev/pod-group.
+          type: object
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            spec:
+              type: object
+              default: {}
+              properties:
+                minMember:
+                  description: How many pods must be able to start before any does.
+                  type: integer
+                  format: int32
+                  default: 1
+                  minimum: 1
+                queue:
+                  description: Its Queue. Without one, it is its pods', then its namespace's, then default.
+                  type: string
+                  maxLength: 63
+                minResources:
+                  description: The least that the group needs in order to start.
+                  type: object
+                  additionalProperties:
+                    x-kubernetes-preserve-unknown-fields: true
+                    minimum: 0
+                    pattern: '^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$'
+                priorityClassName:
+                  description: The class by which the group is ordered.
+                  type: string
+                  maxLength: 253
+                scheduleTimeoutSeconds:
+                  description: How long an admitted group may stay short of members before it is rolled back.
+                  type: integer
+                  format: int32
+                  default: 60
+                  minimum: 1
+                ttlSecondsAfterFinished:
+                  description: How long the group is kept once it has finished. Without it, for good.
+                  type: integer
+                  format: int32
+                  minimum: 0
+            status:
+              type: object
+              default: {}
+              properties:
+                phase:
+                  type: string
+                  enum: [Pending, Inqueue, Running, Completed, Failed]
+                  default: Pending
+                queue: {type: string, description: The Queue that it is in.}
+                pending: {type: integer, minimum: 0, description: Members that are not bound.}
+                running: {type: integer, minimum: 0, description: Members that are bound and have not ended.}
+                succeeded: {type: integer, minimum: 0, description: "Members that succeeded, deleted ones too."}
+                succeededDeleted: {type: integer, minimum: 0}
+                failed: {type: integer, minimum: 0}
+                run: {type: integer, minimum: 0, description: How often it was used again after finishing.}
+                runSince: {type: string, format: date-time, description: When this run's first pod was created.}
+                startTime: {type: string, format: date-time}
+                finishTime: {type: string, format: date-time}
+                incompleteSince: {type: string, format: date-time, description: When its timeout began.}
+                rollbacks: {type: integer, minimum: 0}
+                retryTime: {type: string, format: date-time, description: When its back-off ends.}
+                lastFailure: {type: string, description: Why it was last rolled back.}
+                conditions:
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status]
+                    properties:
+                      type: {type: string}
+                      status: {type: string, enum: ["True", "False", Unknown]}
+                      reason: {type: string}
+                      message: {type: string}
+                      lastTransitionTime: {type: string, format: date-time}
