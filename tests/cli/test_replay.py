@@ -64,9 +64,10 @@ def test_a_folder_that_cannot_be_written_is_named(inputs, tmp_path):
 
 
 def test_a_terminal_gets_a_progress_bar_and_replay_loads_no_server_code(inputs):
-    script = "import sys; from wattif_cli.main import main\ntry: main()\nfinally: print(sorted({'kopf', 'grpc', 'aiohttp'} & {*sys.modules}))"
+    report = "print(sorted({'kopf', 'grpc', 'aiohttp'} & {*sys.modules}))"
+    script = f"import sys; from wattif_cli.main import main\ntry: main()\nfinally: {report}"
     ours, theirs = pty.openpty()
-    with open(ours, "rb", buffering=0) as terminal, open(theirs, "wb") as stderr:
+    with os.fdopen(ours, "rb", buffering=0) as terminal, os.fdopen(theirs, "wb") as stderr:
         environment = os.environ | {"TERM": "xterm"}
         done = subprocess.run(
             [sys.executable, "-c", script, *inputs],

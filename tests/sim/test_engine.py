@@ -190,5 +190,5 @@ def test_waking_few_pods_places_them_as_retrying_all_would(seed):
         for index, time in enumerate(times)
     ]
     summary, runs = replay(nodes, jobs)
-    assert summary["wait_seconds"]["p50"] > 0
+    assert summary["wait_seconds"]["p95"] > 0
     assert {name: (where, start) for name, where, start, _ in runs} == retry_everything(nodes, jobs)

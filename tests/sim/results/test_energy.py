@@ -1,6 +1,7 @@
 import math
 import random
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 
@@ -48,6 +49,11 @@ def test_energy_is_unknown_without_curves_and_partial_with_some():
     summary, _ = replay([node("a"), curved("b", "100")], [job("x", 0, HOUR)])
     assert summary["energy_kwh"] == pytest.approx(0.1)
     assert any("1 of 2 nodes have no power curves" in note for note in summary["notes"])
+
+
+def test_cards_without_a_curve_are_pointed_out():
+    summary, _ = replay([curved("a", "100", gpu=2), curved("b", "100")], [job("x")])
+    assert any("1 of 2 nodes lack the curve" in note for note in summary["notes"])
 
 
 def test_a_resident_pod_draws_power_until_the_last_pod_ends():
@@ -144,9 +150,7 @@ def test_batches_add_up_to_the_watts_of_each_instant(seed, monkeypatch):
 
     engine.on_instant.append(sample)
     result = running.run()
-    joules = math.fsum(
-        (later - now) * watts for (now, watts), (later, _) in zip(samples, samples[1:], strict=False)
-    )
+    joules = math.fsum((later - now) * watts for (now, watts), (later, _) in pairwise(samples))
     assert result.summary["energy_kwh"] == pytest.approx(joules / 3.6e6)
     edges = [*result.timeline["time"], result.summary["makespan_seconds"]]
     binned = sum(
