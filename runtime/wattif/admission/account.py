@@ -62,7 +62,7 @@ class Account:
         self._advance(now)
         if not self.defined or queue.uid != self.queue.uid:
             self._restore(queue.ledger or Ledger(at=now, settled_before=queue.created), now)
-        elif self.queue.penalty is None:
+        elif not self._per_run:
             self._settled_before = now
         self.queue, self.defined = queue, True
         if queue.penalty is None:
@@ -93,7 +93,7 @@ class Account:
             usage=FrozenMap(self.usage(now)),
             penalty=self.penalty(now),
             charged=FrozenMap(self._runs | self._workflows),
-            settled_before=self._settled_before if self.queue.penalty else now,
+            settled_before=self._settled_before if self._per_run else now,
             class_written_at=self.class_written_at,
         )
 
@@ -180,18 +180,17 @@ class Account:
     def charge_run(self, key: str, found_started: float | None, now: float) -> bool:
         """Charges `perRun` unless `key` has paid. `found_started` is for a run that began unobserved."""
         self.promised.discard(key)
-        rule = self.queue.penalty
-        if rule is None or not rule.per_run:
+        if not self._per_run or (found_started is not None and found_started < self._settled_before):
             return False
         if key.startswith(WORKFLOW):
             paid = self._workflows.pop(key, None) is not None
             self._workflows[key] = now + WORKFLOW_MEMORY_SECONDS
         else:
             paid = key in self._runs
-        if paid or (found_started is not None and found_started < self._settled_before):
+        if paid:
             return False
         self._advance(now)
-        self._penalty += rule.per_run
+        self._penalty += self._per_run
         if key not in self._workflows:
             self._runs[key] = now + RUN_MEMORY_SECONDS
         return True
@@ -202,14 +201,19 @@ class Account:
             self._forget(now)
 
     def _forget(self, now: float) -> None:
-        for remembered in self._runs, self._workflows:
+        for remembered, seconds in (
+            (self._runs, RUN_MEMORY_SECONDS),
+            (self._workflows, WORKFLOW_MEMORY_SECONDS),
+        ):
             for key, until in list(remembered.items()):
                 if until > now and len(remembered) <= MAX_REMEMBERED:
                     break
                 del remembered[key]
-                if remembered is self._runs:
-                    settled = until - RUN_MEMORY_SECONDS + _START_LAG_SECONDS
-                    self._settled_before = max(self._settled_before, settled)
+                self._settled_before = max(self._settled_before, until - seconds + _START_LAG_SECONDS)
+
+    @property
+    def _per_run(self) -> float:
+        return self.queue.penalty.per_run if self.queue.penalty else 0
 
     def _price(self, amounts: Amounts) -> float:
         """Penalty per second."""

@@ -227,6 +227,8 @@ class Lifecycle:
             tally(books.priorities, books.active.pop(group), -1)
         group.account.promised.discard(group.charge_key)
         self._be_whole(group)
+        if group.spec is not None:
+            group.min_member = group.spec.min_member
         if group.phase not in _FINISHED:
             group.phase = Phase.PENDING
         if group.waiting or group.leaving:
@@ -236,7 +238,10 @@ class Lifecycle:
             self._finish(group, now)
         spec = group.spec
         # It may have run unobserved, or its status may have been saved and its queue's ledger not.
-        ran = group.phase is Phase.COMPLETED or (group.phase is Phase.FAILED and spec and spec.status.started)
+        was_whole = (spec and spec.status.started) or (
+            group.started is not None and group.successes + group.failed >= group.min_member
+        )
+        ran = group.phase is Phase.COMPLETED or (group.phase is Phase.FAILED and was_whole)
         if ran and not group.charged and group.charge_key and (spec or group.lone):
             self._charge(group, now)
         if spec is None:

@@ -2,6 +2,7 @@ import math
 from itertools import pairwise
 
 import pytest
+from msgspec.structs import replace
 
 from tests.runtime.admission.world import HOUR, World, gpu_nodes, queue
 from wattif.admission import account
@@ -198,3 +199,41 @@ def test_a_class_that_its_owner_replaces_or_deletes_is_followed():
     world.remove(PriorityClass, "high")
     world.wait(24 * HOUR)
     assert len(world.class_values) == 2
+
+
+@pytest.mark.parametrize("forgotten_by", ["age", "number"])
+def test_the_kept_pods_of_a_forgotten_workflow_are_not_charged_at_a_restart(forgotten_by, monkeypatch):
+    if forgotten_by == "number":
+        monkeypatch.setattr(account, "MAX_REMEMBERED", 1)
+    world = World(*gpu_nodes(4), HIGH, penalised(halfLife="1000000h"))
+    for name in ("one", "two", "three"):
+        world.submit(name, queue="q", labels={"workflows.argoproj.io/workflow": name})
+        world.finish(name)
+    world.wait(8 * 24 * HOUR if forgotten_by == "age" else 1)
+    for _ in range(2):
+        world.save()
+        world.restart()
+        assert round(world.standing("q").penalty) == 300
+
+
+def test_runs_that_began_while_they_were_free_are_not_charged_at_a_restart():
+    world = World(*gpu_nodes(4), HIGH, penalised(perRun=0))
+    world.submit("early", queue="q")
+    world.wait(1)
+    world.put(penalised())
+    world.save()
+    world.restart()
+    assert world.standing("q").penalty == 0
+
+
+@pytest.mark.parametrize("members", [1, 2])
+def test_a_run_that_started_and_failed_with_no_operator_is_charged(members):
+    world = World(*gpu_nodes(4), HIGH, penalised(), binds=False)
+    world.submit("job", queue="q", members=members)
+    world.save()
+    for name, pod in world.pods.items():
+        world.pods[name] = replace(pod, node_name="n1", started=world.now, phase="Failed")
+    for _ in range(2):
+        world.restart()
+        assert world.standing("q").penalty == 100
+        world.save()
