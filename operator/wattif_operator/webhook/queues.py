@@ -36,11 +36,16 @@ async def check_group(
     group: PodGroup = parse_object(_without_status(manifest))
     if group.priority_class.startswith("system-"):  # No ResourceQuota could keep a group from claiming one.
         raise InputError("spec.priorityClassName: a PodGroup can't name a system class; name it on the pods")
-    if old is None or old["spec"].get("queue", "") != group.queue:
-        if old is not None and old["status"].get("phase") in (Phase.INQUEUE, Phase.RUNNING):
+    changes_queue = old is None or old["spec"].get("queue", "") != group.queue
+    if old is not None and old["status"].get("phase") in (Phase.INQUEUE, Phase.RUNNING):
+        if changes_queue:
             raise InputError("spec.queue can't be changed while the group holds its queue's quota")
-        if group.queue:
-            await check_submission(group.queue, group.namespace, lookup)
+        if group.min_member > old["spec"]["minMember"]:
+            raise InputError(
+                "spec.minMember can't be raised once the group is admitted; further pods join it one by one"
+            )
+    if changes_queue and group.queue:
+        await check_submission(group.queue, group.namespace, lookup)
     if group.priority_class and await lookup.find(PriorityClass, group.priority_class) is None:
         warnings.append(f"the PriorityClass {group.priority_class!r} does not exist")
 

@@ -171,7 +171,10 @@ class Roster:
         if group.spec is not None and group.spec.uid != spec.uid:
             self.delete_group(group.spec)
             group = self._group(spec.namespace, spec.name, account)
-        old, group.spec, group.min_member = group.spec, spec, spec.min_member
+        old, group.spec = group.spec, spec
+        # A gang that grew in mid-run would seem to have lost members, and those skip the line and the quota.
+        in_mid_run = old is not None and (group.planned or group.bound)
+        group.min_member = min(group.min_member, spec.min_member) if in_mid_run else spec.min_member
         if old is None:
             _read_back(group, spec)
         elif _spec_fields(old) == _spec_fields(spec):

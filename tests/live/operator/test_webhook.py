@@ -140,6 +140,7 @@ def test_a_pod_group_is_held_to_its_queues_rules(scene):
     scene.gang("g", 1)
     scene.wait_phase("g", "Running")
     assert "can't be changed" in refusal(scene.patch, "PodGroup", "g", {"spec": {"queue": "other"}})
+    assert "can't be raised" in refusal(scene.patch, "PodGroup", "g", {"spec": {"minMember": 2}})
 
 
 def test_a_queue_is_refused_for_a_cycle_a_shared_penalty_or_a_bad_field(scene):

@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from tests.builders import node
 from tests.runtime.admission.world import HOUR, World, gpu_nodes, queue
@@ -287,3 +288,13 @@ def test_sidecars_count_against_room_and_quota():
     assert world.running == ["first"]
     assert world.report("second").message == "it fits on no node: Insufficient cpu"
     assert world.report("capped").message == "3 more cpu would take queue q past its capability of 2"
+
+
+def test_raising_the_size_of_a_running_gang_takes_no_one_past_the_capability():
+    world = World(*gpu_nodes(8), queue("q", capability={GPU: 1}))
+    world.group("job", 1)
+    world.submit("job", queue="q", members=3, group="job")
+    world.put(replace(world.objects[PodGroup, "job"], min_member=3))
+    assert world.running == ["job-0"]
+    world.delete("job-0")
+    assert world.report("job").message == "it has 2 of its 3 members"
