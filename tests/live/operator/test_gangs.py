@@ -143,6 +143,37 @@ def test_a_group_and_pods_that_reuse_names_start_afresh(scene):
     scene.wait_reason("g-0", "Admitted")
 
 
+def test_each_job_that_uses_a_groups_name_is_a_gang_of_its_own_size_and_is_charged(scene):
+    def submit(name, size):
+        pod = scene.manifest(
+            name, "q", "nightly", size, annotations={keys.RUN_FOR: "1s"}, restartPolicy="Never"
+        )
+        marks = {field: pod["metadata"][field] for field in ("labels", "annotations")}
+        template = {"metadata": marks, "spec": pod["spec"]}
+        spec = {"completions": size, "parallelism": size, "template": template}
+        scene.create_here("batch/v1", "Job", name, spec=spec)
+
+    def wait_complete(name):
+        until(lambda: condition(scene.get(name, "Job"), "Complete"), f"the Job {name} to complete")
+        scene.wait_phase("nightly", "Completed")
+
+    scene.nodes("a", cpu=4)
+    scene.queue("q", penalty={"perRun": 100, "halfLife": "10000h"})
+    submit("first", 2)
+    wait_complete("first")
+
+    scene.set_queue("q", capability={"cpu": 1})
+    submit("second", 2)
+    scene.wait_reason("nightly", "OverQuota", "PodGroup", saying="2 more cpu")
+    scene.set_queue("q", capability=None)
+    wait_complete("second")
+
+    submit("third", 3)
+    wait_complete("third")
+    assert scene.get("nightly", "PodGroup")["spec"]["minMember"] == 3
+    scene.wait_queue("q", penalty=300)
+
+
 def test_a_made_group_frees_its_quota_and_goes_after_its_ttl_while_the_usage_stays(scene):
     scene.nodes("a", cpu=2)
     scene.queue("q", capability={"cpu": 1}, usageHalfLife="10m")
