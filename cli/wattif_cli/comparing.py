@@ -1,5 +1,7 @@
 """Replays variants side by side, for compare and demo."""
 
+from contextlib import closing
+
 from wattif.errors import InputError, WattifError
 from wattif_cli.progress import progress
 from wattif_sim.whatif.processes import in_processes, usable_cores
@@ -9,8 +11,9 @@ from wattif_sim.whatif.study import Outcome, Study, Variant
 def compare(study: Study, variants: list[Variant], detailed: bool, jobs: int | None = None) -> list[Outcome]:
     """The outcomes in the variants' order. The first failure ends them all."""
     outcomes = {}
-    with progress("Replaying", len(variants)) as show:
-        for outcome in in_processes(study, variants, detailed, jobs or usable_cores()):
+    coming = in_processes(study, variants, detailed, jobs or usable_cores())
+    with closing(coming), progress("Replaying", len(variants)) as show:
+        for outcome in coming:
             if outcome.error:
                 raise (
                     InputError(outcome.error)

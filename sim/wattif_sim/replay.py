@@ -13,7 +13,7 @@ from wattif_sim.engine import Engine
 from wattif_sim.recordings.playback import Playback
 from wattif_sim.recordings.routing import as_recorded
 from wattif_sim.results.carbon import Carbon
-from wattif_sim.results.files import PodsFile, to_json, write_timeline
+from wattif_sim.results.files import PARTIAL_PODS, PodsFile, to_json, write_timeline
 from wattif_sim.results.never_ran import DeletedBeforeStart
 from wattif_sim.results.recorder import Recorder
 from wattif_sim.results.summary import summarize, timeline_columns
@@ -43,9 +43,7 @@ class Replay:
         if out is not None:
             try:
                 out.mkdir(parents=True, exist_ok=True)
-                file = self._files.enter_context(
-                    (out / "pods.csv.part").open("w", encoding="utf-8", newline="")
-                )
+                file = self._files.enter_context((out / PARTIAL_PODS).open("w", encoding="utf-8", newline=""))
             except OSError as error:
                 raise InputError(f"{out}: can't write the results there: {error.strerror}") from error
             self._pods = PodsFile(self.engine, file)
@@ -59,7 +57,7 @@ class Replay:
             return
         with suppress(OSError):
             self._files.close()
-        (self._out / "pods.csv.part").unlink(missing_ok=True)
+        (self._out / PARTIAL_PODS).unlink(missing_ok=True)
         if isinstance(error, OSError):
             raise WattifError(f"{self._out}: can't write the results there: {error.strerror}") from error
 
@@ -102,7 +100,7 @@ class Replay:
         if self._out is not None and self._pods is not None:
             self._pods.finish()
             self._files.close()
-            (self._out / "pods.csv.part").replace(self._out / "pods.csv")
+            (self._out / PARTIAL_PODS).replace(self._out / "pods.csv")
             write_timeline(self._out / "timeline.csv", result.timeline)
             (self._out / "summary.json").write_text(to_json(result.summary), encoding="utf-8")
         return result

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 
@@ -10,15 +11,22 @@ import yaml
 
 from tests.cli.run import wattif
 from tests.cli.whatif import write_study
+from tests.rig import wait_for
 from tests.runtime.profiles import config_document
 
 PLUGIN = """
+import pathlib, time
 from wattif import ScorePlugin
 
 class Chatty(ScorePlugin):
     def score(self, pod, nodes):
         print("scoring", flush=True)
         return [0] * len(nodes)
+
+class Stuck(ScorePlugin):
+    def score(self, pod, nodes):
+        pathlib.Path(__file__).with_name("stuck").touch()
+        time.sleep(600)
 
 class Broken(ScorePlugin):
     def score(self, pod, nodes):
@@ -71,6 +79,24 @@ def test_a_replay_that_fails_leaves_the_earlier_results_and_nothing_else(study, 
     result = wattif("replay", *study, *with_plugin("Broken", tmp_path), "--out", out)
     assert (result.code, result.err) == (1, "error: plugin Broken: ZeroDivisionError: division by zero\n")
     assert {path.name: path.read_bytes() for path in out.iterdir()} == before
+
+
+@pytest.mark.parametrize("command", ["replay", "compare"])
+def test_ctrl_c_ends_it_quietly_and_leaves_no_file(study, tmp_path, command):
+    out = tmp_path / "out"
+    # A shell starts a background job, as these tests may be, with SIGINT ignored.
+    script = (
+        "import signal; signal.signal(2, signal.default_int_handler); import wattif_cli.main as m; m.main()"
+    )
+    arguments = [sys.executable, "-c", script, command, *study, *with_plugin("Stuck", tmp_path), "--out", out]
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE) as process:
+        try:
+            wait_for(lambda: (tmp_path / "stuck").exists(), "the replay to start")
+            process.send_signal(signal.SIGINT)
+            assert (process.communicate(timeout=120)[1], process.returncode) == (b"", 130)
+        finally:
+            process.kill()
+    assert [path for path in out.rglob("*") if path.is_file()] == []
 
 
 def test_a_result_that_cannot_be_written_is_an_error(study, tmp_path):

@@ -41,3 +41,13 @@ def test_a_carriage_return_in_a_name_starts_no_row(tmp_path):
     (tmp_path / "all.yaml").write_text(yaml.safe_dump_all([node_manifest("a"), pod_manifest("p\r=1+1")]))
     wattif("replay", "--workload", tmp_path / "all.yaml", "--out", tmp_path, "-o", "json").json()
     assert [row["node"] for row in read_pods(tmp_path)] == ["a"]
+
+
+def test_queued_pods_of_one_size_share_a_reason_and_long_lists_say_what_they_leave_out(tmp_path):
+    study = write_study(tmp_path)
+    rows = [f"job {index},0,1,{5 + index // 2},1Gi,red" for index in range(2 * 203)]
+    (tmp_path / "jobs.csv").write_text("\n".join(["name,submit,duration,cpu,memory,queue", *rows]))
+    out = wattif("replay", *study, "--report", tmp_path / "r.html").out
+    assert out.count("Never ran: 2, such as") == 20
+    assert f"Never ran: {2 * 183} more" in out
+    assert "3 more are in the JSON" in (tmp_path / "r.html").read_text()

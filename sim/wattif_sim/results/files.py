@@ -11,6 +11,7 @@ from wattif_sim.results.never_ran import is_gone_unstarted
 from wattif_sim.run import Run
 
 RESULT_FILES = ("summary.json", "timeline.csv", "pods.csv")
+PARTIAL_PODS = "pods.csv.part"
 POD_COLUMNS = ("name", "group", "queue", "node", "submit", "start", "end")
 
 

@@ -1,5 +1,6 @@
 """The pods that never ran: those still waiting at the end, by reason, and those deleted first."""
 
+import re
 from typing import Any
 
 from wattif.explanation import explain
@@ -9,6 +10,8 @@ from wattif_sim.run import Run
 
 MAX_EXPLAINED_SHAPES = 200
 MAX_EXAMPLES = 5
+_NAMED_POD = re.compile(r"^pod .+(?= is larger than any node)")
+"""Admission names the pod, which would give each its own reason."""
 
 
 class DeletedBeforeStart:
@@ -44,7 +47,7 @@ def still_waiting(engine: Engine) -> list[dict[str, Any]]:
         if run.node:
             return "it was bound, and had not started yet"
         if run.queued:
-            return engine.queued.why(run)
+            return _NAMED_POD.sub("a pod", engine.queued.why(run))
         if pod.shape not in by_shape and len(by_shape) < MAX_EXPLAINED_SHAPES:
             by_shape[pod.shape] = explain(engine.cluster, engine.config, pod, now=engine.now).summary
         return by_shape.get(pod.shape, "it fits on no node")

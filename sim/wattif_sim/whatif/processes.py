@@ -6,12 +6,13 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any
 
 from wattif.reading.text import read_from, rereadable
+from wattif_sim.results.files import PARTIAL_PODS
 from wattif_sim.whatif.study import Outcome, Study, Variant, attempt
 
 
@@ -19,7 +20,9 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_processes(study: Study, variants: list[Variant], detailed: bool, jobs: int) -> Iterator[Outcome]:
+def in_processes(
+    study: Study, variants: list[Variant], detailed: bool, jobs: int
+) -> Generator[Outcome, None, None]:
     """Yields the outcomes as they come."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([__name__])
@@ -40,8 +43,11 @@ def in_processes(study: Study, variants: list[Variant], detailed: bool, jobs: in
             for pipe in wait(list(running)):
                 yield _collect(pipe, *running.pop(pipe))
     finally:
-        for _, process in running.values():
+        for variant, process in running.values():
             process.kill()
+            process.join()
+            if variant.out and variant.out.is_dir():
+                (variant.out / PARTIAL_PODS).unlink(missing_ok=True)
 
 
 def _work(study: Study, variant: Variant, detailed: bool, copies: dict[Path, Path], pipe: Connection) -> None:
