@@ -23,7 +23,8 @@ MAX_POINTS = 101
 MAX_WATTS = 1e7
 
 # The columns of a power table. The host's curve follows them.
-MILLICORES, CARDS, CARD_IDLE, CARD_BUSY, POINTS, KNOWN, CURVE = range(7)
+# Kernels elsewhere compile these numbers in, so clear their caches (__pycache__) after changing them.
+MILLICORES, CARDS, CARD_IDLE, CARD_BUSY, POINTS, HOST_KNOWN, CARDS_KNOWN, CURVE = range(8)
 
 
 class Power(Struct, frozen=True):
@@ -33,8 +34,13 @@ class Power(Struct, frozen=True):
     """At evenly spaced shares of CPU requested, idle first."""
     card_idle_watts: float = 0.0
     card_busy_watts: float = 0.0
-    known: bool = False
-    """Whether the node has any curve. If not, it draws nothing."""
+    host_known: bool = False
+    cards_known: bool = False
+
+    @property
+    def known(self) -> bool:
+        """Whether the node has any curve. If not, it draws nothing."""
+        return self.host_known or self.cards_known
 
 
 def power_of(node: Node) -> Power:
@@ -42,7 +48,7 @@ def power_of(node: Node) -> Power:
     card = _numbers(node, keys.GPU_WATTS, 2, 2, 'watts per card as "idle,allocated", such as "30,300"')
     idle, busy = card or (0.0, 0.0)
     room = node.allocatable
-    return Power(room.get(CPU, 0), room.get(GPU, 0), host or (0.0,), idle, busy, bool(host or card))
+    return Power(room.get(CPU, 0), room.get(GPU, 0), host or (0.0,), idle, busy, bool(host), bool(card))
 
 
 def power_or_unknown(node: Node) -> Power:
@@ -78,7 +84,7 @@ def power_table(powers: Sequence[Power]) -> Floats:
     for row, power in zip(table, kinds, strict=True):
         points = len(power.host_watts)
         row[:POINTS] = power.millicores, power.cards, power.card_idle_watts, power.card_busy_watts
-        row[POINTS : CURVE + points] = points, power.known, *power.host_watts
+        row[POINTS : CURVE + points] = points, power.host_known, power.cards_known, *power.host_watts
     return table[[kinds[power] for power in powers]]
 
 
@@ -102,7 +108,7 @@ def estimate_watts(
     """The watts of each node that has curves, and each queue's part of their draw above idle, by request."""
     table = cluster_power_table(cluster)
     by_node, by_queue = {}, dict.fromkeys(cluster.objects(Queue), 0.0)
-    for row in np.flatnonzero(table[:, KNOWN]).tolist():
+    for row in np.flatnonzero(table[:, HOST_KNOWN] + table[:, CARDS_KNOWN]).tolist():
         name = cluster.names[row]
         pods = [(queue_of(pod), pod.requests) for pod in cluster.pods_on(name)]
         by_node[name] = 0.0

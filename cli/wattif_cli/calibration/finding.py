@@ -47,10 +47,11 @@ class Finding:
         return {"name": self.name, "source": self.source, **self.metadata, "fit": fit, **told}
 
 
-def add_scores(findings: Sequence[Finding], nodes: Mapping[str, Node]) -> None:
+def add_scores(findings: Sequence[Finding], nodes: Mapping[str, Node]) -> list[str]:
     """Ranks the nodes found together with those that have curves already.
 
-    Where no nodes are known, all are taken to have the same number of cores.
+    Returns the other nodes whose label is now out of line. Where no nodes are known,
+    all are taken to have the same number of cores.
     """
     ranked = dict(nodes)
     fitted = [(finding, finding.curves) for finding in findings if finding.curves]
@@ -65,3 +66,7 @@ def add_scores(findings: Sequence[Finding], nodes: Mapping[str, Node]) -> None:
         finding.score = scores.get(finding.name)
         if finding.score is None:
             finding.notes.append("no energy-score: it has cards without a curve, or no allocatable CPU")
+    others = sorted(scores.keys() - {finding.name for finding, _ in fitted})
+    return [
+        name for name in others if nodes[name].labels.get(keys.ENERGY_SCORE) not in (None, str(scores[name]))
+    ]

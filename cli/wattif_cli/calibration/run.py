@@ -50,7 +50,11 @@ async def calibrate(request: Request) -> Outcome:
             if unknown := [name for name in request.names if name not in nodes]:
                 raise InputError(f"--node: the cluster has no Node {unknown[0]!r}")
         outcome = Outcome(await _find(request, nodes))
-        add_scores(outcome.findings, nodes or {})
+        if stale := add_scores(outcome.findings, nodes or {}):
+            outcome.notes.append(
+                f"Other nodes keep an energy-score on another scale ({len(stale):,}, such as {stale[0]}). "
+                "Calibrate them together."
+            )
         if nodes is None and sum(each.curves is not None for each in outcome.findings) > 1:
             outcome.notes.append(
                 "The scores take all nodes to have as many cores. --kubeconfig reads their sizes."

@@ -11,11 +11,11 @@ from wattif.model.pod import Pod
 from wattif.model.resources import CPU, GPU
 from wattif.nodes import Nodes
 from wattif.plugin import MAX_SCORE, Mask, Reads, ScorePlugin, Scores
-from wattif.power import KNOWN, Floats, card_watts, cluster_power_table, host_watts
+from wattif.power import CARDS_KNOWN, HOST_KNOWN, Floats, card_watts, cluster_power_table, host_watts
 from wattif.tables import Ints
 
 NEUTRAL_SCORE = 50
-"""The score of a node without curves."""
+"""The score of a node without the curve that matters: its cards' if the pod takes any, else its host's."""
 
 SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 _UNKNOWN = SCORE_LIMIT
@@ -68,7 +68,7 @@ def _added(
 ) -> Ints:
     milliwatts = np.full(len(rows), _UNKNOWN, np.int64)
     for index, row in enumerate(rows):
-        if table[row, KNOWN]:
+        if table[row, CARDS_KNOWN if cards else HOST_KNOWN]:
             cpu, gpu = float(used_millicores[index]), float(used_cards[index])
             watts = host_watts(table, row, cpu + millicores) + card_watts(table, row, gpu + cards)
             if not wakes[index]:

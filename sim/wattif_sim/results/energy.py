@@ -37,8 +37,11 @@ def energy_summary(recorder: Recorder) -> dict[str, Any]:
 def energy_notes(recorder: Recorder) -> list[str]:
     powers = recorder.meter.powers
     unknown = sum(not power.known for power in powers)
-    if 0 < unknown < len(powers):
-        return [
-            f"{unknown:,} of {len(powers):,} nodes have no power curves, and are counted as drawing nothing."
-        ]
-    return []
+    partial = sum(
+        power.known and not (power.host_known and (power.cards_known or not power.cards)) for power in powers
+    )
+    gaps = (
+        (unknown if unknown < len(powers) else 0, "have no power curves, and are counted as drawing nothing"),
+        (partial, "lack the curve of their host or of their cards, and that part is counted as nothing"),
+    )
+    return [f"{count:,} of {len(powers):,} nodes {gap}." for count, gap in gaps if count]

@@ -1,4 +1,4 @@
-"""The meter's arithmetic: each node's running totals, advanced through a batch of changes."""
+"""The meter's arithmetic: the running totals of each node, advanced through a batch of changes."""
 
 import numpy as np
 

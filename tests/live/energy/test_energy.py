@@ -151,6 +151,8 @@ def test_calibrate_applies_curves_that_the_operator_then_uses(scene, start_prome
     scores = {name: int(each["labels"].get(keys.ENERGY_SCORE, -1)) for name, each in nodes.items()}
     assert scores == pytest.approx({"big": 100, "listed": 50, "small": 33, "steady": -1}, abs=1)
     assert nodes["small"]["annotations"]["kept"] == "yes"
+    scene.patch("Node", "small", {"metadata": {"labels": {keys.ENERGY_SCORE: "100"}}})
+    assert "such as small" in wattif(*command, "--node", "big").json()["notes"][0]
     idle = until(lambda: scene.metric('wattif_node_estimated_watts{node="big"}'), "the node's watts")
     assert idle == pytest.approx(200, rel=0.03)
 

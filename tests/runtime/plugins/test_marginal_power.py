@@ -35,6 +35,13 @@ def test_cards_count_only_for_a_pod_that_takes_them():
     assert [scores(cluster, pod("p", gpu=gpu))["a"] for gpu in (0, 1)] == [100, 0]
 
 
+def test_a_missing_curve_is_not_taken_for_free_power():
+    cards_only = node("cards", gpu=2, annotations={keys.GPU_WATTS: "30,150"})
+    cluster = Cluster([curved("host", "100,140"), curved("both", "100,180", "30,300"), cards_only])
+    assert scores(cluster, pod("p", gpu=1)) == {"host": 50, "both": 0, "cards": 100}
+    assert scores(cluster, pod("p")) == {"host": 100, "both": 0, "cards": 50}
+
+
 @pytest.mark.parametrize(
     ("args", "labels", "best"),
     [
