@@ -28,6 +28,7 @@ from wattif_operator.pod_actions import PodActions
 from wattif_operator.queue_status import QueueStatuses
 from wattif_operator.settings import Settings
 from wattif_operator.waker import Waker
+from wattif_operator.withdrawals import BoundMeanwhileError, Withdrawals
 from wattif_operator.writer import Writer
 
 logger = logging.getLogger(__name__)
@@ -44,12 +45,26 @@ _CONCURRENCY = {"pod": 12, "group": 6, "queue": 4, "class": 8}
 
 async def lead(
     client: Client,
-    profiles: Iterable[Profile],
+    profiles: Collection[Profile],
     settings: Settings,
     metrics: Metrics,
     leading: Callable[[], bool],
 ) -> None:
     """Runs until it is cancelled."""
+    while True:
+        try:
+            await _serve_term(client, profiles, settings, metrics, leading)
+        except* BoundMeanwhileError as errors:
+            logger.warning("%s; starting over from the API objects", errors.exceptions[0])
+
+
+async def _serve_term(
+    client: Client,
+    profiles: Collection[Profile],
+    settings: Settings,
+    metrics: Metrics,
+    leading: Callable[[], bool],
+) -> None:
     async with asyncio.TaskGroup() as tasks:
         writers = {
             kind: Writer(tasks, slots, leading, metrics.write_failures.labels(kind).inc)
@@ -63,6 +78,9 @@ async def lead(
         except asyncio.CancelledError:
             if leading():
                 await term.part()
+            raise
+        except BoundMeanwhileError:
+            await term.drain("class", "pod")  # The next term must find these writes done.
             raise
         finally:
             term.clear_metrics()
@@ -87,12 +105,13 @@ class _Term:
         self._admission = Admission(frameworks, settings.queue_all, isolate_plugin_errors=True)
         self._classes = Classes(client, settings.namespace)
         self._pods = PodActions(client, writers["pod"], self._admission.queue_of, metrics)
+        self._withdrawals = Withdrawals(client, writers["pod"])
         self._groups = GroupStatuses(client, writers["group"])
         self._queues = QueueStatuses(client, writers["queue"])
         self._waker = Waker(client, writers["group"])
         self._feed = Feed(client, self._admission, self._classes.replaced)
         self._feed.listeners += [
-            part.observe for part in (self._pods, self._groups, self._queues, self._waker)
+            part.observe for part in (self._pods, self._withdrawals, self._groups, self._queues, self._waker)
         ]
 
     async def start(self, tasks: asyncio.TaskGroup) -> None:
@@ -114,6 +133,8 @@ class _Term:
             actions = self._admission.cycle(now)
             cycle_seconds = time.perf_counter() - started
             self._metrics.cycles.observe(cycle_seconds)
+            await self._withdrawals.land(actions.plans)
+            now = time.time()
             self._carry_out(actions, now)
             if time.perf_counter() >= report_at:
                 report_at = self._report(now)
@@ -131,9 +152,12 @@ class _Term:
         reports = self._admission.queue_reports(now)
         self._queues.update(reports, now, save=[report.name for report in reports])
         self._groups.update(self._admission.group_reports(now), now, self._pods.unbound)
+        await self.drain("queue", "class", "pod", "group")
+
+    async def drain(self, *kinds: str) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(PARTING_SECONDS):
-                for kind in ("queue", "class", "pod", "group"):
+                for kind in kinds:
                     await self._writers[kind].idle()
 
     def clear_metrics(self) -> None:
@@ -176,6 +200,8 @@ class _Term:
             )
 
     async def _recreate(self, change: ClassChange, ledger_saved: asyncio.Event | None) -> None:
+        if change.name in self._classes.unfinished:  # A class that is missing waits for no ledger.
+            await self._classes.finish(change.name)
         if ledger_saved is not None:
             await ledger_saved.wait()
         absent_seconds = await self._classes.set_value(change.name, change.value, change.original)

@@ -57,6 +57,8 @@ class Metrics(Collector):
         self.reviews = Counter(
             "wattif_webhook_reviews", "Calls to the webhook.", ["webhook", "result"], registry=registry
         )
+        for webhook in ("pod", "pod-edit", "queue", "podgroup"):  # So that rate() sees a first failure.
+            self.reviews.labels(webhook, "failed")
 
     def collect(self) -> Iterator[Metric]:
         def gauge(name: str, documentation: str, *labels: str) -> GaugeMetricFamily:

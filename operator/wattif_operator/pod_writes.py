@@ -1,5 +1,6 @@
 """The writes to users' pods. Each names the pod's UID, so it never hits a later pod of the same name."""
 
+import json
 import time
 
 from wattif import keys
@@ -15,9 +16,18 @@ WOKEN = "wattif.dev/woken"
 
 async def write_plan(client: Client, plan: Plan) -> None:
     """Sets the node and the admitted mark, and lifts the gate, in one write."""
+    await _patch(client, plan.pod, _patch_for(plan))
+
+
+async def withdraw(client: Client, plan: Plan) -> bool:
+    """Writes a plan that takes an admission back, and says whether the pod had been bound already."""
+    return bool(json.loads(await _patch(client, plan.pod, _patch_for(plan)))["spec"].get("nodeName"))
+
+
+def _patch_for(plan: Plan) -> Manifest:
     marks = {keys.PLANNED_NODE: plan.node or None, keys.ADMITTED: "true" if plan.admitted else None}
     spec = {"spec": {"schedulingGates": [{"$patch": "delete", "name": keys.GATE}]}} if plan.ungated else {}
-    await _patch(client, plan.pod, {"metadata": {"uid": plan.pod.uid, "annotations": marks}} | spec)
+    return {"metadata": {"uid": plan.pod.uid, "annotations": marks}} | spec
 
 
 async def wake(client: Client, pod: Pod) -> None:
@@ -47,6 +57,6 @@ async def roll_back(client: Client, pod: Pod, reason: str, message: str) -> None
     await client.delete(path_of("Pod", pod.name, pod.namespace), pod.uid)
 
 
-async def _patch(client: Client, pod: Pod, patch: Manifest, subresource: str = "") -> None:
+async def _patch(client: Client, pod: Pod, patch: Manifest, subresource: str = "") -> bytes:
     path = path_of("Pod", pod.name, pod.namespace, subresource)
-    await client.request("PATCH", path, patch, AS_OPERATOR, STRATEGIC_PATCH)
+    return await client.request("PATCH", path, patch, AS_OPERATOR, STRATEGIC_PATCH)

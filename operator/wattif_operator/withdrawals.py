@@ -1,0 +1,65 @@
+"""Takes admissions back before their room and quota go to anyone else.
+
+Admission may withdraw a pod whose bind the watch has yet to show. Only the answer to the write can tell.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+from wattif.admission import Plan
+from wattif_kube import ApiError, Client, Event
+from wattif_operator import pod_writes
+from wattif_operator.conditions import Condition
+from wattif_operator.writer import Writer
+
+_OUTAGE = (0, 429, 503, 504)
+
+
+class BoundMeanwhileError(Exception):
+    """A withdrawn pod was bound first, so whatever was decided along with its withdrawal is void."""
+
+
+class Withdrawals:
+    def __init__(self, client: Client, writer: Writer) -> None:
+        self._client = client
+        self._writer = writer
+        self._admitted: set[str] = set()
+        """The unbound pods that have the mark, or are about to."""
+        self._withdrawing: set[str] = set()
+        self._plans: dict[str, Plan] = {}
+        self._bound_meanwhile = ""
+
+    def observe(self, event: Event, _: Sequence[Condition]) -> None:
+        if event.kind != "Pod" or not (event.deleted or (event.value and event.value.node_name)):
+            return
+        self._admitted.discard(event.uid)
+        self._plans.pop(event.uid, None)
+        if event.uid in self._withdrawing and not event.deleted:
+            self._bound_meanwhile = f"{event.namespace}/{event.name}"
+
+    async def land(self, plans: dict[str, Plan]) -> None:
+        """Writes those of a cycle's plans that withdraw a pod. Pods that go meanwhile lose their plan."""
+        self._plans = plans
+        self._withdrawing = {
+            uid
+            for uid, plan in plans.items()
+            if not plan.admitted and (plan.pod.admitted or uid in self._admitted)
+        }
+        self._admitted -= self._withdrawing
+        self._admitted.update(uid for uid, plan in plans.items() if plan.admitted)
+        for landed in [
+            self._writer.submit(uid, partial(self._write, plans[uid])) for uid in self._withdrawing
+        ]:
+            await landed.wait()
+        self._plans, self._withdrawing = {}, set()
+        if self._bound_meanwhile:
+            raise BoundMeanwhileError(f"the pod {self._bound_meanwhile} was bound just as it was withdrawn")
+
+    async def _write(self, plan: Plan) -> None:
+        try:
+            if await pod_writes.withdraw(self._client, plan):
+                self._bound_meanwhile = f"{plan.pod.namespace}/{plan.pod.name}"
+        except ApiError as error:
+            # A refusal must not stop all admission. The plan is written again with the cycle's others.
+            if error.status in _OUTAGE:
+                raise
