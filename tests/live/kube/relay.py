@@ -41,9 +41,10 @@ class Relay:
             writer.close()
 
     async def _pump(self, reader, writer, generation):
-        while data := await reader.read(2**16):
-            if generation == self._generation:
-                writer.write(data)
+        with suppress(OSError):  # A process that is killed resets its connections.
+            while data := await reader.read(2**16):
+                if generation == self._generation and not writer.is_closing():
+                    writer.write(data)
         if generation == self._generation:
             writer.close()
 

@@ -1,0 +1,60 @@
+"""Kills wattif's processes and the API server, and expires watches, under a stream of gangs.
+
+It stops at the first fault after which something is lost, and otherwise prints the recovery times.
+"""
+
+import argparse
+import logging
+import shutil
+import sys
+from pathlib import Path
+from statistics import median
+
+from benchmarks.process import print_table
+from tests.live.faults.run import fault_run
+from tests.live.faults.schedule import KINDS, schedule
+
+
+def spread(seconds):
+    return f"{median(seconds):.1f} ({max(seconds):.1f})"
+
+
+def row(kind, recoveries):
+    times = [[getattr(each, field) for each in recoveries] for field in ("ready", "next_gang", "settled")]
+    return [kind, len(recoveries), *map(spread, times)]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--faults", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--lease-seconds", type=int, default=2, help="kube-scheduler's; the chart's is 15")
+    parser.add_argument("--slack-seconds", type=float, default=5, help="allowed beyond a gang's timeout")
+    parser.add_argument("--logs", type=Path, help="a folder to copy the processes' logs to")
+    flags = parser.parse_args()
+    logging.getLogger("wattif_cli.sandbox").setLevel(logging.ERROR)  # It warns of every kill.
+    by_kind = {kind: [] for kind in KINDS}
+    with fault_run(None, flags.lease_seconds, flags.slack_seconds) as run:
+        try:
+            for number, fault in enumerate(schedule(flags.seed, flags.faults), 1):
+                print(f"{number}: {fault.kind} {fault.moment}", end=": ", file=sys.stderr, flush=True)
+                by_kind[fault.kind].append(last := run.suffer(fault))
+                print(f"{last.ready:.1f}, {last.next_gang:.1f}, {last.settled:.1f} s", file=sys.stderr)
+        except AssertionError as error:
+            sys.exit(f"missed: {error}")
+        finally:
+            if flags.logs:
+                shutil.copytree(run.cluster.processes.logs, flags.logs, dirs_exist_ok=True)
+    every = [each for recoveries in by_kind.values() for each in recoveries]
+    print(
+        f"{len(every)} faults under {run.starts} gangs, seed {flags.seed}: nothing was lost. "
+        f"{sum(each.left_partly_bound for each in every)} left a gang partly bound for a while, "
+        f"and {sum(each.left_class_missing for each in every)} a class missing. "
+        f"kube-scheduler's Lease lasts {flags.lease_seconds} s. Seconds from the fault, median (worst):\n"
+    )
+    headings = ["Fault", "Count", "All parts ready", "Next gang bound", "All Jobs complete"]
+    print_table(headings, [row(kind, recoveries) for kind, recoveries in by_kind.items() if recoveries])
+
+
+if __name__ == "__main__":
+    main()

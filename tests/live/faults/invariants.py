@@ -1,0 +1,85 @@
+"""What no fault may break. Each check takes a View, and yields what is wrong in it."""
+
+import math
+from collections import Counter
+
+from tests.live.faults.view import label, takes_room
+from wattif import keys
+
+
+def exceeded_quotas(view):
+    """Every pod in the run asks for whole cores. A parent's quota covers its children."""
+    queues, used = view.objects["Queue"], Counter()
+    for pod in filter(takes_room, view.objects["Pod"].values()):
+        name = label(pod, keys.QUEUE)
+        while name:
+            used[name] += int(pod["spec"]["containers"][0]["resources"]["requests"]["cpu"])
+            name = queues[name]["spec"].get("parent")
+    for name, cores in used.items():
+        if cores > int(queues[name]["spec"]["capability"]["cpu"]):
+            yield f"the queue {name} has {cores} cores bound, which is over its capability"
+
+
+def partly_bound_gangs(view):
+    """With the seconds for which each may stay so."""
+    for name, gang in view.gangs().items():
+        if gang.partly_bound:
+            spec = view.objects["PodGroup"].get(name, {}).get("spec", {})
+            yield f"the gang {name} is partly bound", spec.get("scheduleTimeoutSeconds", 60)
+
+
+def missing_classes(view):
+    for queue in _penalised(view).values():
+        if (name := queue["spec"]["priorityClassName"]) not in view.objects["PriorityClass"]:
+            yield f"the PriorityClass {name} is missing"
+
+
+def unfinished_jobs(view, names):
+    gangs = view.gangs()
+    return (
+        f"the Job {name} is not complete" for name in names if not (name in gangs and gangs[name].complete)
+    )
+
+
+def wrong_charges(view, class_value):
+    """For a cluster at rest. Charges hardly decay in a run, so each penalty counts its queue's starts."""
+    starts = Counter(view.starts.values())
+    for name, queue in _penalised(view).items():
+        per_run, ledger = queue["spec"]["penalty"]["perRun"], queue.get("status", {}).get("ledger", {})
+        if (charges := round(ledger.get("penalty", 0) / per_run)) != starts[name]:
+            yield f"the queue {name} was charged {charges} times for {starts[name]} starts"
+        value = view.objects["PriorityClass"].get(queue["spec"]["priorityClassName"], {}).get("value")
+        if value != (wanted := class_value - per_run * starts[name]):
+            yield f"the class of the queue {name} is worth {value}, not {wanted}"
+    # One start that is charged twice would hide another that is not charged.
+    for name, group in view.objects["PodGroup"].items():
+        if queue := _penalised(view).get(view.starts.get(name)):
+            charged = queue.get("status", {}).get("ledger", {}).get("charged", ())
+            if group["metadata"]["uid"] not in {each["uid"] for each in charged}:
+                yield f"the start of {name} was not charged"
+
+
+def _penalised(view):
+    return {name: queue for name, queue in view.objects["Queue"].items() if "penalty" in queue["spec"]}
+
+
+class Checker:
+    """Judges the invariants that hold throughout. A quota may not be exceeded even for one event.
+
+    A part that is dead mends nothing, so the time for a gang or a class runs only while all are back.
+    """
+
+    def __init__(self, slack_seconds):
+        self.violations = set()
+        self.all_back_at = -math.inf
+        """Infinite during a fault."""
+        self._slack_seconds = slack_seconds
+        self._since = {}
+
+    def check(self, view, now):
+        self.violations.update(exceeded_quotas(view))
+        allowed = dict(partly_bound_gangs(view)) | dict.fromkeys(missing_classes(view), 0)
+        self._since = {problem: self._since.get(problem, now) for problem in allowed}
+        for problem, since in self._since.items():
+            if now > max(since, self.all_back_at) + allowed[problem] + self._slack_seconds:
+                self.violations.add(f"{problem} for too long")

@@ -1,0 +1,137 @@
+"""Strikes a cluster that is busy with gangs, and checks after each fault that nothing was lost."""
+
+import math
+import threading
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from tests.live.faults.cluster import API_SERVER, WATCHES, FaultyCluster
+from tests.live.faults.invariants import Checker, missing_classes, unfinished_jobs, wrong_charges
+from tests.live.faults.observer import Observer
+from tests.live.faults.schedule import MOMENTS, is_admitted
+from tests.live.faults.stream import CLASS_VALUE, NAMESPACE, Stream
+
+SETTLE_SECONDS = 150
+
+
+class LossError(AssertionError):
+    """An invariant does not hold."""
+
+
+@dataclass
+class Recovery:
+    """Seconds since the fault."""
+
+    struck_at: float
+    unadmitted: set[str]
+    """The gangs that had yet to be admitted then."""
+    ready: float = math.inf
+    """Until every part was ready, and had its Lease."""
+    next_gang: float = math.inf
+    """Until one of those gangs was bound."""
+    settled: float = math.inf
+    """Until every Job was complete, and every charge and class was right."""
+    left_partly_bound: bool = False
+    left_class_missing: bool = False
+
+
+@contextmanager
+def fault_run(programs=None, lease_seconds=15, slack_seconds=30):
+    with FaultyCluster(programs) as cluster:
+        cluster.install_with_lease(lease_seconds)
+        run = Run(cluster, slack_seconds)
+        try:
+            yield run
+        finally:
+            run.close()
+
+
+class Run:
+    def __init__(self, cluster, slack_seconds):
+        self.cluster = cluster
+        self._stream = Stream(cluster.api)
+        self._checker = Checker(slack_seconds)
+        self._observer = Observer(cluster.api, cluster.direct_server, NAMESPACE)
+        self._observer.listeners += [self._check, self._stream.end_whole_gangs]
+        self._waves = []
+
+    def close(self):
+        self._observer.close()
+        self._stream.close()
+
+    @property
+    def starts(self):
+        return len(self._observer.view.starts)
+
+    def suffer(self, fault):
+        """Raises LossError, or says how long recovery took."""
+        wave = fault.before + fault.during
+        names = [each.name for each in wave]
+        self._waves.append(wave)
+        if len(self._waves) > 2:  # The last wave stays, for a new leader to find finished and charged.
+            self._stream.remove(self._waves.pop(0))
+        recovery = self._strike(fault, names)
+
+        def note_next_gang(view):
+            if recovery.unadmitted & view.starts.keys():
+                recovery.next_gang = min(recovery.next_gang, time.monotonic() - recovery.struck_at)
+
+        with self._listening(note_next_gang):
+            self._stream.submit(fault.during)
+            time.sleep(fault.outage_seconds if fault.kind in (API_SERVER, WATCHES) else 0.2)
+            with self._observer.lock:
+                view = self._observer.view
+                recovery.left_partly_bound = any(gang.partly_bound for gang in view.gangs().values())
+                recovery.left_class_missing = any(missing_classes(view))
+            self.cluster.mend(fault.kind)
+            self._checker.all_back_at = time.monotonic()
+            recovery.ready = time.monotonic() - recovery.struck_at
+            self._until_none(lambda view: [*unfinished_jobs(view, names), *wrong_charges(view, CLASS_VALUE)])
+        recovery.settled = time.monotonic() - recovery.struck_at
+        return recovery
+
+    def _strike(self, fault, names):
+        come = threading.Event()
+
+        def look(view):
+            pods = [pod for name, gang in view.gangs().items() if name in names for pod in gang.pods]
+            if MOMENTS[fault.moment](pods, view):
+                come.set()
+
+        with self._listening(look):
+            self._stream.submit(fault.before)
+            if not come.wait(SETTLE_SECONDS):
+                raise LossError(f"no fault could be struck {fault.moment}, which never happened")
+        time.sleep(fault.delay_seconds)
+        self._checker.all_back_at, struck_at = math.inf, time.monotonic()
+        self.cluster.strike(fault.kind)
+        gangs = self._observer.ask(lambda view: view.gangs())
+        admitted = {name for name, gang in gangs.items() if any(map(is_admitted, gang.pods))}
+        return Recovery(struck_at, set(names) - admitted)
+
+    def _check(self, view):
+        self._checker.check(view, time.monotonic())
+
+    def _until_none(self, problems_in):
+        deadline = time.monotonic() + SETTLE_SECONDS
+        while True:
+            with self._observer.lock:
+                self._check(self._observer.view)
+                problems = problems_in(self._observer.view)
+                lasting = [*self._checker.violations, *self._stream.refusals]
+            if lasting or (problems and time.monotonic() > deadline):
+                raise LossError("; ".join(lasting or problems))
+            if not problems:
+                return
+            time.sleep(0.05)
+
+    @contextmanager
+    def _listening(self, listener):
+        with self._observer.lock:
+            self._observer.listeners.append(listener)
+        try:
+            yield
+        finally:
+            with self._observer.lock:
+                self._observer.listeners.remove(listener)

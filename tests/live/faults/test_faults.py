@@ -1,0 +1,100 @@
+"""Each kind of fault once. `python -m benchmarks.faults` strikes a hundred."""
+
+import asyncio
+import time
+
+import pytest
+
+from tests.live.faults.cluster import WATCHES
+from tests.live.faults.run import fault_run
+from tests.live.faults.schedule import KINDS, is_admitted, schedule
+from tests.live.operator.scene import Scene, is_gated, until
+from wattif import keys
+from wattif_kube import Client
+from wattif_operator.classes import Classes
+
+SEED = 2855
+"""It has every moment too, and kills the operator in a class's absence and the extender in a bind."""
+
+
+@pytest.fixture(scope="module")
+def run(programs):
+    with fault_run(programs, lease_seconds=6) as started:
+        yield started
+
+
+@pytest.mark.parametrize(
+    "fault", list(schedule(SEED, len(KINDS))), ids=lambda fault: f"{fault.kind} {fault.moment}"
+)
+def test_nothing_is_lost(run, fault):
+    starts = run.starts
+    recovery = run.suffer(fault)
+    assert run.starts == starts + len(fault.before) + len(fault.during)
+    assert recovery.next_gang <= recovery.settled
+
+
+def test_a_gang_that_is_bound_unseen_as_its_time_runs_out_keeps_its_quota(run):
+    """A race that is too narrow for chance to find."""
+    scene = Scene(run.cluster)
+    scene.queue("tight", capability={"cpu": 2})
+    # kube-scheduler binds no pod whose claim is missing, which leaves the moment to the test.
+    claim = [{"name": "data", "persistentVolumeClaim": {"claimName": "missing"}}]
+    scene.pod("earlier", "tight", cpu=2)
+    scene.wait_bound("earlier")
+    first = scene.gang("first", 2, "tight", {"scheduleTimeoutSeconds": 4}, volumes=claim)
+    second = scene.gang("second", 2, "tight")
+    scene.wait_reason("second", "OverQuota", "PodGroup")
+    scene.finish("earlier")
+    until(lambda: all(is_admitted(scene.get(name)) for name in first), "the first gang to be admitted")
+
+    run.cluster.strike(WATCHES)
+    for name in first:
+        binding = {"metadata": {"name": name}, "target": {"name": "node-0"}}
+        scene.api.request("POST", scene.api.path("Pod", f"{name}/binding", scene.namespace), binding)
+    time.sleep(4.5)  # The outage, which the operator sits out blind while the timeout passes.
+    run.cluster.reconnect()
+
+    scene.wait_phase("first", "Running")
+    assert all(is_gated(scene.get(name)) for name in second)
+    scene.finish(*first)
+    scene.wait_bound(*second)
+
+
+def test_a_missing_class_is_put_back_while_the_ledger_cannot_be_saved(run):
+    scene = Scene(run.cluster)
+    scene.priority_class("batch", 1000)
+    penalty = {"perRun": 100, "halfLife": "10000h", "recreate": True, "minInterval": "0s"}
+    scene.queue("heavy", priorityClassName="batch", penalty=penalty)
+    scene.forbid("no-new-class", "scheduling.k8s.io", "priorityclasses", "CREATE")
+    probe = {"kind": "PriorityClass", "metadata": {"name": "probe"}, "value": 1}
+    scene.wait_forbidden("no-new-class", scene.api.path("PriorityClass"), probe)
+    scene.forbid("no-ledger", "*", "queues/status", "UPDATE", "object.status.ledger.penalty > 150.0")
+    scene.pod("later", "heavy", schedulingGates=[{"name": "example.com/later"}])
+    scene.pod("first", "heavy")
+    scene.wait_gone("batch", kind="PriorityClass")
+
+    scene.patch("Pod", "later", {"spec": {"schedulingGates": [{"name": keys.GATE}]}})
+    refused = 'wattif_operator_write_failures_total{kind="queue"}'
+    before = scene.metric(refused)
+    until(lambda: scene.metric(refused) > before, "the second charge to be refused")
+    scene.allow("no-new-class")
+    scene.wait_class("batch", 900)
+    scene.allow("no-ledger")
+    scene.wait_class("batch", 800)
+
+
+def test_a_class_survives_a_delete_that_is_sent_twice(run):
+    class Repeating(Client):
+        async def request(self, method, *arguments, **options):
+            if method == "DELETE":
+                await super().request(method, *arguments, **options)
+            return await super().request(method, *arguments, **options)
+
+    async def lower():
+        async with Repeating(run.cluster.kubeconfig) as client:
+            await Classes(client, scene.namespace).set_value("twice", 900, 1000)
+
+    scene = Scene(run.cluster)
+    scene.priority_class("twice", 1000)
+    asyncio.run(lower())
+    scene.wait_class("twice", 1000)  # No queue penalises it, so the operator restores it.
