@@ -1,0 +1,3 @@
+from tests.rig.prometheus import start_prometheus
+
+__all__ = ["start_prometheus"]
