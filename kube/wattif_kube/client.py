@@ -189,8 +189,25 @@ class Client:
             server_hostname=credentials.server_name,
             proxy=credentials.proxy,
             allow_redirects=False,
+            middlewares=[_sent_once()] if method == "DELETE" else None,
             **options,
         )
+
+
+def _sent_once() -> aiohttp.ClientMiddlewareType:
+    """aiohttp repeats a DELETE whose answer is lost, and the 404 would then hide who deleted the object."""
+    sent = False
+
+    async def send(
+        request: aiohttp.ClientRequest, onward: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        nonlocal sent
+        if sent:
+            raise aiohttp.ClientConnectionError("the connection was lost")
+        sent = True
+        return await onward(request)
+
+    return send
 
 
 def _manifest(body: bytes) -> Manifest:

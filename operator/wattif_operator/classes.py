@@ -87,8 +87,6 @@ class Classes:
         try:
             await self._client.request("DELETE", path_of("PriorityClass", name), {"preconditions": unchanged})
         except ApiError as error:
-            if error.status == 404:  # It may be our own doing: aiohttp repeats a DELETE whose answer is lost.
-                return
             if not error.transient:  # We did not delete it, so it is not ours to bring back.
                 del self.replaced[name]
                 await self._save(name, None)

@@ -1,6 +1,5 @@
 """Each kind of fault once. `python -m benchmarks.faults` strikes a hundred."""
 
-import asyncio
 import time
 
 import pytest
@@ -10,8 +9,6 @@ from tests.live.faults.run import fault_run
 from tests.live.faults.schedule import KINDS, is_admitted, schedule
 from tests.live.operator.scene import Scene, is_gated, until
 from wattif import keys
-from wattif_kube import Client
-from wattif_operator.classes import Classes
 
 SEED = 2855
 """It has every moment too, and kills the operator in a class's absence and the extender in a bind."""
@@ -81,20 +78,3 @@ def test_a_missing_class_is_put_back_while_the_ledger_cannot_be_saved(run):
     scene.wait_class("batch", 900)
     scene.allow("no-ledger")
     scene.wait_class("batch", 800)
-
-
-def test_a_class_survives_a_delete_that_is_sent_twice(run):
-    class Repeating(Client):
-        async def request(self, method, *arguments, **options):
-            if method == "DELETE":
-                await super().request(method, *arguments, **options)
-            return await super().request(method, *arguments, **options)
-
-    async def lower():
-        async with Repeating(run.cluster.kubeconfig) as client:
-            await Classes(client, scene.namespace).set_value("twice", 900, 1000)
-
-    scene = Scene(run.cluster)
-    scene.priority_class("twice", 1000)
-    asyncio.run(lower())
-    scene.wait_class("twice", 1000)  # No queue penalises it, so the operator restores it.

@@ -15,6 +15,11 @@ class Relay:
         self._generation = 0
         self._open = True
         self._writers = []
+        self._loses_answer = False
+
+    def lose_next_answer(self):
+        """The server carries out the next request, and then the connection breaks."""
+        self._loses_answer = True
 
     def go_silent(self, new_connections_too=False):
         """Open connections stay open and carry nothing more, as when a load balancer forgets them."""
@@ -35,14 +40,18 @@ class Relay:
             server_reader, server_writer = await asyncio.open_connection("127.0.0.1", self._port)
             self._writers.append(server_writer)
             await asyncio.gather(
-                self._pump(reader, server_writer, generation), self._pump(server_reader, writer, generation)
+                self._pump(reader, server_writer, generation),
+                self._pump(server_reader, writer, generation, answers=True),
             )
         if generation == self._generation:
             writer.close()
 
-    async def _pump(self, reader, writer, generation):
+    async def _pump(self, reader, writer, generation, answers=False):
         with suppress(OSError):  # A process that is killed resets its connections.
             while data := await reader.read(2**16):
+                if answers and self._loses_answer:
+                    self._loses_answer = False
+                    break
                 if generation == self._generation and not writer.is_closing():
                     writer.write(data)
         if generation == self._generation:
