@@ -24,8 +24,11 @@ class Forecast:
 
     def __init__(self, series: Series, first: int, last: int) -> None:
         ahead = STEP_SECONDS * np.arange(HORIZON_DAYS * _STEPS_PER_DAY + 1, dtype=np.float64)
-        self.edges: Floats = np.concatenate((series.timestamps[first:last], series.timestamps[last] + ahead))
-        values = np.concatenate((series.values[first:last], _expected(series, last, ahead[:-1])))
+        # Steps lie on the quarter hour, as the grid's own do, whenever the last point was taken.
+        end = series.timestamps[last] // STEP_SECONDS * STEP_SECONDS
+        self.edges: Floats = np.concatenate((series.timestamps[first : last + 1], end + ahead[1:]))
+        expected = _expected(series, end, series.values[last], ahead[:-1])
+        values = np.concatenate((series.values[first:last], expected))
         self._sums = np.concatenate(([0.0], np.cumsum(values * np.diff(self.edges))))
         self._last_day = float(self._sums[-1] - self._sums[-1 - _STEPS_PER_DAY])
 
@@ -35,11 +38,10 @@ class Forecast:
         return np.interp(timestamps - days * DAY_SECONDS, self.edges, self._sums) + days * self._last_day
 
 
-def _expected(series: Series, last: int, ahead: Floats) -> Floats:
+def _expected(series: Series, end: float, value: float, ahead: Floats) -> Floats:
     """Less than a day shows no pattern, so then the last value is all there is to go by."""
-    end, value = series.timestamps[last], series.values[last]
     days = min(HISTORY_DAYS, int((end - series.timestamps[0]) // DAY_SECONDS))
-    if not days:
+    if days < 1:
         return np.full(len(ahead), value)
     past = end + STEP_SECONDS * np.arange(-days * _STEPS_PER_DAY, 1)
     means = np.diff(np.interp(past, series.edges, series.sums)) / STEP_SECONDS

@@ -37,7 +37,12 @@ class MarginalPower(ScorePlugin):
         table = cluster_power_table(nodes.cluster)
         millicores, cards = pod.requests.get(CPU, 0), pod.requests.get(GPU, 0)
         wakes = self._could_go(nodes) if self.args.count_idle else np.zeros(len(nodes), np.bool_)
-        return _added(table, nodes.rows, nodes.requested(CPU), nodes.requested(GPU), millicores, cards, wakes)
+        # Where no node has a curve for its cards, the hosts' curves are all there is to go by.
+        by_cards = cards and nodes.cluster.memo(MarginalPower, lambda: bool(table[:, CARDS_KNOWN].any()))
+        used = nodes.requested(CPU), nodes.requested(GPU)
+        return _added(
+            table, nodes.rows, *used, millicores, cards, wakes, CARDS_KNOWN if by_cards else HOST_KNOWN
+        )
 
     def normalize(self, scores: NDArray[np.int64]) -> Scores:
         return _ranked(scores)
@@ -65,10 +70,11 @@ def _added(
     millicores: int,
     cards: int,
     wakes: Mask,
+    needed: int,
 ) -> Ints:
     milliwatts = np.full(len(rows), _UNKNOWN, np.int64)
     for index, row in enumerate(rows):
-        if table[row, CARDS_KNOWN if cards else HOST_KNOWN]:
+        if table[row, needed]:
             cpu, gpu = float(used_millicores[index]), float(used_cards[index])
             watts = host_watts(table, row, cpu + millicores) + card_watts(table, row, gpu + cards)
             if not wakes[index]:

@@ -57,3 +57,10 @@ def test_a_run_longer_than_the_forecast_still_starts_with_the_clean_hours():
     series = Series(HOUR * hours, np.where((hours % 24 >= 10) & (hours % 24 < 14), 100, 400))
     start = start_of(series, False, 96 * HOUR, 20 * HOUR, (30 * 24 + 4) * HOUR)
     assert start == (96 + 10) * HOUR
+
+
+def test_a_last_point_between_quarter_hours_does_not_blur_the_forecast():
+    now = 96 * HOUR + 437
+    times = np.append(np.arange(0, now, 900), now)
+    series = Series(times, np.where(times // HOUR % 24 == 2, 100, 400))
+    assert start_of(series, True, now, 20 * HOUR, HOUR) == 98 * HOUR

@@ -40,6 +40,8 @@ def test_a_missing_curve_is_not_taken_for_free_power():
     cluster = Cluster([curved("host", "100,140"), curved("both", "100,180", "30,300"), cards_only])
     assert scores(cluster, pod("p", gpu=1)) == {"host": 50, "both": 0, "cards": 100}
     assert scores(cluster, pod("p")) == {"host": 100, "both": 0, "cards": 50}
+    hosts_only = Cluster([curved("a", "100,140"), curved("b", "100,180")])
+    assert scores(hosts_only, pod("p", gpu=1)) == {"a": 100, "b": 0}
 
 
 @pytest.mark.parametrize(
