@@ -45,7 +45,8 @@ class Scene:
     def close(self):
         namespaces = [name for kind, name in self._made if kind == "Namespace"]
         # Classes go first: the end of its Queue has one recreated, and a deletion in that gap is lost.
-        for kind, name in sorted(self._made[::-1], key=lambda made: made[0] != "PriorityClass"):
+        self._made.sort(key=lambda made: made[0] == "PriorityClass")
+        for kind, name in reversed(self._made):
             if kind not in ("Namespace", "Node"):
                 self.api.delete(kind, name, self.namespace)
         for namespace in namespaces:
