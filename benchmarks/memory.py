@@ -1,47 +1,33 @@
-"""Resident memory of the extender and the operator with a large cluster in their caches, and under churn.
+"""Resident memory of the extender and the operator: empty, with a large cluster cached, and under churn.
 
-Each round of churn replaces some pods by pods with labels never seen before, and relabels a few nodes.
+Each round of churn replaces pods and gangs by ones never seen before, has new gangs admitted and new pods
+scored, and relabels nodes. Once in each half the API server restarts, so that both list everything again.
 """
 
 import argparse
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import urllib3
 
-from tests.builders import node_manifest, pod_manifest
+from benchmarks.large_cluster import full_node, full_pod, gang_names, pod_group
+from benchmarks.process import print_table
+from tests.builders import pod_manifest
 from tests.live.extender.stack import metric
-from tests.rig import Rig, wait_for
+from tests.rig import ApiError, Rig, claim_port, http_get, wait_for
 from wattif import keys
+from wattif.framework import MAX_CACHED_CELLS
 
 LIMIT_MIB = 1024
 MAX_GROWTH = 0.05
 """Over the second half of the churn. The first half fills the bounded caches."""
+NEW_GANGS = 20
+PATIENCE_SECONDS = 600
 
-
-def full_node(index):
-    """With the labels and image list that a kubelet reports."""
-    labels = {keys.ENERGY_SCORE: str(index % 101), keys.ZONE: f"zone-{index % 3}"}
-    node = node_manifest(
-        f"node-{index}", 64, "256Gi", labels=labels | {f"label-{i}": "on" for i in range(15)}
-    )
-    node["status"]["images"] = [
-        {
-            "names": [f"example.com/team/app-{i}@sha256:{i:064}", f"example.com/team/app-{i}:v1"],
-            "sizeBytes": 2**28,
-        }
-        for i in range(index % 7, index % 7 + 20)
-    ]
-    return node
-
-
-def bound_pod(index, nodes):
-    """Each has a label of its own, as the pods of an Indexed Job or a StatefulSet do."""
-    labels = {"job": f"job-{index // 50}", "pod": f"pod-{index}"}
-    node = f"node-{index % nodes}"
-    return pod_manifest(f"pod-{index}", f"{100 + index % 500}m", "1Gi", labels=labels, nodeName=node)
+_EXPIRED = "the watch of Pod objects expired"
 
 
 def resident_mib(process, field="VmRSS"):
@@ -49,61 +35,132 @@ def resident_mib(process, field="VmRSS"):
     return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
 
 
-def churn(rig, extender, flags, first):
-    replaced = range(first, first + flags.churn)
+def in_parallel(action, items):
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda index: rig.api.delete("Pod", f"pod-{index}", grace_seconds=0), replaced))
-    rig.create_all(bound_pod(flags.pods + index, flags.nodes) for index in replaced)
-    names = [f"node-{index}" for index in range(flags.nodes)]
-    for index in replaced[:: max(1, flags.churn // 200)]:
-        offer = {"Pod": bound_pod(index, flags.nodes), "NodeNames": names}
-        assert urllib3.request("POST", f"{extender.url}/prioritize", json=offer, timeout=120).status == 200
-    for name in names[:5]:
-        rig.api.patch("Node", name, {"metadata": {"labels": {"round": str(first)}}})
-    wait_for(lambda: metric(extender, "cache_objects", kind="Pod") == flags.pods, "the extender to catch up")
+        for _ in pool.map(action, items):
+            pass
+
+
+class Subject:
+    """The two processes, on a cluster that no scheduler or kubelet changes."""
+
+    def __init__(self, rig, flags):
+        self.rig, self.api, self.flags = rig, rig.api, flags
+        self.samples = {"extender": [], "operator": []}
+        self._gangs = []
+
+    def start(self):
+        address = f"127.0.0.1:{claim_port()}"
+        operator = self.rig.start_wattif("operator", f"--metrics-listen={address}", "--identity=only")
+        self.processes = {"extender": self.rig.start_extender(), "operator": operator}
+        operator.wait_until(
+            lambda: "wattif_queue_share{" in (http_get(f"http://{address}/metrics") or ""), PATIENCE_SECONDS
+        )
+
+    def sample(self):
+        for name, process in self.processes.items():
+            self.samples[name].append(resident_mib(process))
+        print({name: round(seen[-1]) for name, seen in self.samples.items()}, file=sys.stderr)
+
+    def fill(self):
+        """The processes are stopped meanwhile, and then start cold on the full cluster."""
+        pods = range(self.flags.pods)
+        in_parallel(self._create, map(pod_group, gang_names(pods)))
+        for process in self.processes.values():
+            process.kill()
+        in_parallel(lambda index: self.api.create(full_node(index)), range(self.flags.nodes))
+        in_parallel(self._create_pod, pods)
+        self.start()
+
+    def churn(self, number):
+        flags = self.flags
+        old = range(number * flags.churn, (number + 1) * flags.churn)
+        new = range(old.start + flags.pods, old.stop + flags.pods)
+        in_parallel(lambda index: self.api.delete("Pod", f"pod-{index}", grace_seconds=0), old)
+        in_parallel(partial(self.api.delete, "PodGroup"), gang_names(old))
+        in_parallel(self._create, map(pod_group, gang_names(new)))
+        in_parallel(self._create_pod, new)
+        for index in range(min(20, flags.nodes)):
+            self.api.patch("Node", f"node-{index}", {"metadata": {"labels": {"round": str(number)}}})
+        self._replace_admitted_gangs(number)
+        # Enough new shapes to fill the extender's score cache.
+        offer = {"NodeNames": [f"node-{index}" for index in range(flags.nodes)]}
+        url = f"{self.processes['extender'].url}/prioritize"
+        for index in range(min(flags.churn, MAX_CACHED_CELLS // flags.nodes + 1)):
+            pod = pod_manifest("offered", f"{1 + index}m", labels={"round": str(number)})
+            assert urllib3.request("POST", url, json=offer | {"Pod": pod}, timeout=120).status == 200
+
+    def relist(self):
+        """The next round of churn waits for the lists to end."""
+        extender = self.processes["extender"]
+        before = extender.output().count(_EXPIRED)
+        self._create({"kind": "ConfigMap", "metadata": {"generateName": "later-than-any-pod-"}})
+        self.rig.restart_api_server()
+        extender.wait_until(lambda: extender.output().count(_EXPIRED) > before, PATIENCE_SECONDS)
+
+    def _replace_admitted_gangs(self, number):
+        """Returns once both processes have seen them, and so all that came before."""
+        for name in self._gangs:
+            for kind, each in (("Pod", f"{name}-0"), ("Pod", f"{name}-1"), ("PodGroup", name)):
+                self.api.delete(kind, each, grace_seconds=0)
+        self._gangs = [f"new-{number}-{index}" for index in range(NEW_GANGS)]
+        for name in self._gangs:
+            self._create(pod_group(name, 2))
+            for member in (f"{name}-0", f"{name}-1"):
+                self._create(pod_manifest(member, labels={keys.POD_GROUP: name}))
+
+        def caught_up():
+            cached = metric(self.processes["extender"], "cache_objects", kind="Pod")
+            admitted = keys.ADMITTED in self.api.get("Pod", member)["metadata"].get("annotations", {})
+            return admitted and cached == self.flags.pods + 2 * NEW_GANGS
+
+        wait_for(caught_up, "both processes to catch up", PATIENCE_SECONDS)
+
+    def _create_pod(self, index):
+        self.api.create(full_pod(index, self.flags.nodes))
+
+    def _create(self, manifest):
+        """The webhook may time out while the operator reads a list."""
+
+        def created():
+            with suppress(ApiError):
+                return self.api.create(manifest)
+
+        wait_for(created, f"a {manifest['kind']} to be accepted")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=5000)
-    parser.add_argument("--pods", type=int, default=50_000)
-    parser.add_argument("--churn", type=int, default=5000, help="pods replaced in each round")
-    parser.add_argument("--rounds", type=int, default=8)
-    flags = parser.parse_args()
-    with Rig() as rig:
-        rig.create_all(full_node(index) for index in range(flags.nodes))
-        for first in range(0, flags.pods, 5000):
-            rig.create_all(bound_pod(i, flags.nodes) for i in range(first, min(first + 5000, flags.pods)))
-        started = time.monotonic()
-        extender = rig.start_extender()
-        ready_seconds = time.monotonic() - started
-        operator = rig.start_wattif("operator")
-        operator.wait_until(
-            lambda: (rig.api.get("Queue", "default") or {}).get("status") if served(rig) else None, 600
-        )
-        processes = {"extender": extender, "operator": operator}
-        samples = {name: [resident_mib(process)] for name, process in processes.items()}
-        for round_number in range(flags.rounds):
-            churn(rig, extender, flags, round_number * flags.churn)
-            for name, process in processes.items():
-                samples[name].append(resident_mib(process))
-            print({name: round(seen[-1]) for name, seen in samples.items()}, file=sys.stderr)
-        peaks = {name: resident_mib(process, "VmHWM") for name, process in processes.items()}
-    half, total = flags.rounds // 2, flags.rounds * flags.churn
-    print(
-        f"{flags.nodes:,} nodes and {flags.pods:,} pods. The extender was ready in {ready_seconds:.1f} s.\n"
+    parser.add_argument(
+        "--pods", type=int, default=50_000, help="under 20,000, caches go on filling in churn"
     )
-    print(f"| Process | Filled, MiB | {half * flags.churn:,} pods replaced | {total:,} replaced | Peak |")
-    print("|---|--:|--:|--:|--:|")
-    for name, seen in samples.items():
-        print(f"| {name} | {seen[0]:.0f} | {seen[half]:.0f} | {seen[-1]:.0f} | {peaks[name]:.0f} |")
-    for name, seen in samples.items():
-        if peaks[name] > LIMIT_MIB or seen[-1] > (1 + MAX_GROWTH) * seen[half]:
+    parser.add_argument("--churn", type=int, default=3000, help="pods replaced in each round")
+    parser.add_argument("--rounds", type=int, default=6)
+    flags = parser.parse_args()
+    half = flags.rounds // 2
+    with Rig() as rig:
+        subject = Subject(rig, flags)
+        for step in (subject.start, subject.fill):
+            step()
+            subject.sample()
+        for number in range(flags.rounds):
+            if number in (0, half):
+                subject.relist()
+            subject.churn(number)
+            subject.sample()
+        peaks = {name: resident_mib(process, "VmHWM") for name, process in subject.processes.items()}
+    figures = {
+        name: [*seen[:2], seen[1 + half], seen[-1], peaks[name]] for name, seen in subject.samples.items()
+    }
+    replaced = [f"{rounds * flags.churn:,} pods replaced" for rounds in (half, flags.rounds)]
+    print_table(
+        ["Resident MiB", "Empty cluster", f"{flags.nodes:,} nodes, {flags.pods:,} pods", *replaced, "Peak"],
+        [[name, *map(round, row)] for name, row in figures.items()],
+    )
+    for name, (*_, halfway, end, peak) in figures.items():
+        if peak > LIMIT_MIB or end > (1 + MAX_GROWTH) * halfway:
             sys.exit(f"missed: the {name} must stay under {LIMIT_MIB} MiB, and flat under churn")
-
-
-def served(rig):
-    return rig.api.list("CustomResourceDefinition") and rig.kubectl("get", "wq", check=False).returncode == 0
 
 
 if __name__ == "__main__":
