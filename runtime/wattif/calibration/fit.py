@@ -90,7 +90,8 @@ def _fit_curve(loads: Floats, watts: Floats, points: int) -> Floats:
 
 def _basis(loads: Floats, points: int) -> Floats:
     """How much each point of a curve counts at each load."""
-    return np.maximum(0, 1 - np.abs(loads[:, None] * (points - 1) - np.arange(points)))
+    weights: Floats = np.maximum(0, 1 - np.abs(loads[:, None] * (points - 1) - np.arange(points)))
+    return weights
 
 
 def fit_card(watts: Floats) -> tuple[float, float]:

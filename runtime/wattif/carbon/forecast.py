@@ -35,7 +35,9 @@ class Forecast:
     def summed_to(self, timestamps: Floats) -> Floats:
         """The intensity summed over time, from the first edge."""
         days = np.ceil(np.maximum(0, timestamps - self.edges[-1]) / DAY_SECONDS)
-        return np.interp(timestamps - days * DAY_SECONDS, self.edges, self._sums) + days * self._last_day
+        sums: Floats = np.interp(timestamps - days * DAY_SECONDS, self.edges, self._sums)
+        sums += days * self._last_day
+        return sums
 
 
 def _expected(series: Series, end: float, value: float, ahead: Floats) -> Floats:
