@@ -88,7 +88,7 @@ class Binder:
         wire = decode(_POD, await self._client.request("GET", path, timeout_seconds=_ATTEMPT_SECONDS))
         if wire.metadata.uid != request.pod_uid:
             raise BindError("wattif: the pod was deleted")
-        return convert_pod(wire), wire.metadata.resource_version
+        return convert_pod(wire), str(wire.metadata.resource_version)
 
     async def _create_binding(self, request: BindRequest, version: str) -> None:
         """An empty `version` stands for any."""
