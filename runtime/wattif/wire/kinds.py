@@ -80,7 +80,7 @@ def _parse(name: str, manifest: Mapping[str, Any], where: str) -> Any:
         try:
             written: Any = convert(manifest, kind.wire)
         except InputError:
-            written = convert(_as_json(manifest), kind.wire)
+            written = convert(as_json(manifest), kind.wire)
         value = kind.convert(written)
         if not value.name:
             raise InputError("metadata.name is missing")
@@ -94,13 +94,13 @@ def _parse(name: str, manifest: Mapping[str, Any], where: str) -> Any:
     return value
 
 
-def _as_json(value: Any, key: str = "") -> Any:
+def as_json(value: Any, key: str = "") -> Any:
     """Undoes YAML's guesses: a key left empty is absent, and a date or a numeric name is a string."""
     if isinstance(value, Mapping):
         keeps_empty = key in ("labels", "annotations", "matchLabels", "nodeSelector")
-        return {str(k): _as_json(v, str(k)) for k, v in value.items() if v is not None or keeps_empty}
+        return {str(k): as_json(v, str(k)) for k, v in value.items() if v is not None or keeps_empty}
     if isinstance(value, list):
-        return [_as_json(item, key) for item in value]
+        return [as_json(item, key) for item in value]
     if isinstance(value, date) and not isinstance(value, datetime) and key.endswith(("Timestamp", "Time")):
         return f"{value}T00:00:00Z"
     if isinstance(value, date):

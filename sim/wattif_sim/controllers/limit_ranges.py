@@ -8,7 +8,7 @@ from msgspec import field
 from wattif.errors import InputError
 from wattif.model.quantity import parse_thousandths
 from wattif.reading.convert import convert, located
-from wattif.wire.kinds import _as_json
+from wattif.wire.kinds import as_json
 from wattif.wire.meta import ObjectMeta, Quantities, Wire
 from wattif.wire.pod_spec import Container, PodSpec, ResourceRequirements, WirePod
 
@@ -42,7 +42,7 @@ class LimitRanges:
         self._by_namespace: dict[str, list[_Limit]] = {}
         for manifest, where in manifests:
             if manifest["kind"] == "LimitRange":
-                written = convert(_as_json(manifest), _LimitRange, f"{where}: LimitRange")
+                written = convert(as_json(manifest), _LimitRange, f"{where}: LimitRange")
                 for index, limit in enumerate(written.spec.limits):
                     with located(f"{where}: LimitRange: spec.limits[{index}]"):
                         for quantities in (limit.min, limit.max, limit.default, limit.default_request):
@@ -58,7 +58,7 @@ class LimitRanges:
         limits = self._by_namespace.get((manifest.get("metadata") or {}).get("namespace") or "default")
         if not limits:
             return manifest
-        manifest = dict(_as_json(manifest))
+        manifest = dict(as_json(manifest))
         spec = manifest["spec"]
         for key in ("containers", "initContainers"):
             spec[key] = [_with_defaults(container, limits) for container in spec.get(key) or ()]

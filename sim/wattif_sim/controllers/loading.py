@@ -5,7 +5,7 @@ from collections.abc import Callable
 from wattif.errors import InputError
 from wattif.model.duration import parse_duration
 from wattif.reading.convert import convert, located
-from wattif.wire.kinds import _as_json
+from wattif.wire.kinds import as_json
 from wattif.wire.meta import ObjectMeta, seconds, text
 from wattif_sim import load_keys
 from wattif_sim.controllers.batch_job import BatchJob
@@ -53,7 +53,7 @@ def start_controllers(engine: Engine) -> Manager:
 def _read(engine: Engine) -> dict[tuple[str, str, str], tuple[Manifest, str]]:
     manifests: dict[tuple[str, str, str], tuple[Manifest, str]] = {}
     for as_read, where in engine.scenario.manifests:
-        written = _as_json(as_read)
+        written = as_json(as_read)
         if (kind := written["kind"]) in _KINDS:
             metadata = convert(written.get("metadata") or {}, ObjectMeta, f"{where}: {kind}: metadata")
             if metadata.generate_name and not metadata.name:
