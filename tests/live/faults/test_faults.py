@@ -62,10 +62,11 @@ def test_a_missing_class_is_put_back_while_the_ledger_cannot_be_saved(run):
     scene.priority_class("batch", 1000)
     penalty = {"perRun": 100, "halfLife": "10000h", "recreate": True, "minInterval": "0s"}
     scene.queue("heavy", priorityClassName="batch", penalty=penalty)
+    # Made first, so that it is in force once the next one is seen to be.
+    scene.forbid("no-ledger", "*", "queues/status", "UPDATE", "object.status.ledger.penalty > 150.0")
     scene.forbid("no-new-class", "scheduling.k8s.io", "priorityclasses", "CREATE")
     probe = {"kind": "PriorityClass", "metadata": {"name": "probe"}, "value": 1}
     scene.wait_forbidden("no-new-class", scene.api.path("PriorityClass"), probe)
-    scene.forbid("no-ledger", "*", "queues/status", "UPDATE", "object.status.ledger.penalty > 150.0")
     scene.pod("later", "heavy", schedulingGates=[{"name": "example.com/later"}])
     scene.pod("first", "heavy")
     scene.wait_gone("batch", kind="PriorityClass")
