@@ -30,23 +30,51 @@ def race(folder, nodes, pods, sizes, timed=True):
     return yardstick, ours
 
 
+def engine_alone(folder):
+    """One brief pod of another priority at time 0 keeps the replay out of the express."""
+    (folder / "first.csv").write_text("name,submit,duration,cpu,memory,priority\nfirst,0,0,1m,1Mi,1\n")
+    workloads = "--workload", folder / "first.csv", "--workload", folder / "workload.csv"
+    return replay("--cluster", folder / "cluster.json", *workloads)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pods", type=int, default=500_000)
     pods = parser.parse_args().pods
     rows, missed, runs = [], [], []
     with tempfile.TemporaryDirectory() as name:
-        race(Path(name), 100, 1000, 30)  # The first run after an install compiles the kernels.
+        race(Path(name), 100, 20_000, 30)  # The first runs after an install compile the kernels.
+        engine_alone(Path(name))
         for nodes, sizes, target in CASES:
             yardstick, ours = race(Path(name), nodes, pods, sizes)
             rate = pods / ours.seconds
             runs.append(ours)
             figures = f"{ours.seconds:.1f}", f"{rate:,.0f}", f"{yardstick:,}", f"{rate / yardstick:.1f}"
-            rows.append((f"{nodes:,}", sizes, *figures, target, f"{ours.peak_mib:.0f}"))
+            rows.append(
+                (
+                    f"{nodes:,}",
+                    sizes,
+                    *figures,
+                    target,
+                    f"{ours.peak_mib:.0f}",
+                    f"{pods / engine_alone(Path(name)).seconds:,.0f}",
+                )
+            )
             if rate < target * yardstick:
                 missed.append(f"{nodes} nodes and {sizes} sizes")
         print_table(
-            ("Nodes", "Pod sizes", "Seconds", "Pods/s", "Yardstick", "Ratio", "Target", "Peak MiB"), rows
+            (
+                "Nodes",
+                "Pod sizes",
+                "Seconds",
+                "Pods/s",
+                "Yardstick",
+                "Ratio",
+                "Target",
+                "Peak MiB",
+                "Engine alone",
+            ),
+            rows,
         )
         nodes, sizes, _ = CASES[0]
         _, tenfold = race(Path(name), nodes, 10 * pods, sizes, timed=False)

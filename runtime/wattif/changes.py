@@ -37,6 +37,13 @@ class Changes:
 
 
 @kernel
+def note_change(ring: NDArray[np.int64], latest: NDArray[np.int64], position: int, row: int) -> int:
+    """`Changes.note` within a kernel. Returns the next position."""
+    ring[position & _WRAP], latest[row] = row, position
+    return position + 1
+
+
+@kernel
 def changed_rows(
     ring: NDArray[np.int64], latest: NDArray[np.int64], start: int, end: int, rows: NDArray[np.int64]
 ) -> int:

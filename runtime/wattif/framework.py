@@ -1,6 +1,7 @@
 """Runs a profile's plugins on a cluster, through a bounded cache. `decision` is the plain version."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wattif.calls import Calls, ObservedCalls, Observer
 from wattif.cluster import Cluster
@@ -68,6 +69,10 @@ class Framework:
     def filters_read_cluster(self, pod: Pod) -> bool:
         """Whether a change on one node can alter this pod's feasibility on another."""
         return bool(self._current(pod).cluster_filters)
+
+    def compiled(self, pod: Pod) -> tuple[Ints, NDArray[np.int16]] | None:
+        """See `ShapeCache.compiled`."""
+        return self._renew(pod).compiled()
 
     def _current(self, pod: Pod) -> ShapeCache:
         cache = self._shapes.get(pod.shape)

@@ -15,6 +15,8 @@ from wattif.nodes import Nodes
 from wattif.plugin import MAX_SCORE, FilterPlugin, Mask, Reads, ScorePlugin
 from wattif.tables import Ints
 
+NARROW_REFUSED = -(2**15)
+
 Scorers = list[tuple[ScorePlugin, int]]
 
 
@@ -83,14 +85,18 @@ class ShapeCache:
 
     def _narrow(self, nodes: Nodes) -> None:
         """Totals usually fit in 16 bits, and then those of hundreds of shapes stay in the CPU's cache."""
-        limits = np.iinfo(np.int16)
         reach = sum(MAX_SCORE * abs(weight) for _, _, weight in self._steps)
         if (
             not self._usage_scorers
-            and int(np.abs(self._fixed[nodes.rows]).max(initial=0)) + reach <= limits.max
+            and int(np.abs(self._fixed[nodes.rows]).max(initial=0)) + reach < -NARROW_REFUSED
         ):
-            self.refused = limits.min
-            self._fixed = np.maximum(self._fixed, limits.min).astype(np.int16)
+            self.refused = NARROW_REFUSED
+            self._fixed = np.maximum(self._fixed, NARROW_REFUSED).astype(np.int16)
+
+    def compiled(self) -> tuple[Ints, NDArray[np.int16]] | None:
+        """The program and the fixed totals, if `redo_totals` in 16 bits is all that this shape needs."""
+        whole = self.complete and not self._plain and self.refused == NARROW_REFUSED
+        return (self._program, self._fixed) if whole else None
 
     def share_with(self, other: "ShapeCache") -> None:
         """Most shapes have the same fixed totals, and one copy of them stays in the CPU's cache."""
@@ -102,7 +108,7 @@ class ShapeCache:
         changes = self._cluster.changes
         if self._position == changes.position:
             return
-        count = _redo(
+        count = redo_totals(
             changes.ring,
             changes.latest,
             self._position,
@@ -166,7 +172,7 @@ def _program(steps: list[tuple[Step, Ints, int]]) -> Ints:
 
 
 @kernel
-def _redo(
+def redo_totals(
     ring: Ints,
     latest: Ints,
     start: int,

@@ -72,7 +72,7 @@ class Tables:
     def add_requested(self, shape: PodShape, row: int, change: int) -> None:
         amounts = self._amounts.get(shape)
         if amounts is None:
-            amounts = self._learn(shape)
+            amounts = self.amounts(shape)
         _add(self.requested, amounts, row, change)
 
     def add_held(self, shape: PodShape, row: int, change: int) -> None:
@@ -80,7 +80,8 @@ class Tables:
             column = self.column(resource)
             self.held[column, row] += change * amount
 
-    def _learn(self, shape: PodShape) -> Ints:
+    def amounts(self, shape: PodShape) -> Ints:
+        """What a placed pod adds to `requested`, as rows of column and amount."""
         if len(self._amounts) >= MAX_SHAPES:
             self._amounts.clear()
         non_zero = {NON_ZERO[resource]: amount for resource, amount in shape.non_zero_requests.items()}

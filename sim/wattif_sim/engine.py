@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from heapq import heappop
-from itertools import count
+from itertools import chain, count
 
 from msgspec.structs import replace
 
@@ -137,6 +137,27 @@ class Engine(Clock):
             if self._cycle_at > self.now:
                 self.at(self._cycle_at, lambda: None)
         return self._cycle_at == self.now
+
+    # The express
+
+    def lend_jobs(self) -> Iterator[Job]:
+        """Gives up the jobs, before the first step, until `resume`."""
+        self._fire(self._due.pop(heappop(self._times)))
+        first, self._next_job = self._next_job, None
+        return chain([first] if first else [], self._jobs)
+
+    def resume(self, running: list[tuple[int, Job, str]], jobs: Iterator[Job]) -> None:
+        """Goes on with `jobs`. Each running job, with its number and node, has been recorded as started."""
+        for number, job, node in running:
+            self._order = count(number)
+            run = self._run(job, 0)
+            self.cluster.place(run.pod, node)
+            self._assign(run, node)
+            run.order, run.pod.phase = number + 1, "Running"
+            run.decided = run.start = run.pod.started = job.submit
+            self.at(job.submit + job.duration, run)
+        self._order = count(self.jobs_read)
+        self._jobs, self._next_job = jobs, next(jobs, None)
 
     # Waiting
 

@@ -10,6 +10,7 @@ from wattif.config import Config
 from wattif.errors import InputError, WattifError
 from wattif_sim.dynamics import Dynamics
 from wattif_sim.engine import Engine
+from wattif_sim.express.driver import Express, suits
 from wattif_sim.recordings.playback import Playback
 from wattif_sim.recordings.routing import as_recorded
 from wattif_sim.results.carbon import Carbon
@@ -29,7 +30,10 @@ class Result:
 
 
 class Replay:
-    def __init__(self, scenario: Scenario, config: Config, out: Path | None = None) -> None:
+    def __init__(
+        self, scenario: Scenario, config: Config, out: Path | None = None, express: bool = False
+    ) -> None:
+        """With `express`, the engine's hooks and state may miss the first pods, and `advance` may overshoot."""
         self._carbon = Carbon(scenario.settings)
         self.engine = Engine(as_recorded(scenario, config), self._carbon.with_delay(config))
         self.recorder = Recorder(self.engine)
@@ -47,6 +51,7 @@ class Replay:
             except OSError as error:
                 raise InputError(f"{out}: can't write the results there: {error.strerror}") from error
             self._pods = PodsFile(self.engine, file)
+        self._express = Express(self.recorder, self._pods) if express and suits(self.engine) else None
 
     def __enter__(self) -> Self:
         return self
@@ -65,6 +70,12 @@ class Replay:
         """Plays up to `until`, or for that many instants. Says whether it stopped for the count."""
         engine = self.engine
         self.dynamics.head_for(until)
+        while self._express is not None:
+            if not self._express.play(until):
+                self._express.hand_over()
+                self._express = None
+            elif instants >= 0:
+                return True
         if engine.step(until, instants):
             return True
         if engine.now < until < math.inf and not engine.has_more() and self._is_endless():

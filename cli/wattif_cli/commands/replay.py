@@ -36,7 +36,7 @@ def command(
     scenario = study.scenario()
     with (
         redirect_stdout(sys.stderr),  # A plugin may print, and stdout is for the results.
-        Replay(scenario, study.config(variant, scenario), out) as replay,
+        Replay(scenario, study.config(variant, scenario), out, express=True) as replay,
         progress("Replaying", scenario.job_count or None) as show,
     ):
         engine, details = replay.engine, Details(replay.recorder) if report else None

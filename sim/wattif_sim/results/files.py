@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from wattif_sim.engine import Engine
+from wattif_sim.job import Job
 from wattif_sim.results.never_ran import is_gone_unstarted
 from wattif_sim.run import Run
 
@@ -39,6 +40,14 @@ class PodsFile:
             self._write(run, run.pod.name, self._engine.now)
         elif is_gone_unstarted(run):
             self._write(run, run.pod.name, None)
+
+    def add_prompt_pods(self, completed: Iterable[tuple[Job, str]]) -> None:
+        """Jobs of one pod and no queue that didn't wait, each with its node."""
+        for job, node in completed:
+            name, start = text_cell(job.name), number_cell(job.submit)
+            self._writer.writerow(
+                (name, name, "", text_cell(node), start, start, number_cell(job.submit + job.duration))
+            )
 
     def finish(self) -> None:
         """Adds the pods that still run, with no end, and those that never ran."""

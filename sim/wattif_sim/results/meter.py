@@ -78,6 +78,14 @@ class Meter:
         if len(self._log) >= LOG_LENGTH and run.outcome == "completed" and not run.resident:
             self._flush(self._engine.now)
 
+    def take(self, times: Floats, rows: Ints, shapes: list[PodShape], kinds: Ints, stops: Ints) -> None:
+        """Many starts and stops of pods with no queue. `kinds` index `shapes`, and `rows` the cluster."""
+        self._flush(self._engine.now)
+        slots = np.array([self._slots[name] for name in self._engine.cluster.names])
+        codes = np.array([self._codes.get((shape, "")) or self._code(shape, "") for shape in shapes])
+        log = np.column_stack((times, slots[rows], codes[kinds] + stops))
+        self._advance(log, np.array(self._changes, np.float64))
+
     def finish(self, end: float, running: list[Run]) -> None:
         """Meters up to `end`. What happened later takes no time."""
         for run in running:

@@ -60,6 +60,12 @@ class Recorder:
             if run.pod.group:
                 self._count_gang(run)
 
+    def count_prompt_pods(self, started: int, completed: int) -> None:
+        """Pods with no queue that didn't wait, up to now."""
+        self.waits.zeros += started
+        self.outcomes["completed"] += completed
+        self.end = self.engine.now
+
     def _count_gang(self, run: Run) -> None:
         """A gang's members start one after the other, in one instant."""
         key = run.pod.namespace, run.pod.group, run.start

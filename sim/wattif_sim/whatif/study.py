@@ -98,7 +98,7 @@ def attempt(study: Study, variant: Variant, detailed: bool) -> Outcome:
     """Replays a variant. A failure becomes its outcome, so that the other variants go on."""
     try:
         scenario = study.scenario()
-        with Replay(scenario, study.config(variant, scenario), variant.out) as replay:
+        with Replay(scenario, study.config(variant, scenario), variant.out, express=True) as replay:
             details = Details(replay.recorder) if detailed else None
             result = replay.run(study.until)
     except WattifError as error:
