@@ -33,7 +33,7 @@ class Replay:
     def __init__(
         self, scenario: Scenario, config: Config, out: Path | None = None, express: bool = False
     ) -> None:
-        """With `express`, the engine's hooks and state may miss the first pods, and `advance` may overshoot."""
+        """With `express`, the engine's hooks may miss the first pods, and `advance` may overshoot."""
         self._carbon = Carbon(scenario.settings)
         self.engine = Engine(as_recorded(scenario, config), self._carbon.with_delay(config))
         self.recorder = Recorder(self.engine)

@@ -11,7 +11,7 @@ from wattif.config import load_config, parse_config
 from wattif.decision import decide
 from wattif.framework import Framework
 from wattif.model.pod import Pod
-from wattif_sim.scenario import Delays, Settings
+from wattif_sim.scenario import Autoscale, Delays, NodeGroup, Settings
 
 ONE = [node("a", cpu=4)]
 
@@ -111,6 +111,13 @@ def test_the_run_ends_and_says_why_a_pod_never_ran(stuck, reason):
     [group] = summary["never_ran"]
     assert reason in group["reason"]
     assert group["examples"] == ["p"]
+
+
+@pytest.mark.parametrize("queue", ["", "team"])
+def test_a_pod_too_large_for_an_empty_autoscaled_cluster_says_what_it_lacks(queue):
+    groups = [NodeGroup("pool", 0, node("template", cpu=4), Autoscale(0, 3))]
+    summary, _ = replay([], [job("p", cpu=5, queue=queue)], node_groups=groups)
+    assert "1 Insufficient cpu" in summary["never_ran"][0]["reason"]
 
 
 def test_pods_are_deleted_whether_they_run_or_wait():

@@ -57,5 +57,5 @@ def _with(stack: NDArray[Any], index: int, item: NDArray[Any]) -> NDArray[Any]:
     more = [(0, max(0, wanted - size)) for wanted, size in zip(item.shape, stack.shape[1:], strict=True)]
     if any(extra for _, extra in more):
         stack = np.pad(stack, [(0, 0), *more])
-    stack[(index, *map(slice, item.shape))] = item
+    stack[index][tuple(slice(size) for size in item.shape)] = item
     return stack

@@ -1,10 +1,12 @@
 """The pods that never ran: those still waiting at the end, by reason, and those deleted first."""
 
 import re
+from functools import cache
 from typing import Any
 
+from wattif.cluster import Cluster
 from wattif.explanation import explain
-from wattif.model.pod import PodShape
+from wattif.model.pod import Pod, PodShape
 from wattif_sim.engine import Engine
 from wattif_sim.run import Run
 
@@ -39,6 +41,13 @@ def is_gone_unstarted(run: Run) -> bool:
 
 def still_waiting(engine: Engine) -> list[dict[str, Any]]:
     by_shape: dict[PodShape, str] = {}
+    templates = Cluster(group.node(1) for group in engine.scenario.node_groups if group.autoscale)
+
+    @cache
+    def beyond_templates(shape: PodShape) -> str:
+        """An autoscaled cluster may end with no node, which would hide the cause."""
+        explanation = explain(templates, engine.config, Pod("", "", shape))
+        return "" if explanation.selected else f"no node group's node can take it: {explanation.summary}"
 
     def reason(run: Run) -> str:
         pod = run.pod
@@ -46,6 +55,8 @@ def still_waiting(engine: Engine) -> list[dict[str, Any]]:
             return engine.parked[pod.uid]
         if run.node:
             return "it was bound, and had not started yet"
+        if templates.nodes and not engine.cluster.nodes and (why := beyond_templates(pod.shape)):
+            return why
         if run.queued:
             return _NAMED_POD.sub("a pod", engine.queued.why(run))
         if pod.shape not in by_shape and len(by_shape) < MAX_EXPLAINED_SHAPES:

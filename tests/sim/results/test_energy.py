@@ -3,13 +3,14 @@ import random
 from dataclasses import replace
 from itertools import pairwise
 
+import numpy as np
 import pytest
 
 from tests.builders import node, pod
 from tests.sim.replays import job, replay
 from wattif import InputError, keys
 from wattif.config import load_config
-from wattif.power import node_watts
+from wattif.power import power_of
 from wattif_sim.replay import Replay
 from wattif_sim.results import meter
 from wattif_sim.scenario import Autoscale, NodeEvent, NodeGroup, Scenario, Settings
@@ -19,6 +20,12 @@ HOUR = 3600
 
 def curved(name, host, card=None, **size):
     return node(name, annotations={keys.CPU_WATTS: host} | ({keys.GPU_WATTS: card} if card else {}), **size)
+
+
+def node_watts(node, millicores, cards):
+    power = power_of(node)
+    host = np.interp(millicores, np.linspace(0, power.millicores, len(power.host_watts)), power.host_watts)
+    return host + cards * power.card_busy_watts + (power.cards - cards) * power.card_idle_watts
 
 
 def test_energy_equals_the_sum_by_hand():
