@@ -1,7 +1,7 @@
 """The power model: a node's watts, from its curves and what its pods request."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -13,6 +13,8 @@ from wattif.cluster import Cluster
 from wattif.errors import InputError
 from wattif.kernel import kernel
 from wattif.model.node import Node
+from wattif.model.pod import Pod
+from wattif.model.queue import Queue
 from wattif.model.resources import CPU, GPU
 
 Floats = NDArray[np.float64]
@@ -89,6 +91,28 @@ def power_table(powers: Sequence[Power]) -> Floats:
 def cluster_power_table(cluster: Cluster) -> Floats:
     """The table for the cluster's own rows."""
     return cluster.memo(power_table, lambda: power_table([power_or_unknown(node) for node in cluster.nodes]))
+
+
+def estimate_watts(
+    cluster: Cluster, queue_of: Callable[[Pod], str | None]
+) -> tuple[dict[str, float], dict[str, float]]:
+    """The watts of each node that has curves, and each queue's part of their draw above idle, by request."""
+    table = cluster_power_table(cluster)
+    by_node, by_queue = {}, dict.fromkeys(cluster.objects(Queue), 0.0)
+    for row in np.flatnonzero(table[:, HOST_KNOWN] + table[:, CARDS_KNOWN]).tolist():
+        name = cluster.names[row]
+        pods = [(queue_of(pod), pod.requests) for pod in cluster.pods_on(name)]
+        by_node[name] = 0.0
+        for resource, watts_at in ((CPU, host_watts), (GPU, card_watts)):
+            total = float(sum(requests.get(resource, 0) for _, requests in pods))
+            watts, idle = watts_at(table, row, total), watts_at(table, row, 0.0)
+            by_node[name] += watts
+            for queue, requests in pods:
+                if queue and total:
+                    by_queue[queue] = (
+                        by_queue.get(queue, 0) + (watts - idle) * requests.get(resource, 0) / total
+                    )
+    return by_node, by_queue if by_node else {}
 
 
 @kernel
