@@ -2,6 +2,10 @@
 
 Every variant scores all nodes. The pods exist before the scheduler starts, and the clock runs from the
 first binding to the last. Variants take turns, and the table gives each one's median over the rounds.
+
+There are two ways to decide nothing. "Zeros" scores every node 0, and the target is checked against it.
+"Silent" lists no node, and so also spares kube-scheduler from reading a score for each, which no
+extender that scores can do.
 """
 
 import argparse
@@ -11,13 +15,15 @@ import sys
 import time
 from pathlib import Path
 
+from benchmarks.process import print_table
 from tests.builders import node_manifest, pod_manifest
 from tests.cli.run import wattif
 from tests.rig import Rig, claim_port, http_get
 from wattif import keys
 
 TARGET, TARGET_NODES = 0.8, 1000
-VARIANTS = [("alone", False), ("idle", False), ("wattif", False), ("idle", True), ("wattif", True)]
+KINDS = ("silent", "zeros", "wattif")
+VARIANTS = [("alone", False), *((kind, gangs) for gangs in (False, True) for kind in KINDS)]
 
 
 def start_extender(rig, kind):
@@ -25,7 +31,9 @@ def start_extender(rig, kind):
         return rig.start_extender()
     port = claim_port()
     script = Path(__file__).with_name("idle_extender.py")
-    extender = rig.processes.start("idle-extender", [sys.executable, "-P", script, rig.kubeconfig, port])
+    extender = rig.processes.start(
+        "idle-extender", [sys.executable, "-P", script, rig.kubeconfig, port, kind]
+    )
     extender.url = f"http://127.0.0.1:{port}"
     extender.wait_until(lambda: http_get(f"{extender.url}/readyz"))
     return extender
@@ -84,15 +92,12 @@ def main():
         small = nodes <= TARGET_NODES
         rates = measure(nodes, flags.pods or (600 if small else 250), flags.rounds or (3 if small else 1))
         for gangs in (False, True):
-            idle, ours = rates["idle", gangs], rates["wattif", gangs]
-            missed |= nodes == TARGET_NODES and ours < TARGET * idle
+            silent, zeros, ours = (rates[kind, gangs] for kind in KINDS)
+            missed |= nodes == TARGET_NODES and ours < TARGET * zeros
             verbs = "all four (`--gangs`)" if gangs else "filter, prioritize"
-            alone = rates["alone", False]
-            rows.append(
-                f"| {nodes:,} | {verbs} | {alone:.0f} | {idle:.0f} | {ours:.0f} | {ours / idle:.2f} |"
-            )
-    print("| Nodes | Verbs | Scheduler alone, pods/s | Do-nothing extender | wattif | wattif / do-nothing |")
-    print("|--:|---|--:|--:|--:|--:|", *rows, sep="\n")
+            figures = (f"{rate:.0f}" for rate in (rates["alone", False], silent, zeros, ours))
+            rows.append((f"{nodes:,}", verbs, *figures, f"{ours / zeros:.2f}", f"{ours / silent:.2f}"))
+    print_table(("Nodes", "Verbs", "Alone", "Silent", "Zeros", "wattif", "Of zeros", "Of silent"), rows)
     if missed:
         sys.exit(f"missed: {TARGET} of the do-nothing extender's rate at {TARGET_NODES:,} nodes")
 

@@ -13,6 +13,7 @@ from wattif_extender import protocol
 from wattif_extender.binder import Binder
 from wattif_extender.errors import NotReadyError
 from wattif_extender.limits import MAX_BODY_BYTES
+from wattif_extender.prioritizer import Prioritizer
 from wattif_extender.service import Service
 
 Verb = Callable[[bytes], Awaitable[bytes]]
@@ -45,13 +46,14 @@ def probes_app(service: Service) -> web.Application:
 
 
 def extender_app(service: Service, binder: Binder) -> web.Application:
+    prioritizer = Prioritizer(service)
+
     async def filter_nodes(body: bytes) -> bytes:
         offer = protocol.read_offer(body)
-        return protocol.filter_reply(offer, await service.filter(offer.pod, offer.names, offer.nodes))
-
-    async def prioritize(body: bytes) -> bytes:
-        offer = protocol.read_offer(body)
-        return protocol.prioritize_reply(offer, await service.score(offer.pod, offer.names, offer.nodes))
+        refused = await service.filter(offer.pod, offer.names, offer.nodes)
+        if not refused:
+            prioritizer.expect(body, offer)
+        return protocol.filter_reply(offer, refused)
 
     async def preempt(body: bytes) -> bytes:
         proposal = protocol.read_proposal(body)
@@ -62,7 +64,7 @@ def extender_app(service: Service, binder: Binder) -> web.Application:
         await binder.bind(protocol.read_bind(body))
         return protocol.error_reply("")
 
-    verbs = {"filter": filter_nodes, "prioritize": prioritize, "preempt": preempt, "bind": bind}
+    verbs = {"filter": filter_nodes, "prioritize": prioritizer.reply, "preempt": preempt, "bind": bind}
     app = probes_app(service)
     app.add_routes(
         web.post(f"/{name}", partial(_answer, service, name, verb)) for name, verb in verbs.items()

@@ -81,6 +81,7 @@ class Offer:
     nodes: Sequence[Node] = ()
     items: list[Raw] | None = None
     """The JSON of `nodes`, if the request had whole Nodes."""
+    raw_names: Raw | None = None
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ def _read_offer(body: bytes) -> Offer:
         return Offer(pod, [node.name for node in nodes], nodes, items)
     if names is None:
         raise InputError("the request has neither NodeNames nor Nodes")
-    return Offer(pod, names)
+    return Offer(pod, names, raw_names=part)
 
 
 _read_last_offer = lru_cache(maxsize=1)(_read_offer)
@@ -137,9 +138,10 @@ def filter_reply(offer: Offer, refused: Mapping[str, Refusal]) -> bytes:
     unresolvable: dict[str, str] = {}
     for name, refusal in refused.items():
         (failed if refusal.resolvable else unresolvable)[name] = ", ".join(refusal.reasons)
+    names = offer.names if offer.raw_names is None else offer.raw_names
     reply: dict[str, object] = {
         "Nodes": None,
-        "NodeNames": [name for name in offer.names if name not in refused] if refused else offer.names,
+        "NodeNames": [name for name in offer.names if name not in refused] if refused else names,
         "FailedNodes": failed,
         "FailedAndUnresolvableNodes": unresolvable,
         "Error": "",

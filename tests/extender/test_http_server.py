@@ -7,7 +7,7 @@ from pathlib import Path
 import aiohttp
 import pytest
 
-from tests.builders import node_manifest, pod_manifest
+from tests.builders import node, node_manifest, pod_manifest
 from tests.extender.cache import mirror_of, queued_pod, scored_node, show
 from tests.loops import on_loop
 from tests.rig import claim_port
@@ -287,3 +287,18 @@ async def test_the_metrics_port_has_no_verbs():
     async with extender_of(app=probes_app) as extender:
         assert "wattif_extender_request_seconds" in await (await extender.session.get("/metrics")).text()
         assert (await extender.session.post("/bind", data=b"{}")).status == 404
+
+
+@on_loop
+async def test_scores_made_after_a_filter_serve_only_that_request_on_the_same_nodes(monkeypatch):
+    async with extender_of() as extender:
+        expected, asked, score = await extender.scores(POD, "ab"), [], extender.service.score
+        monkeypatch.setattr(extender.service, "score", lambda *given: asked.append(given) or score(*given))
+        await extender.filter(POD, "ab")
+        assert len(asked) == 1
+        assert (await extender.scores(POD, "ab"), len(asked)) == (expected, 1)
+        await extender.filter(POD, "ab")
+        assert set(await extender.scores(POD, "bc")) == {"b", "c"}
+        await extender.filter(POD, "ab")
+        extender.service.cluster.set_node(node("a", labels={"energy-score": "1"}))
+        assert (await extender.scores(POD, "ab"))["a"] == 29_999
