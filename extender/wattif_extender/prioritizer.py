@@ -5,7 +5,6 @@ kube-scheduler has run its own score plugins. Its loop waits for us, so that tim
 """
 
 import asyncio
-from contextlib import suppress
 
 from wattif.errors import WattifError
 from wattif.plugin import Reads
@@ -16,13 +15,15 @@ from wattif_extender.service import Service
 class Prioritizer:
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._ready: tuple[bytes, int, bytes] | None = None
-        """A request, the cluster's context when it was scored, and the reply."""
+        self._ready: tuple[bytes, int, bytes | WattifError] | None = None
+        """A request, the cluster's context when it was scored, and the reply or the failure."""
         self._preparing: asyncio.Task[None] | None = None
 
     async def reply(self, body: bytes) -> bytes:
         ready, self._ready = self._ready, None
         if ready is not None and ready[:2] == (body, self._service.cluster.context):
+            if isinstance(ready[2], WattifError):
+                raise ready[2]
             return ready[2]
         offer = protocol.read_offer(body)
         return protocol.prioritize_reply(
@@ -39,5 +40,7 @@ class Prioritizer:
 
     async def _prepare(self, body: bytes) -> None:
         context = self._service.cluster.context
-        with suppress(WattifError):  # The request itself will meet the error, and report it.
+        try:
             self._ready = body, context, await self.reply(body)
+        except WattifError as error:  # Kept, so that a plugin that times out isn't waited for twice.
+            self._ready = body, context, error

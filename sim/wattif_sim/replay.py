@@ -71,7 +71,7 @@ class Replay:
         engine = self.engine
         self.dynamics.head_for(until)
         while self._express is not None:
-            if not self._express.play(until):
+            if until < math.inf or not self._express.play():  # It reads ahead, past any end.
                 self._express.hand_over()
                 self._express = None
             elif instants >= 0:

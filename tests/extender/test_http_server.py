@@ -11,6 +11,7 @@ from tests.builders import node, node_manifest, pod_manifest
 from tests.extender.cache import mirror_of, queued_pod, scored_node, show
 from tests.loops import on_loop
 from tests.rig import claim_port
+from wattif import PluginError
 from wattif.config import parse_config
 from wattif_extender import service as service_module
 from wattif_extender.http_server import extender_app, probes_app, serve_http
@@ -302,3 +303,18 @@ async def test_scores_made_after_a_filter_serve_only_that_request_on_the_same_no
         await extender.filter(POD, "ab")
         extender.service.cluster.set_node(node("a", labels={"energy-score": "1"}))
         assert (await extender.scores(POD, "ab"))["a"] == 29_999
+
+
+@on_loop
+async def test_a_failure_met_after_a_filter_is_reported_without_asking_again(monkeypatch):
+    asked = []
+
+    async def failing(*given):
+        asked.append(given)
+        raise PluginError("Slow", "no answer")
+
+    async with extender_of() as extender:
+        monkeypatch.setattr(extender.service, "score", failing)
+        await extender.filter(POD, "ab")
+        answer = await extender.post("prioritize", {"Pod": POD, "Nodes": None, "NodeNames": ["a", "b"]})
+        assert (answer, len(asked)) == ((500, {"Error": "plugin Slow: no answer"}), 1)

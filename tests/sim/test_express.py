@@ -84,6 +84,11 @@ def test_it_hands_over_when_the_cluster_fills(tmp_path, monkeypatch, seed):
     assert 0 < both_ways(tmp_path, monkeypatch, seed, nodes=7) < 295
 
 
-@pytest.mark.parametrize("until", [50, 70.5, 105, 500])
-def test_it_stops_at_until(tmp_path, monkeypatch, until):
-    assert both_ways(tmp_path, monkeypatch, 0, until=until) == 0
+def test_a_replay_with_an_end_is_left_to_the_engine(tmp_path, monkeypatch):
+    assert both_ways(tmp_path, monkeypatch, 0, until=105) == 300
+
+
+@pytest.mark.parametrize(("effect", "suited"), [("NoSchedule", True), ("NoExecute", False)])
+def test_a_taint_that_evicts_needs_the_engine(effect, suited):
+    scenario = Scenario(nodes=[node("a", taints=[{"key": "k", "effect": effect}])], job_count=10**6)
+    assert driver.suits(Replay(scenario, parse_config(CONFIGS[0])).engine) == suited

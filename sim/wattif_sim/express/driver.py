@@ -27,6 +27,8 @@ def suits(engine: Engine) -> bool:
         (scenario.job_count or 0) < FEWEST_JOBS
         or any((scenario.manifests, scenario.node_events, scenario.resident_pods, scenario.recording))
         or any((timing.costs, timing.period, scenario.settings.delays != Delays()))
+        or any(taint.effect == "NoExecute" for node in engine.cluster.nodes for taint in node.taints)
+        or scenario.settings.carbon.series
         or any(group.autoscale for group in scenario.node_groups)
         or any(profile.percentage_of_nodes_to_score < 100 for profile in engine.config.profiles.values())
     )
@@ -44,11 +46,11 @@ class Express:
         self._heap = np.zeros((0, 4))
         self._scratch = np.empty((2, len(self._engine.cluster.nodes) + 1), np.int64)
 
-    def play(self, until: float) -> bool:
+    def play(self) -> bool:
         """Plays a batch of jobs. False means that the engine must go on from here."""
         jobs = self._unplayed + list(islice(self._coming, BATCH))
         if not jobs:
-            if until == math.inf and self._running:
+            if self._running:
                 self._run(np.array([[math.inf, 0, 0, UNFIT]]), [])
             return False
         # An instant is played whole, so a batch ends with the first job of a later one.
@@ -59,7 +61,7 @@ class Express:
                 break
         else:
             exhausted = True
-        table = self._table(jobs, until)
+        table = self._table(jobs)
         playable = len(jobs) if exhausted else len(jobs) - 1
         if len(unfit := np.flatnonzero(table[:playable, 3] == UNFIT)):
             playable = int(np.searchsorted(table[:, 0], table[unfit[0], 0]))
@@ -67,7 +69,7 @@ class Express:
         self._unplayed = jobs[played:]
         return played == playable and not len(unfit)
 
-    def _table(self, jobs: list[Job], until: float) -> Floats:
+    def _table(self, jobs: list[Job]) -> Floats:
         numbers = self._shapes.numbers
         shapes = []
         for job in jobs:
@@ -84,7 +86,7 @@ class Express:
         table[:, 1] = table[:, 0] + [job.duration for job in jobs]
         table[:, 2] = np.arange(len(jobs)) + self._engine.jobs_read
         table[: len(shapes), 3] = shapes
-        table[(table[:, 0] > until) | (table[:, 1] == math.inf), 3] = UNFIT
+        table[table[:, 1] == math.inf, 3] = UNFIT
         return table
 
     def _run(self, table: Floats, jobs: list[Job]) -> int:
