@@ -9,6 +9,7 @@ from wattif.decision import active_filters, active_scorers, weighted_scores
 from wattif.model.pod import Pod, PodShape
 from wattif.nodes import Nodes
 from wattif.plugin import Mask
+from wattif.plugins.node_resources_fit import NodeResourcesFit
 from wattif.profile import Profile
 from wattif.shape_cache import ShapeCache
 from wattif.tables import Ints
@@ -65,6 +66,13 @@ class Framework:
         else:
             filters = active_filters(self.profile, pod, nodes)
         return all(self.calls.filter(plugin, pod, nodes)[0] for plugin in filters)
+
+    def need(self, pod: Pod) -> Ints:
+        """The columns and amounts that a node must have free. There are none without NodeResourcesFit."""
+        for plugin in self.profile.filters:
+            if isinstance(plugin, NodeResourcesFit):
+                return self.cluster.tables.demand(pod.shape, plugin.filter_demand)
+        return np.zeros((0, 2), np.int64)
 
     def filters_read_cluster(self, pod: Pod) -> bool:
         """Whether a change on one node can alter this pod's feasibility on another."""

@@ -73,7 +73,7 @@ class Tables:
         amounts = self._amounts.get(shape)
         if amounts is None:
             amounts = self.amounts(shape)
-        _add(self.requested, amounts, row, change)
+        add_to_row(self.requested, amounts, row, change)
 
     def add_held(self, shape: PodShape, row: int, change: int) -> None:
         for resource, amount in {**shape.requests, PODS: 1}.items():
@@ -91,6 +91,7 @@ class Tables:
 
 
 @kernel
-def _add(table: Ints, amounts: Ints, row: int, change: int) -> None:
+def add_to_row(table: Ints, amounts: Ints, row: int, change: int) -> None:
+    """Adds `change` times a pod's `Tables.amounts` to one node."""
     for entry in range(len(amounts)):
         table[amounts[entry, 0], row] += change * amounts[entry, 1]

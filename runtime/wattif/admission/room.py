@@ -16,7 +16,6 @@ from wattif.model.pod import Pod, PodShape
 from wattif.model.resources import CPU, MEMORY
 from wattif.nodes import Nodes
 from wattif.plugin import Mask, Reads
-from wattif.plugins.node_resources_fit import NodeResourcesFit
 from wattif.tables import ALLOCATABLE, HELD, REQUESTED, Ints
 
 
@@ -65,11 +64,7 @@ class Room:
         return self.frameworks.get(pod.shape.scheduler_name) or self.frameworks[""]
 
     def need(self, pod: Pod) -> Ints:
-        """The columns and amounts that the pod's profile requires a node to have free."""
-        for plugin in self.framework(pod).profile.filters:
-            if isinstance(plugin, NodeResourcesFit):
-                return self.cluster.tables.demand(pod.shape, plugin.filter_demand)
-        return np.zeros((0, 2), np.int64)
+        return self.framework(pod).need(pod)
 
     def needs(self, demand: Demand) -> list[tuple[Ints, int]]:
         if demand.needs is None:
