@@ -12,10 +12,12 @@ from wattif.model.node import Node
 from wattif.model.pod import Pod
 from wattif.reading.convert import convert, located
 from wattif.wire import objects as wire
-from wattif.wire import queues
+from wattif.wire.custom import API_VERSION
 from wattif.wire.nodes import WireNode, convert_node
+from wattif.wire.pod_groups import WirePodGroup, convert_pod_group
 from wattif.wire.pod_spec import WirePod
 from wattif.wire.pods import convert_pod
+from wattif.wire.queues import WireQueue, convert_queue
 
 
 class Kind(NamedTuple):
@@ -46,8 +48,8 @@ KINDS: dict[str, Kind] = {
     "ReplicationController": _pod_set("v1", model.ReplicationController, wire.WireSetByLabels),
     "ReplicaSet": _pod_set("apps/v1", model.ReplicaSet, wire.WireSetBySelector),
     "StatefulSet": _pod_set("apps/v1", model.StatefulSet, wire.WireSetBySelector),
-    "Queue": Kind(queues.API_VERSION, "queues", False, queues.WireQueue, queues.convert_queue),
-    "PodGroup": Kind(queues.API_VERSION, "podgroups", True, queues.WirePodGroup, queues.convert_pod_group),
+    "Queue": Kind(API_VERSION, "queues", False, WireQueue, convert_queue),
+    "PodGroup": Kind(API_VERSION, "podgroups", True, WirePodGroup, convert_pod_group),
 }
 
 

@@ -1,51 +1,34 @@
-"""Queues and PodGroups as they are written. Specs are strict, so that a misspelt limit is never ignored."""
+"""A Queue as it is written, and the ledger that the operator keeps in its status."""
 
 import re
-from collections.abc import Mapping
-from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo, available_timezones
 
-from msgspec import Meta, Struct, field, to_builtins
+from msgspec import Meta, field, to_builtins
 
 from wattif.errors import InputError
 from wattif.model.duration import parse_duration
 from wattif.model.frozen import FrozenMap
-from wattif.model.quantity import parse_resources
-from wattif.model.queue import (
-    DAYS,
-    DEFAULT_TIMEOUT_SECONDS,
-    MINUTES_PER_DAY,
-    GroupStatus,
-    Ledger,
-    Penalty,
-    Phase,
-    PodGroup,
-    Queue,
-    Window,
-)
-from wattif.model.resources import CPU, EPHEMERAL_STORAGE, GPU, HUGEPAGES, MEMORY, PODS, Resources
+from wattif.model.queue import DAYS, MINUTES_PER_DAY, Ledger, Penalty, Queue, Window
 from wattif.reading.convert import closest, did_you_mean, located
-from wattif.wire.meta import ObjectMeta, Quantities, Wire, seconds, text
+from wattif.wire.custom import API_VERSION as API_VERSION
+from wattif.wire.custom import MAX_INT32, CustomObject, Spec, check_resource_names, checked_resources
+from wattif.wire.meta import Quantities, Wire, text
+from wattif.wire.pod_groups import MADE_LABEL as MADE_LABEL
+from wattif.wire.pod_groups import MADE_TTL_SECONDS as MADE_TTL_SECONDS
+from wattif.wire.pod_groups import WireGroupStatus as WireGroupStatus
+from wattif.wire.pod_groups import WirePodGroup as WirePodGroup
+from wattif.wire.pod_groups import group_status_manifest as group_status_manifest
+from wattif.wire.pod_groups import made_group_manifest as made_group_manifest
 
-API_VERSION = "scheduling.wattif.dev/v1alpha1"
 LEDGER_VERSION = 1
-MADE_LABEL = "wattif.dev/made-for-pods"
-MADE_TTL_SECONDS = 3600
 
-_INT32 = 2**31 - 1
-_NATIVE = (CPU, MEMORY, EPHEMERAL_STORAGE, PODS)
 _CLOCK = re.compile(r"([01]?[0-9]|2[0-3]):([0-5][0-9])|24:00")
 _DAY_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 
 Duration = str | float
-Charge = Annotated[float, Meta(ge=0, le=_INT32)]
-Count = Annotated[int, Meta(ge=0, le=_INT32)]
+Charge = Annotated[float, Meta(ge=0, le=MAX_INT32)]
 Amount = Annotated[float, Meta(ge=0, le=1e30)]
-
-
-class Spec(Struct, rename="camel", forbid_unknown_fields=True):
-    pass
 
 
 class WireWindow(Spec):
@@ -59,14 +42,14 @@ class WirePenalty(Spec):
     per_run: Charge = 0
     per_resource_hour: dict[str, Charge] = {}
     half_life: Duration = "1h"
-    floor: Annotated[int, Meta(ge=-_INT32 - 1, le=_INT32)] = 0
+    floor: Annotated[int, Meta(ge=-MAX_INT32 - 1, le=MAX_INT32)] = 0
     recreate: bool = False
     min_interval: Duration = "10s"
-    recovery_step: Annotated[int, Meta(ge=1, le=_INT32)] = 25
+    recovery_step: Annotated[int, Meta(ge=1, le=MAX_INT32)] = 25
 
 
 class QueueSpec(Spec):
-    weight: Annotated[float, Meta(gt=0, le=_INT32)] = 1
+    weight: Annotated[float, Meta(gt=0, le=MAX_INT32)] = 1
     parent: str | int = ""
     deserved: Quantities = {}
     capability: Quantities = {}
@@ -99,46 +82,9 @@ class WireQueueStatus(Wire):
     ledger: WireLedger | None = None
 
 
-class WireQueue(Spec):
-    api_version: str = ""
-    kind: str = ""
-    metadata: ObjectMeta = field(default_factory=ObjectMeta)
+class WireQueue(CustomObject):
     spec: QueueSpec = field(default_factory=QueueSpec)
     status: WireQueueStatus = field(default_factory=WireQueueStatus)
-
-
-class PodGroupSpec(Spec):
-    min_member: Annotated[int, Meta(ge=1, le=_INT32)] = 1
-    queue: str | int = ""
-    min_resources: Quantities = {}
-    priority_class_name: str = ""
-    schedule_timeout_seconds: Annotated[int, Meta(ge=1, le=_INT32)] = DEFAULT_TIMEOUT_SECONDS
-    ttl_seconds_after_finished: Count | None = None
-
-
-class WireGroupStatus(Wire):
-    phase: Phase = Phase.PENDING
-    pending: Count = 0
-    running: Count = 0
-    succeeded: Count = 0
-    failed: Count = 0
-    succeeded_deleted: Count = 0
-    run: Count = 0
-    run_since: datetime | None = None
-    start_time: datetime | None = None
-    finish_time: datetime | None = None
-    incomplete_since: datetime | None = None
-    rollbacks: Count = 0
-    retry_time: datetime | None = None
-    last_failure: str = ""
-
-
-class WirePodGroup(Spec):
-    api_version: str = ""
-    kind: str = ""
-    metadata: ObjectMeta = field(default_factory=ObjectMeta)
-    spec: PodGroupSpec = field(default_factory=PodGroupSpec)
-    status: WireGroupStatus = field(default_factory=WireGroupStatus)
 
 
 def convert_queue(wire: WireQueue) -> Queue:
@@ -146,11 +92,11 @@ def convert_queue(wire: WireQueue) -> Queue:
     queue = Queue(
         name=meta.name,
         uid=meta.uid,
-        created=_seconds(meta.creation_timestamp) or 0,
+        created=wire.created,
         weight=spec.weight,
         parent=text(spec.parent),
-        deserved=_resources("spec.deserved", spec.deserved),
-        capability=_resources("spec.capability", spec.capability),
+        deserved=checked_resources("spec.deserved", spec.deserved),
+        capability=checked_resources("spec.capability", spec.capability),
         namespaces=spec.namespaces,
         open=spec.state == "Open",
         request_nodes=spec.request_nodes,
@@ -165,40 +111,6 @@ def convert_queue(wire: WireQueue) -> Queue:
         if amount > queue.capability.get(resource, amount):
             raise InputError(f"spec.deserved: {resource} is above spec.capability; lower it, or raise that")
     return queue
-
-
-def convert_pod_group(wire: WirePodGroup) -> PodGroup:
-    meta, spec, status = wire.metadata, wire.spec, wire.status
-    namespace = meta.namespace or "default"
-    return PodGroup(
-        namespace=namespace,
-        name=meta.name,
-        uid=meta.uid or f"podgroup/{namespace}/{meta.name}",
-        created=_seconds(meta.creation_timestamp) or 0,
-        min_member=spec.min_member,
-        queue=text(spec.queue),
-        min_resources=_resources("spec.minResources", spec.min_resources),
-        priority_class=spec.priority_class_name,
-        timeout_seconds=spec.schedule_timeout_seconds,
-        ttl_seconds=spec.ttl_seconds_after_finished,
-        made=MADE_LABEL in meta.labels,
-        status=GroupStatus(
-            phase=status.phase,
-            pending=status.pending,
-            running=status.running,
-            succeeded=status.succeeded,
-            failed=status.failed,
-            succeeded_deleted=status.succeeded_deleted,
-            run=status.run,
-            run_since=_seconds(status.run_since),
-            started=_seconds(status.start_time),
-            finished=_seconds(status.finish_time),
-            incomplete_since=_seconds(status.incomplete_since),
-            rollbacks=status.rollbacks,
-            retry_at=_seconds(status.retry_time),
-            last_failure=status.last_failure,
-        ),
-    )
 
 
 def ledger_manifest(ledger: Ledger) -> dict[str, Any]:
@@ -216,46 +128,6 @@ def ledger_manifest(ledger: Ledger) -> dict[str, Any]:
     return manifest
 
 
-def group_status_manifest(status: GroupStatus) -> dict[str, Any]:
-    """A merge patch of a PodGroup's status, in which None removes a time."""
-    wire = WireGroupStatus(
-        phase=status.phase,
-        pending=status.pending,
-        running=status.running,
-        succeeded=status.succeeded,
-        failed=status.failed,
-        succeeded_deleted=status.succeeded_deleted,
-        run=status.run,
-        run_since=_moment(status.run_since),
-        start_time=_moment(status.started),
-        finish_time=_moment(status.finished),
-        incomplete_since=_moment(status.incomplete_since),
-        rollbacks=status.rollbacks,
-        retry_time=_moment(status.retry_at),
-        last_failure=status.last_failure,
-    )
-    manifest: dict[str, Any] = to_builtins(wire)
-    return manifest
-
-
-def made_group_manifest(namespace: str, name: str, min_member: int, queue: str) -> dict[str, Any]:
-    """The PodGroup for pods that state their group's size themselves."""
-    return {
-        "apiVersion": API_VERSION,
-        "kind": "PodGroup",
-        "metadata": {"namespace": namespace, "name": name, "labels": {MADE_LABEL: "true"}},
-        "spec": {"minMember": min_member, "queue": queue, "ttlSecondsAfterFinished": MADE_TTL_SECONDS},
-    }
-
-
-def _seconds(moment: datetime | None) -> float | None:
-    return None if moment is None else seconds(moment)
-
-
-def _moment(timestamp: float | None) -> datetime | None:
-    return None if timestamp is None else datetime.fromtimestamp(timestamp, UTC)
-
-
 def _duration(path: str, value: Duration) -> float:
     with located(path):
         return parse_duration(value)
@@ -266,19 +138,6 @@ def _half_life(path: str, value: Duration) -> float:
     if half_life <= 0:
         raise InputError(f"{path}: a half-life must be longer than 0")
     return half_life
-
-
-def _check_names(path: str, resources: Mapping[str, object]) -> None:
-    for name in resources:
-        if name not in _NATIVE and "/" not in name and not name.startswith(HUGEPAGES):
-            guess = f"; did you mean {GPU!r}?" if "gpu" in name.lower() else did_you_mean(name, _NATIVE)
-            raise InputError(f"{path}: no pod can request {name!r}{guess}")
-
-
-def _resources(path: str, quantities: Quantities) -> Resources:
-    _check_names(path, quantities)
-    with located(path):
-        return parse_resources(quantities)
 
 
 def _window(path: str, wire: WireWindow) -> Window:
@@ -307,7 +166,7 @@ def _minute(path: str, clock: str) -> int:
 
 
 def _penalty(wire: WirePenalty) -> Penalty:
-    _check_names("spec.penalty.perResourceHour", wire.per_resource_hour)
+    check_resource_names("spec.penalty.perResourceHour", wire.per_resource_hour)
     return Penalty(
         per_run=wire.per_run,
         per_resource_hour=FrozenMap(wire.per_resource_hour),

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.runtime.admission.world import HOUR, World, gpu_nodes, queue
-from wattif.admission import Cause, Reason
+from wattif.admission.actions import Cause, Reason
 from wattif.model.objects import PriorityClass
 from wattif.model.resources import GPU
 from wattif.wire.kinds import parse_object

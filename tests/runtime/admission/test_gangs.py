@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from tests.builders import node
 from tests.runtime.admission.world import HOUR, World, gpu_nodes, queue
 from wattif import keys
-from wattif.admission import Cause, Reason
+from wattif.admission.actions import Cause, Reason
 from wattif.model.node import Node
 from wattif.model.queue import Phase, PodGroup
 from wattif.model.resources import GPU

@@ -3,7 +3,7 @@ from msgspec.structs import replace
 
 from tests.runtime.admission.world import HOUR, World, gpu_nodes, queue
 from wattif import keys
-from wattif.admission import Reason
+from wattif.admission.actions import Reason
 from wattif.model.resources import GPU
 
 

@@ -5,7 +5,8 @@ import pytest
 
 from tests.runtime.admission.world import PROFILE, World, gpu_nodes, queue
 from wattif import keys
-from wattif.admission import CheckPlugin, OrderPlugin, Reason, Wait
+from wattif.admission import CheckPlugin, OrderPlugin, Wait
+from wattif.admission.actions import Reason
 from wattif.errors import PluginError
 from wattif.plugin import FilterPlugin, ScorePlugin
 

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from tests.runtime.admission.world import World, gpu_nodes, queue
-from wattif.admission import Cause
+from wattif.admission.actions import Cause
 from wattif.model.objects import PriorityClass
 from wattif.model.queue import PodGroup
 from wattif.model.resources import GPU

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from tests.builders import pod
 from tests.runtime.admission.world import HOUR, World, gpu_nodes, queue
 from wattif import keys
-from wattif.admission import Reason, queue_of, queue_problem, submission_problem
+from wattif.admission.actions import Reason
+from wattif.admission.rules import queue_of, queue_problem, submission_problem
 from wattif.admission.windows import window_state
 from wattif.cluster import Cluster
 from wattif.model.objects import Namespace

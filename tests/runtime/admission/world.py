@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from tests import builders
 from wattif import keys
-from wattif.admission import ORIGINAL_VALUE, Admission
+from wattif.admission.admission import Admission
+from wattif.admission.rules import ORIGINAL_VALUE
 from wattif.cluster import Cluster
 from wattif.config import load_config
 from wattif.framework import Framework
@@ -15,7 +16,8 @@ from wattif.model.frozen import FrozenMap
 from wattif.model.objects import PriorityClass
 from wattif.model.queue import PodGroup, Queue
 from wattif.wire.kinds import parse_object
-from wattif.wire.queues import group_status_manifest, ledger_manifest, made_group_manifest
+from wattif.wire.pod_groups import group_status_manifest, made_group_manifest
+from wattif.wire.queues import ledger_manifest
 
 PROFILE = load_config(None).profile_for("")
 HOUR = 3600

@@ -3,12 +3,13 @@ import re
 import pytest
 
 from tests.shared import ROOT
-from wattif.admission import queue_problem
+from wattif.admission.rules import queue_problem
 from wattif.errors import InputError
-from wattif.model.queue import Penalty, PodGroup, Queue, Window
+from wattif.model.queue import GroupStatus, Penalty, Phase, PodGroup, Queue, Window
 from wattif.model.resources import GPU
 from wattif.reading.documents import read_objects
 from wattif.wire.kinds import parse_object
+from wattif.wire.pod_groups import group_status_manifest
 
 
 def parse(kind, spec, **more):
@@ -67,6 +68,18 @@ def test_a_mistake_is_named_with_its_place(kind, spec, message):
 def test_a_ledger_of_another_version_is_refused():
     with pytest.raises(InputError, match="reads version 1, not 2"):
         parse("Queue", {}, status={"ledger": {"version": 2}})
+
+
+def test_every_field_of_a_groups_status_is_stored_under_its_name():
+    counts = {"pending": 1, "running": 2, "succeeded": 3, "failed": 4, "run": 5, "rollbacks": 6}
+    times = {"run_since": 0, "started": 1, "finished": 2, "incomplete_since": 3, "retry_at": 4}
+    status = GroupStatus(phase=Phase.FAILED, succeeded_deleted=7, last_failure="why", **counts, **times)
+    names = ["runSince", "startTime", "finishTime", "incompleteSince", "retryTime"]
+    stored = {"phase": "Failed", "succeededDeleted": 7, "lastFailure": "why"} | counts
+    stored |= {name: f"1970-01-01T00:00:0{second}Z" for second, name in enumerate(names)}
+    assert group_status_manifest(status) == stored
+    assert parse("PodGroup", {}, status=stored).status == status
+    assert {group_status_manifest(GroupStatus())[name] for name in names} == {None}
 
 
 def test_the_example_is_valid():
