@@ -1,7 +1,11 @@
+import re
+
 import pytest
 
 from tests.cli.run import wattif
 from tests.cli.whatif import write_study
+from wattif.model.duration import parse_duration
+from wattif_sim.words import duration
 
 
 @pytest.fixture
@@ -66,7 +70,7 @@ def test_a_bad_workload_is_reported_once(compare, tmp_path):
 
 def test_the_demo_says_that_it_is_generated_and_its_files_replay(tmp_path):
     result = wattif("demo", "--save", tmp_path)
-    assert result.out.startswith("EnergyScore uses ")
+    assert result.out.startswith("MarginalPower uses ")
     assert all(
         text in result.out for text in ("less energy than default", "gangs started whole", "generated")
     )
@@ -76,10 +80,16 @@ def test_the_demo_says_that_it_is_generated_and_its_files_replay(tmp_path):
         tmp_path / "cluster.yaml",
         "--workload",
         tmp_path / "workload.csv",
+        "--config",
+        tmp_path / "marginal-power.yaml",
         "-o",
         "json",
     ).json()
     assert f"{summary['energy_kwh']:,.1f} kWh against" in result.out
+    waits = re.search(r"a notebook was (.+); with no penalty it is (.+)\.", result.out).groups()
+    assert waits[0] == duration(summary["queues"]["notebooks"]["wait_seconds"]["p95"])
+    with_penalty, without = (parse_duration(wait.replace(" ", "").replace("min", "m")) for wait in waits)
+    assert with_penalty < without / 2
     (tmp_path / "cluster.yaml").write_text("mine")
     assert wattif("demo", "--save", tmp_path).code == 2
     assert (tmp_path / "cluster.yaml").read_text() == "mine"

@@ -29,9 +29,11 @@ def command(
         study = Study((folder / "cluster.yaml",), (folder / "workload.csv",))
         variants = [Variant(name, folder / f"{file}.yaml") for name, file in demo.CONFIGS.items()]
         check_outputs(study, variants, report)
-        outcomes = compare(study, variants, report is not None)
+        no_penalty = Variant("no penalty", variants[-1].config, (demo.NO_PENALTY,))
+        *outcomes, unpenalised = compare(study, [*variants, no_penalty], report is not None)
+        story = demo.describe(outcomes[-1].summary, unpenalised.summary)
         with printing():
             print_comparison(outcomes)
-            print(f"\n{demo.describe(outcomes[-1].summary)}\n{demo.NOTICE}")
+            print(f"\n{story}\n{demo.NOTICE}")
         if report:
-            save_report(report, outcomes, study.files(variants), demo.NOTICE)
+            save_report(report, outcomes, study.files(variants), f"{story} {demo.NOTICE}")

@@ -8,18 +8,22 @@ from pathlib import Path
 from typing import Any
 
 from wattif.errors import InputError
+from wattif_sim.whatif.changes import Change
+from wattif_sim.words import duration
 
 NOTICE = "The workload is generated from a fixed seed, the fleet is made up, and the watts are modelled."
-CONFIGS = {"default": "default", "EnergyScore": "energy-score"}
+CONFIGS = {"default": "default", "EnergyScore": "energy-score", "MarginalPower": "marginal-power"}
 """Each policy's name, and its file's."""
+NO_PENALTY = Change("queue.sweeps.penalty.perRun", 0)
 DAYS = 3
 SEED = 7
 
-# Each team's queue, jobs an hour at the daily peak, median minutes, and sizes as (GPUs for each pod, pods).
+# Each team's queue, submissions an hour at the daily peak, jobs in each, median minutes, and sizes as
+# (GPUs for each pod, pods).
 _TEAMS = (
-    ("notebooks", 22, 25, ((1, 1), (1, 1), (1, 1), (2, 1))),
-    ("training", 2.2, 100, ((4, 1), (4, 2), (8, 1), (8, 2), (8, 3))),
-    ("sweeps", 30, 30, ((1, 1), (2, 1), (2, 1), (4, 1))),
+    ("notebooks", 22, 1, 25, ((1, 1), (1, 1), (1, 1), (2, 1))),
+    ("training", 2.2, 1, 100, ((4, 1), (4, 2), (8, 1), (8, 2), (8, 3))),
+    ("sweeps", 0.4, 55, 30, ((1, 1), (2, 1), (2, 1), (4, 1))),
 )
 
 
@@ -42,22 +46,26 @@ def write_inputs(folder: Path) -> None:
         raise InputError(f"{folder}: can't write there: {error.strerror}") from error
 
 
-def describe(summary: Mapping[str, Any]) -> str:
-    """The gangs and the penalty at work."""
+def describe(summary: Mapping[str, Any], unpenalised: Mapping[str, Any]) -> str:
+    """The gangs and the penalty at work. `unpenalised` is the same run with `NO_PENALTY`."""
     values = [value for _, value in summary["priority_classes"]["sweeps"]]
+    with_it, without = (each["queues"]["notebooks"]["wait_seconds"]["p95"] for each in (summary, unpenalised))
     return (
-        f"{summary['gangs']['started']} gangs started whole. The busiest team's priority "
-        f"sank from {values[0]} to {min(values)} while it started jobs, and recovered as it rested."
+        f"{summary['gangs']['started']} gangs started whole. The penalty took the busiest team's priority "
+        f"from {values[0]} to as low as {min(values)}, so the p95 wait for a notebook was "
+        f"{duration(with_it)}; with no penalty it is {duration(without)}."
     )
 
 
 def _jobs() -> Iterator[tuple[str, int, int, int, str, int, int, str]]:
     # Only `random()` is promised to give the same numbers in every version of Python.
     uniform = random.Random(SEED).random
-    for queue, peak_per_hour, median_minutes, sizes in _TEAMS:
+    for queue, peak_per_hour, at_once, median_minutes, sizes in _TEAMS:
         hour, count = 0.0, 0
         while (hour := hour - math.log(1 - uniform()) / peak_per_hour) < 24 * DAYS:
-            if uniform() < 0.55 - 0.45 * math.cos(2 * math.pi * (hour - 2) / 24):
+            if uniform() >= 0.55 - 0.45 * math.cos(2 * math.pi * (hour - 2) / 24):
+                continue
+            for _ in range(at_once):
                 gpus, members = sizes[int(uniform() * len(sizes))]
                 seconds = round(60 * median_minutes * math.exp(2.4 * (uniform() - 0.5)))
                 count += 1

@@ -38,7 +38,7 @@ spec:
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata: {name: batch}
-value: 1000
+value: 800
 preemptionPolicy: Never
 ---
 apiVersion: scheduling.k8s.io/v1
@@ -60,10 +60,11 @@ spec:
   priorityClassName: batch
   weight: 2
 ---
-# This team starts the most jobs. Each start lowers its priority, which recovers as it rests.
+# This team has the highest priority, and floods the cluster. Each start lowers that priority, which recovers as
+# it rests.
 apiVersion: scheduling.wattif.dev/v1alpha1
 kind: Queue
 metadata: {name: sweeps}
 spec:
   priorityClassName: sweeps
-  penalty: {perRun: 15, halfLife: 1h, recreate: true}
+  penalty: {perRun: 8, halfLife: 1h, recreate: true}
