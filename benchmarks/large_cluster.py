@@ -4,7 +4,7 @@ import uuid
 
 from tests.builders import node_manifest, pod_manifest
 from wattif import keys
-from wattif.wire.queues import API_VERSION
+from wattif.wire.custom import API_VERSION
 
 WORKLOAD_PODS = 50
 """Pods come in workloads of this size. Every second one is a gang, and the others are StatefulSets."""

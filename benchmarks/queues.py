@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.process import print_table, replay
 from tests.shared import SHARED
 from wattif.model.resources import GPU
-from wattif.wire.queues import API_VERSION
+from wattif.wire.custom import API_VERSION
 
 TRACE = SHARED / "data" / "philly" / "philly.csv"
 FLEET = SHARED / "scenarios" / "philly-tight.yaml"

@@ -8,7 +8,7 @@ from tests.live.recording.recorder import Recorder, add_nodes, one_at_a_time, va
 from tests.rig import wait_for
 from tests.rig.sandbox import Sandbox
 from wattif import keys
-from wattif.wire.queues import API_VERSION
+from wattif.wire.custom import API_VERSION
 
 QUEUES = ("a", "b", "c")
 

@@ -9,6 +9,7 @@ from wattif.errors import InputError
 from wattif_cli import main
 from wattif_sim.results.files import RESULT_FILES
 from wattif_sim.whatif.study import Outcome, Study, Variant
+from wattif_sim.whatif.sweep import Sweep
 
 
 def check_outputs(study: Study, variants: list[Variant], report: Path | None) -> None:
@@ -29,7 +30,7 @@ def save_report(
     outcomes: Sequence[Outcome],
     inputs: Sequence[Path],
     notice: str = "",
-    sweep: Sequence[Outcome] = (),
+    sweep: Sweep | None = None,
 ) -> None:
     from wattif_sim.report.page import Report, write_report
 

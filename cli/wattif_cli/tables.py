@@ -9,9 +9,10 @@ from rich.table import Table
 from rich.text import Text
 
 from wattif_sim import words
-from wattif_sim.report.answer import answer
-from wattif_sim.whatif import figures, front
+from wattif_sim.report.answer import answer, sweep_answer
+from wattif_sim.whatif import figures
 from wattif_sim.whatif.study import Outcome
+from wattif_sim.whatif.sweep import Sweep
 from wattif_sim.words import amount, duration
 
 MAX_ROWS = 20
@@ -49,28 +50,13 @@ def print_comparison(outcomes: Sequence[Outcome]) -> None:
         console.print("", *remarks, sep="\n", soft_wrap=True)
 
 
-def print_sweep(outcomes: Sequence[Outcome], chosen: Outcome) -> None:
-    console, best = _console(), front.front(outcomes)
-    table = _table(
-        "Variant",
-        "Node-hours" if chosen.summary["energy_kwh"] is None else "kWh",
-        "p95 wait",
-        "Never ran",
-        "",
-    )
-    for outcome in sorted(outcomes, key=front.costs):
-        energy, wait = front.costs(outcome)
-        mark = "chosen" if outcome is chosen else "front" if outcome in best else ""
-        table.add_row(
-            outcome.name,
-            amount(energy),
-            duration(wait),
-            f"{front.stranded(outcome):,}",
-            mark,
-        )
-    console.print(answer([outcomes[0]] if chosen is outcomes[0] else [outcomes[0], chosen]), "", sep="\n")
+def print_sweep(sweep: Sweep) -> None:
+    console, table = _console(), _table("Variant", sweep.energy_heading, "p95 wait", "Never ran", "")
+    for variant, energy, wait_seconds, never_ran, mark in sweep.rows():
+        table.add_row(variant.name, amount(energy), duration(wait_seconds), f"{never_ran:,}", mark)
+    console.print(sweep_answer(sweep, sweep.chosen.name), "", sep="\n")
     console.print(table)
-    if remarks := list(_remarks(chosen.summary)):
+    if remarks := list(_remarks(sweep.chosen.summary)):
         console.print("", *remarks, sep="\n", soft_wrap=True)
 
 

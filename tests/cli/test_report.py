@@ -44,20 +44,28 @@ def drawn(page):
     return page.eval_on_selector_all("figure:has(.main-svg) h3", "all => all.map(each => each.textContent)")
 
 
+def cut_off(page):
+    """What a reader would have to scroll sideways for."""
+    return page.eval_on_selector_all(
+        "html, .scroll", "all => all.filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.innerText)"
+    )
+
+
 def test_the_demos_report_shows_energy_gangs_and_the_penalty_wide_and_narrow(browser, tmp_path):
     result = wattif("demo", "--report", tmp_path / "demo.html")
     for width in (1280, 375):
         with opened(browser, tmp_path / "demo.html", width) as page:
-            assert page.inner_text("h1") == result.out.splitlines()[0]
+            assert page.inner_text("h1").split() == result.out.splitlines()[0].split()
             assert drawn(page) == [
-                *("Power over time", "How long pods waited", "Pods waiting", "default", "EnergyScore"),
+                *("Power over time", "How long pods waited", "Pods waiting"),
+                *("default", "EnergyScore", "MarginalPower"),
                 *("Share", "Penalty", "PriorityClass values"),
             ]
             assert all(
                 text in page.inner_text("body")
                 for text in ("gangs started whole", "generated", "wattif demo --report")
             )
-            assert page.evaluate("document.documentElement.scrollWidth") <= width
+            assert cut_off(page) == []
 
 
 def test_names_from_a_trace_stay_text(browser, tmp_path):
@@ -72,9 +80,23 @@ def test_names_from_a_trace_stay_text(browser, tmp_path):
         assert page.locator("main img, main b").count() == 0
 
 
-def test_a_sweeps_report_shows_the_front(browser, tmp_path):
-    flags = "--vary=nodes.dear=0,1", "--out", tmp_path / "out", "--report", tmp_path / "report.html"
-    assert wattif("sweep", *write_study(tmp_path), *flags).code == 0
+def test_a_sweeps_report_shows_the_front_and_the_chosen_settings_wide_and_narrow(browser, tmp_path):
+    flags = "--out", tmp_path / "out", "--report", tmp_path / "report.html"
+    axes = "--vary=nodes.dear=0,1", "--vary=queue.red.penalty.perResourceHour.nvidia.com/gpu=5"
+    assert wattif("sweep", *write_study(tmp_path), *axes, *flags).code == 0
+    for width in (1280, 375):
+        with opened(browser, tmp_path / "report.html", width) as page:
+            assert "Energy against wait" in drawn(page)
+            assert page.inner_text("h1").startswith(
+                "The chosen variant uses 37.8% less energy than the baseline"
+            )
+            assert page.inner_text("#chosen").split() == [axis[7:].partition(",")[0] for axis in axes]
+            assert page.inner_text("#variants tr.chosen").split()[:3] == ["chosen", "0", "5"]
+            assert cut_off(page) == []
+
+
+def test_a_sweep_that_finds_nothing_better_says_so(browser, tmp_path):
+    flags = "--vary=nodes.dear=3", "--out", tmp_path / "out", "--report", tmp_path / "report.html"
+    assert wattif("sweep", *write_study(tmp_path), *flags).out.startswith("The baseline is chosen")
     with opened(browser, tmp_path / "report.html") as page:
-        assert "Energy against wait" in drawn(page)
-        assert page.locator("#variants tr", has_text="chosen").inner_text().startswith("nodes.dear=0")
+        assert page.inner_text("h1").startswith("The baseline is chosen")

@@ -1,13 +1,14 @@
 """`wattif compare`."""
 
 import sys
+from collections.abc import Container
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from wattif.config import load_config
-from wattif.errors import WattifError
+from wattif.errors import InputError, WattifError
 from wattif_cli import options
 from wattif_cli.comparing import compare
 from wattif_cli.printing import printing
@@ -26,6 +27,10 @@ def command(
         list[Path],
         typer.Option(metavar="FILE", help="A scheduler config. Repeats; the first is the baseline."),
     ],
+    recorded_baseline: Annotated[
+        bool,
+        typer.Option("--recorded-baseline", help="The baseline is the config in the recording instead."),
+    ] = False,
     fail_if: Annotated[
         list[str] | None,
         typer.Option(
@@ -45,10 +50,13 @@ def command(
     limits = [Limit.parse(text) for text in fail_if or ()]
     for path in config:
         load_config(path, study.plugins, study.skip_unknown_plugins, study.kube_version)
-    variants = [
-        Variant(name, path, out=out and out / name) for name, path in zip(_names(config), config, strict=True)
-    ]
+    named: dict[str, Path | None] = {"recorded": None} if recorded_baseline else {}
+    for path in config:
+        named[_name(path, named)] = path
+    variants = [Variant(name, path, out=out and out / name) for name, path in named.items()]
     check_outputs(study, variants, report)
+    if recorded_baseline:
+        _check_recorded_config(study)
     outcomes = compare(study, variants, report is not None, jobs)
     with printing():
         if output is options.Format.JSON:
@@ -62,14 +70,22 @@ def command(
         raise WattifError("\n  ".join(["--fail-if:", *breaches]))
 
 
-def _names(paths: list[Path]) -> list[str]:
-    """Each file's name without its endings, and numbered where that repeats."""
-    names: list[str] = []
-    for path in paths:
-        stem = name = Path(path.name.removesuffix(".gz")).stem
-        count = 1
-        while name in names:
-            count += 1
-            name = f"{stem}-{count}"
-        names.append(name)
-    return names
+def _check_recorded_config(study: Study) -> None:
+    """Without one, the run called "recorded" would be of the default config."""
+    recording = study.scenario().recording
+    if recording is None:
+        raise InputError("--recorded-baseline: no --workload is a recording")
+    if recording.config is None or recording.config.document is None:
+        raise InputError(
+            "--recorded-baseline: the recording holds no config; give the baseline with --config"
+        )
+
+
+def _name(path: Path, taken: Container[str]) -> str:
+    """The file's name without its endings, and numbered if that is taken."""
+    stem = name = Path(path.name.removesuffix(".gz")).stem
+    count = 1
+    while name in taken:
+        count += 1
+        name = f"{stem}-{count}"
+    return name

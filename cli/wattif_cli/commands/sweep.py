@@ -18,12 +18,13 @@ from wattif_cli.study_options import Jobs, ReportFile, takes_study
 from wattif_cli.tables import print_sweep
 from wattif_sim.results.files import to_json
 from wattif_sim.whatif import front
-from wattif_sim.whatif.changes import KEYS, grid
 from wattif_sim.whatif.deployment import deployment_files
 from wattif_sim.whatif.folder import SweepFolder
+from wattif_sim.whatif.grid import KEYS, grid
 from wattif_sim.whatif.on_dask import on_dask
 from wattif_sim.whatif.processes import in_processes, usable_cores
 from wattif_sim.whatif.study import Outcome, Study, Variant
+from wattif_sim.whatif.sweep import Sweep
 
 
 @takes_study
@@ -74,18 +75,17 @@ def command(
             logging.error("%s: %s", outcome.name, outcome.error)
     if not finished:
         raise WattifError("every variant failed")
-    chosen = front.choose(finished, choose, wait_limit)
+    sweep = Sweep(variants, outcomes, front.choose(finished, choose, wait_limit))
     (out / "queues.yaml").unlink(missing_ok=True)
-    for name, text in deployment_files(study, variants[outcomes.index(chosen)], study.scenario()).items():
+    for name, text in deployment_files(study, sweep.chosen_variant, study.scenario()).items():
         print(f"Wrote {folder.write(name, text)}", file=sys.stderr)
     with printing():
         if output is options.Format.JSON:
-            sys.stdout.write(to_json(_document(variants, outcomes, chosen)))
+            sys.stdout.write(to_json(sweep.document()))
         else:
-            print_sweep(finished, chosen)
+            print_sweep(sweep)
     if report:
-        shown = list(map(folder.in_full, [chosen] if chosen is finished[0] else [finished[0], chosen]))
-        save_report(report, shown, study.files(variants), sweep=outcomes)
+        save_report(report, list(map(folder.in_full, sweep.compared)), study.files(variants), sweep=sweep)
     if len(finished) < len(outcomes):
         raise WattifError(
             f"{len(outcomes) - len(finished)} of {len(outcomes)} variants failed; "
@@ -110,17 +110,3 @@ def _run(
                 outcomes[outcome.name] = outcome if outcome.error else folder.store(outcome)
                 show(len(outcomes))
     return [outcomes[variant.name] for variant in variants]
-
-
-def _document(variants: list[Variant], outcomes: list[Outcome], chosen: Outcome) -> dict[str, object]:
-    runs = [
-        {
-            "name": outcome.name,
-            "changes": {change.key: change.value for change in variant.changes},
-            "summary": outcome.summary or None,
-            "error": outcome.error or None,
-        }
-        for variant, outcome in zip(variants, outcomes, strict=True)
-    ]
-    best = front.front([outcome for outcome in outcomes if not outcome.error])
-    return {"runs": runs, "front": [outcome.name for outcome in best], "chosen": chosen.name}

@@ -1,9 +1,11 @@
 """The answer, in a sentence."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from wattif_sim.whatif.front import costs, front, stranded
 from wattif_sim.whatif.study import Outcome
+from wattif_sim.whatif.sweep import Sweep
 from wattif_sim.words import amount, duration, percent
 
 _SAME = 0.0005
@@ -16,8 +18,27 @@ def answer(outcomes: Sequence[Outcome]) -> str:
         return _alone(baseline)
     best = front(outcomes[1:])[0]
     more = stranded(best) - stranded(baseline)
-    ending = f". It starts {abs(more):,} {'fewer' if more > 0 else 'more'} of the pods." if more else "."
-    return f"{_energy(best, baseline)}, and the p95 wait {_wait(costs(best)[1], costs(baseline)[1])}{ending}"
+    text = f"{_energy(best, baseline)}, and the p95 wait {_wait(costs(best)[1], costs(baseline)[1])}."
+    if more:
+        text += f" It starts {abs(more):,} {'fewer' if more > 0 else 'more'} of the pods."
+    return text + _carbon(best, baseline)
+
+
+def sweep_answer(sweep: Sweep, name: str) -> str:
+    """`name` is what to call the chosen variant."""
+    baseline, chosen = sweep.outcomes[0], sweep.chosen
+    if baseline.error:
+        return f"The baseline failed. {name}: {_alone(chosen)}"
+    if chosen is baseline:
+        return f"The baseline is chosen over every variant: {_alone(baseline)}"
+    return answer([replace(baseline, name="the baseline"), replace(chosen, name=name)])
+
+
+def _carbon(best: Outcome, baseline: Outcome) -> str:
+    carbon, before = best.summary.get("carbon_kg"), baseline.summary.get("carbon_kg")
+    if carbon is None or not before or abs(change := carbon / before - 1) < _SAME:
+        return ""
+    return f" Carbon {'falls' if change < 0 else 'rises'} by {percent(abs(change))}."
 
 
 def _energy(best: Outcome, baseline: Outcome) -> str:

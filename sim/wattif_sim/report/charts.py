@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from wattif_sim.whatif.front import costs, front
+from wattif_sim.whatif.front import costs
 from wattif_sim.whatif.study import Outcome
+from wattif_sim.whatif.sweep import Sweep
 
 Chart = dict[str, Any]
 
@@ -59,20 +60,18 @@ def over_time(
     outcomes: Sequence[Outcome], column: str, title: str, size: float = 1, bound: str = ""
 ) -> Chart | None:
     unit, seconds = _unit(max(outcome.summary["makespan_seconds"] for outcome in outcomes))
-    data: list[Chart] = []
-    bounds: list[Chart] = []
-    for index, outcome in enumerate(outcomes):
-        timeline = outcome.timeline
-        if any(timeline.get(column, ())):
-            times = _scaled(_smoothed(timeline["time"]), seconds)
-            data.append(_line(outcome.name, times, _scaled(_smoothed(timeline[column]), size), index))
-            if bound and (floor := _scaled(_smoothed(timeline[bound]), size)) not in [
-                line["y"] for line in bounds
-            ]:
-                bounds.append(_line(f"bound for {outcome.name}", times, floor, index, dash="dot", width=1.2))
-    if len(bounds) == 1:
-        bounds[0] |= {"name": "lower bound", "line": {"color": "#111", "dash": "dot", "width": 1.2}}
-    return _chart(data + bounds, unit, title)
+
+    def line(name: str, outcome: Outcome, column: str, index: int, **style: object) -> Chart:
+        times, values = (_smoothed(outcome.timeline[each]) for each in ("time", column))
+        return _line(name, _scaled(times, seconds), _scaled(values, size), index, **style)
+
+    shown = [(index, each) for index, each in enumerate(outcomes) if any(each.timeline.get(column, ()))]
+    data = [line(outcome.name, outcome, column, index) for index, outcome in shown]
+    if bound and shown:  # Each run has a bound of its own, and more than one is clutter.
+        best = min((outcome for _, outcome in shown), key=costs)
+        name = f"bound for {best.name}" if len(outcomes) > 1 else "lower bound"
+        data.append(line(name, best, bound, 0, color="#111", dash="dot", width=1.2))
+    return _chart(data, unit, title)
 
 
 def waits(outcomes: Sequence[Outcome]) -> Chart | None:
@@ -138,16 +137,19 @@ def classes(outcome: Outcome) -> Chart | None:
 
 
 def _histories(outcome: Outcome, series: dict[str, Any], title: str, size: float, shape: str) -> Chart | None:
-    unit, seconds = _unit(outcome.summary["makespan_seconds"])
+    end = outcome.summary["makespan_seconds"]
+    unit, seconds = _unit(end)
     data = []
     for index, (name, points) in enumerate(series.items()):
-        if points:
-            times, values = zip(*points, strict=True)
+        if any(value for _, value in points):
+            held = [(end, points[-1][1])] if shape == "hv" and points[-1][0] < end else []
+            times, values = zip(*points, *held, strict=True)
             data.append(_line(name, _scaled(times, seconds), _scaled(values, size), index + 1, shape=shape))
     return _chart(data, unit, title)
 
 
-def sweep_front(outcomes: Sequence[Outcome], chosen: Outcome) -> Chart | None:
+def sweep_front(sweep: Sweep) -> Chart | None:
+    outcomes, chosen = sweep.finished, sweep.chosen
     unit, seconds = _unit(max(costs(outcome)[1] for outcome in outcomes))
 
     def points(name: str, shown: Sequence[Outcome], mode: str, **marker: object) -> Chart:
@@ -168,11 +170,12 @@ def sweep_front(outcomes: Sequence[Outcome], chosen: Outcome) -> Chart | None:
 
     data = [
         points("variants", outcomes, "markers", color="#b4bdc8", size=8),
-        points("front", front(outcomes), "lines+markers", color=COLOURS[3], size=8),
-        points(label(outcomes[0].name), outcomes[:1], "markers", color="#111", size=13, symbol="x-thin-open"),
+        points("front", sweep.front, "lines+markers", color=COLOURS[3], size=8),
         points(
             "chosen", [chosen], "markers", color=COLOURS[1], size=18, symbol="circle-open", line={"width": 3}
         ),
     ]
-    energy = "node-hours" if chosen.summary["energy_kwh"] is None else "kWh"
-    return _chart(data, f"p95 wait in {unit}", energy, yaxis={"rangemode": "normal"}, hovermode="closest")
+    if not (baseline := sweep.outcomes[0]).error:
+        data.append(points("baseline", [baseline], "markers", color="#111", size=13, symbol="x-thin-open"))
+    layout = {"yaxis": {"rangemode": "normal"}, "hovermode": "closest"}
+    return _chart(data, f"p95 wait in {unit}", sweep.energy_heading, **layout)

@@ -48,7 +48,9 @@ class Details:
         """Percent requested, or None while off. In a large cluster, each row averages neighbours by name."""
         names = [node.name for node in self._recorder.meter.nodes]
         columns = int(np.ceil(self._recorder.end / self._seconds))
-        order = sorted(np.flatnonzero(self._cells[:, 1].any(axis=1)), key=lambda slot: _natural(names[slot]))
+        order = sorted(
+            np.flatnonzero(self._cells[:, 1].any(axis=1)), key=lambda slot: natural_order(names[slot])
+        )
         labels, rows = [], []
         for slots in np.array_split(np.array(order), min(len(order), MAX_ROWS)) if order else ():
             labels.append(names[slots[0]] if len(slots) == 1 else f"{names[slots[0]]} to {names[slots[-1]]}")
@@ -59,7 +61,8 @@ class Details:
         return {"column_seconds": self._seconds, "nodes": labels, "percent": rows}
 
 
-def _natural(name: str) -> list[tuple[int, str]]:
+def natural_order(name: str) -> list[tuple[int, str]]:
+    """A key that sorts node-9 before node-10."""
     return [(len(part) if part.isdigit() else 0, part) for part in re.split(r"(\d+)", name)]
 
 

@@ -1,7 +1,8 @@
 """Puts the report together."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
@@ -12,9 +13,10 @@ from wattif.errors import InputError
 from wattif.reading.text import rereadable
 from wattif_sim import words
 from wattif_sim.report import charts
-from wattif_sim.report.answer import answer
-from wattif_sim.whatif import figures, front
+from wattif_sim.report.answer import answer, sweep_answer
+from wattif_sim.whatif import figures
 from wattif_sim.whatif.study import Outcome, digest
+from wattif_sim.whatif.sweep import Sweep
 
 MAX_DETAILED_RUNS = 6
 MAX_LISTED = 200
@@ -27,8 +29,13 @@ class Report:
     command: str
     inputs: Sequence[Path]
     notice: str = ""
-    sweep: Sequence[Outcome] = field(default_factory=list)
-    """All the variants of a sweep, whose chosen one is the last of `outcomes`."""
+    sweep: Sweep | None = None
+    """With it, `outcomes` are those that it compares."""
+
+
+def _keep_units(text: str) -> str:
+    """A line doesn't break between a number and its unit."""
+    return re.sub(r"(?<=\d) (?=(?:kWh|s|min|h|d)\b)", "\N{NO-BREAK SPACE}", text)
 
 
 def write_report(report: Report, path: Path) -> None:
@@ -40,20 +47,21 @@ def write_report(report: Report, path: Path) -> None:
         lstrip_blocks=True,
     )
     environment.filters.update(duration=words.duration, amount=words.amount, percent=words.percent)
+    environment.filters["keep_units"] = _keep_units
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    finished = [outcome for outcome in report.sweep if not outcome.error]
+    outcomes, sweep = report.outcomes, report.sweep
+    if sweep:  # A variant's own name is too long for a legend.
+        outcomes = [each if each.name == "baseline" else replace(each, name="chosen") for each in outcomes]
     page = environment.get_template("report.html").render(
         report=report,
-        answer=answer(report.outcomes),
-        table=figures.table(report.outcomes),
-        runs=report.outcomes[:MAX_DETAILED_RUNS],
-        finished=finished,
-        front=front.front(finished),
-        costs=front.costs,
+        answer=sweep_answer(sweep, "The chosen variant") if sweep else answer(outcomes),
+        outcomes=outcomes,
+        runs=outcomes[:MAX_DETAILED_RUNS],
+        table=figures.table(outcomes),
+        sweep=sweep,
         charts=charts,
-        stranded=front.stranded,
-        unstarted={run.name: [group for _, group in words.unstarted(run.summary)] for run in report.outcomes},
-        remarks=words.by_run({run.name: words.remarks(run.summary) for run in report.outcomes}),
+        unstarted={run.name: [group for _, group in words.unstarted(run.summary)] for run in outcomes},
+        remarks=words.by_run({run.name: words.remarks(run.summary) for run in outcomes}),
         inputs=[(file.name, rereadable(file).stat().st_size, digest(file)[:12]) for file in report.inputs],
         most=MAX_LISTED,
         version=version("wattif"),

@@ -17,5 +17,11 @@ function drawCharts() {
     }, { responsive: true, displayModeBar: false });
   }
 }
+// On a narrow page a row becomes a card, and each cell needs its own heading.
+for (const table of document.querySelectorAll("table.cards")) {
+  for (const cell of table.querySelectorAll("td")) {
+    cell.dataset.heading = table.tHead.rows[0].cells[cell.cellIndex].textContent;
+  }
+}
 document.addEventListener("toggle", drawCharts, true);
 drawCharts();

@@ -10,7 +10,7 @@ from wattif_sim.whatif.study import Study, Variant
 
 def deployment_files(study: Study, variant: Variant, scenario: Scenario) -> dict[str, str]:
     """Each file's text by its name. It changes `scenario`."""
-    before = dict(scenario.queue_specs)
+    before = scenario.queue_specs
     values: dict[str, object] = {"config": study.config(variant, scenario).document}
     if study.plugins:
         values["plugins"] = {path.name: read_text(path) for path in study.plugins}

@@ -31,7 +31,7 @@ def front(outcomes: Sequence[Outcome]) -> list[Outcome]:
     """
     kept: list[Outcome] = []
     for outcome in sorted(_doing_the_work(outcomes), key=costs):
-        if not kept or costs(outcome)[1] < costs(kept[-1])[1]:
+        if not kept or costs(outcome)[1] < costs(kept[-1])[1] or costs(outcome) == costs(kept[-1]):
             kept.append(outcome)
     return kept
 
@@ -58,4 +58,4 @@ def choose(outcomes: Sequence[Outcome], name: str | None, max_wait: float | None
         raise InputError(
             f"--max-wait: the shortest p95 wait of any variant is {duration(costs(best[-1])[1])}"
         )
-    return within[0] if within else best[-1]
+    return within[0] if within else min(best, key=lambda outcome: costs(outcome)[1])

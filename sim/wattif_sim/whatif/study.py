@@ -71,15 +71,12 @@ class Study:
     def check(self, variants: list[Variant]) -> None:
         """Tries each change once, so that a misspelling is an error now and not a night of failures."""
         scenario = self.scenario()
-        self.config(variants[0], scenario)
+        self.config(variants[0], copy(scenario))
         tried: set[str] = set()
         for variant in variants:
             if not tried.issuperset(map(str, variant.changes)):
                 tried.update(map(str, variant.changes))
-                parts = {
-                    name: copy(getattr(scenario, name)) for name in ("objects", "node_groups", "queue_specs")
-                }
-                self.config(variant, replace(scenario, **parts))
+                self.config(variant, copy(scenario))
 
     def files(self, variants: list[Variant]) -> list[Path]:
         configs = (variant.config for variant in variants if variant.config)

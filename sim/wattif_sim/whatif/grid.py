@@ -1,0 +1,42 @@
+"""The grid of changes that `--vary KEY=VALUES` flags make."""
+
+import math
+import re
+from itertools import product
+
+from wattif.errors import InputError
+from wattif.reading.convert import did_you_mean
+from wattif.reading.documents import parse_objects
+from wattif_sim.whatif.changes import Change
+
+MAX_VARIANTS = 10_000
+KEYS = "weight.PLUGIN, args.PLUGIN.FIELD, queue.NAME.FIELD, nodes.GROUP, nodes.PATTERN or seed"
+
+_PARTS = {"weight": (2, 2), "args": (3, 99), "queue": (3, 99), "nodes": (2, 99), "seed": (1, 1)}
+_RANGE = re.compile(r"(-?\d{1,9})\.\.(-?\d{1,9})(?::([1-9]\d{0,8}))?")
+
+
+def grid(flags: list[str]) -> list[tuple[Change, ...]]:
+    axes = [_axis(flag) for flag in flags]
+    keys = [axis[0].key for axis in axes]
+    if repeated := [key for key in keys if keys.count(key) > 1]:
+        raise InputError(f"--vary: {repeated[0]} is given twice; put all its values in one flag")
+    if (size := math.prod(map(len, axes))) > MAX_VARIANTS:
+        raise InputError(f"--vary: the grid has {size:,} variants, and the limit is {MAX_VARIANTS:,}")
+    return list(product(*axes))
+
+
+def _axis(flag: str) -> list[Change]:
+    key, _, text = (part.strip() for part in flag.partition("="))
+    kind, *path = key.split(".")
+    fewest, most = _PARTS.get(kind, (0, 0))
+    if not (fewest <= 1 + len(path) <= most and all(path)):
+        hint = "" if kind in _PARTS else did_you_mean(kind, _PARTS)
+        raise InputError(f"--vary {flag}: the key must be {KEYS}{hint}")
+    if bounds := _RANGE.fullmatch(text):
+        values = list(range(int(bounds[1]), int(bounds[2]) + 1, int(bounds[3] or 1))[: MAX_VARIANTS + 1])
+    else:
+        values = next(iter(parse_objects(f"values: [{text}]", f"--vary {key}"))).value["values"]
+    if not values:
+        raise InputError(f"--vary {flag}: expected values after the key, such as {key}=1,2,4 or {key}=1..4")
+    return list({str(change): change for change in (Change(key, value) for value in values)}.values())

@@ -1,0 +1,66 @@
+"""Gives a scenario fewer or more nodes: those of a NodeGroup, or those whose names fit a pattern."""
+
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from wattif.errors import InputError
+from wattif.reading.convert import did_you_mean
+from wattif_sim.inputs.draft import MAX_NODES
+from wattif_sim.job import Job
+from wattif_sim.recordings.recording import RecordedJob
+from wattif_sim.report.details import natural_order
+from wattif_sim.scenario import NodeGroup, Scenario, node_like
+
+
+def set_node_count(scenario: Scenario, name: str, count: int) -> None:
+    if count > MAX_NODES:
+        raise InputError(f"the limit is {MAX_NODES:,} nodes")
+    groups = [group.name for group in scenario.node_groups]
+    if name in groups:
+        scenario.node_groups = [
+            _resized(group, count) if group.name == name else group for group in scenario.node_groups
+        ]
+        return
+    fitting = sorted(
+        (node.name for node in scenario.nodes if fnmatchcase(node.name, name)), key=natural_order
+    )
+    if not fitting:
+        known = [*groups, *(node.name for node in scenario.nodes[:1])]
+        hint = did_you_mean(name, groups) or (f"; one name there is {known[0]!r}" if known else "")
+        raise InputError(f"{name!r} is no NodeGroup, and fits the name of no Node{hint}")
+    if count < len(fitting):
+        _take_out(scenario, set(fitting[count:]))
+    elif count > len(fitting):
+        _add_copies(scenario, fitting[-1], count - len(fitting))
+
+
+def _resized(group: NodeGroup, count: int) -> NodeGroup:
+    """For an autoscaled group, the count is its upper bound."""
+    bounds = group.autoscale and replace(group.autoscale, min=min(group.autoscale.min, count), max=count)
+    return replace(group, count=min(group.count, count) if bounds else count, autoscale=bounds)
+
+
+def _take_out(scenario: Scenario, names: set[str]) -> None:
+    """As though they had never been there."""
+    lost = sum(pod.node_name in names and pod.owner_kind != "DaemonSet" for pod in scenario.resident_pods)
+    if lost:
+        note = (
+            f"Pods that were bound at the start to the nodes taken out, and that run nowhere else: {lost:,}."
+        )
+        scenario.notes = [*scenario.notes, note]
+    scenario.nodes = [node for node in scenario.nodes if node.name not in names]
+    scenario.node_events = [event for event in scenario.node_events if event.name not in names]
+    scenario.resident_pods = [pod for pod in scenario.resident_pods if pod.node_name not in names]
+    scenario.jobs = (job for job in scenario.jobs if _daemons_node(job) not in names)
+
+
+def _daemons_node(job: Job) -> str:
+    if isinstance(job, RecordedJob) and job.pod and job.pod.owner_kind == "DaemonSet":
+        return job.life.node
+    return ""
+
+
+def _add_copies(scenario: Scenario, name: str, count: int) -> None:
+    model = next(node for node in scenario.nodes if node.name == name)
+    scenario.nodes = [*scenario.nodes, *(node_like(model, f"{name}-copy-{1 + n}") for n in range(count))]
+    scenario.notes = [*scenario.notes, f"The added nodes are copies of {name}, without its pods."]
