@@ -1,6 +1,6 @@
 """Calls a plugin and checks its answer, so that any failure is a `PluginError` that names it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
@@ -40,6 +40,13 @@ class Calls:
         if type(mask) is np.ndarray and mask.dtype is _BOOL and mask.shape == nodes.rows.shape:
             return mask
         return _array(plugin, "filter", mask, len(nodes), "b", "booleans")
+
+    def passing(self, filters: Iterable[FilterPlugin], pod: Pod, nodes: Nodes) -> Nodes:
+        """Those that pass all of `filters`. Each filter is asked only about what the last one left."""
+        for plugin in filters:
+            if len(nodes):
+                nodes = Nodes(nodes.cluster, nodes.rows[self.filter(plugin, pod, nodes)])
+        return nodes
 
     def score(self, plugin: ScorePlugin, pod: Pod, nodes: Nodes) -> Ints:
         try:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from wattif.model.pod import Pod
 from wattif.nodes import Nodes
+from wattif.versions import DEFAULT_MINOR
 
 Mask = NDArray[np.bool_]
 Scores = NDArray[np.int64] | NDArray[np.float64]
@@ -53,7 +54,7 @@ class Plugin:
     Args: ClassVar[type[Any]] = NoArgs
     """The msgspec Struct or dataclass that the plugin's `pluginConfig` args are checked against."""
 
-    def __init__(self, args: Any = None, kube_minor: int = 34) -> None:
+    def __init__(self, args: Any = None, kube_minor: int = DEFAULT_MINOR) -> None:
         self.args = self.Args() if args is None else args
         self.kube_minor = kube_minor
 

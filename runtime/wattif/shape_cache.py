@@ -43,7 +43,9 @@ class ShapeCache:
         """The total of a node that a filter refused."""
         self._fixed: NDArray[Any] = np.full(len(cluster.nodes), self.refused, np.int64)
 
-        nodes = self._passing([item for item in filters if item.reads is Reads.NODE], pod, Nodes(cluster))
+        nodes = self._calls.passing(
+            [item for item in filters if item.reads is Reads.NODE], pod, Nodes(cluster)
+        )
         self._fixed[nodes.rows] = 0
         if len(nodes):
             for check in filters:
@@ -125,7 +127,7 @@ class ShapeCache:
         self._position = changes.position
 
     def _refresh_plain(self, pod: Pod, rows: Ints) -> None:
-        nodes = self._passing(self._usage_filters, pod, Nodes(self._cluster, rows))
+        nodes = self._calls.passing(self._usage_filters, pod, Nodes(self._cluster, rows))
         if len(nodes) < len(rows):
             kept = self.totals[nodes.rows]
             self.totals[rows] = self.refused
@@ -141,7 +143,7 @@ class ShapeCache:
         mask = self.totals != self.refused
         if among is not None:
             mask &= among
-        return self._passing(self.cluster_filters, pod, Nodes(self._cluster, mask.nonzero()[0]))
+        return self._calls.passing(self.cluster_filters, pod, Nodes(self._cluster, mask.nonzero()[0]))
 
     def final_totals(self, pod: Pod, nodes: Nodes) -> Ints:
         """The whole weighted sums of `nodes`, none of which is refused, as the feasible ones."""
@@ -152,12 +154,6 @@ class ShapeCache:
         for plugin, weight in self._cluster_scorers:
             totals += weight * calls.normalize(plugin, calls.score(plugin, pod, nodes))
         return totals
-
-    def _passing(self, filters: list[FilterPlugin], pod: Pod, nodes: Nodes) -> Nodes:
-        for plugin in filters:
-            if len(nodes):
-                nodes = Nodes(self._cluster, nodes.rows[self._calls.filter(plugin, pod, nodes)])
-        return nodes
 
 
 def _program(steps: list[tuple[Step, Ints, int]]) -> Ints:

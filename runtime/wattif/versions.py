@@ -4,6 +4,8 @@ from msgspec.structs import replace
 
 from wattif.model.pod import Pod
 
+DEFAULT_MINOR = 34
+
 
 def as_seen_by(pod: Pod, kube_minor: int) -> Pod:
     """Before 1.34, pod-level resources are ignored."""

@@ -4,13 +4,10 @@ Both decay in closed form from the last change, so nothing is sampled and an idl
 """
 
 import math
-from collections.abc import Mapping
 
 from wattif.model.frozen import FrozenMap
 from wattif.model.queue import Ledger, Queue
-from wattif.model.resources import CPU, EPHEMERAL_STORAGE, HUGEPAGES, MEMORY, PODS
-
-Amounts = Mapping[str, int]
+from wattif.model.resources import CPU, EPHEMERAL_STORAGE, HUGEPAGES, MEMORY, PODS, Amounts
 
 WORKFLOW = "workflow/"
 """Starts the key of a charge that all the steps of a workflow share."""
@@ -22,11 +19,6 @@ MAX_REMEMBERED = 1000
 _START_LAG_SECONDS = 300
 """How long after its charge a pod may report that it started."""
 _LN2 = math.log(2)
-
-
-def add_amounts(total: dict[str, int], amounts: Amounts, times: int = 1) -> None:
-    for resource, amount in amounts.items():
-        total[resource] = total.get(resource, 0) + times * amount
 
 
 class Account:

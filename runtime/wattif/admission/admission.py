@@ -8,9 +8,10 @@ from wattif.admission.actions import Actions, GroupReport, QueueReport
 from wattif.admission.books import Books
 from wattif.admission.cycle import Cycle
 from wattif.admission.lifecycle import Lifecycle
+from wattif.admission.no_room import size_problem
 from wattif.admission.order import Order
 from wattif.admission.policy import Standing
-from wattif.admission.reports import Reports, size_problem
+from wattif.admission.reports import Reports
 from wattif.admission.room import Room
 from wattif.admission.roster import Roster
 from wattif.admission.spoiled import mend_plans

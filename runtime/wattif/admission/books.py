@@ -2,7 +2,6 @@
 
 from collections import deque
 
-from wattif.admission.account import add_amounts
 from wattif.admission.accounts import Accounts
 from wattif.admission.actions import Actions, Cause, Eviction, Plan
 from wattif.admission.classes import Classes
@@ -11,6 +10,7 @@ from wattif.admission.line import Line
 from wattif.admission.room import Room
 from wattif.admission.tiers import Tiers
 from wattif.model.pod import Pod
+from wattif.model.resources import add_amounts
 
 EVICTION_SECONDS = 60
 """An eviction that has not begun after this long was refused, and is forgotten."""

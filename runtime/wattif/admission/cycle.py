@@ -3,6 +3,7 @@
 import math
 
 from wattif.admission.books import Books
+from wattif.admission.eviction_search import EvictionSearch
 from wattif.admission.group import Group
 from wattif.admission.holding import Holding
 from wattif.admission.lifecycle import Lifecycle
@@ -12,7 +13,6 @@ from wattif.admission.order import Order
 from wattif.admission.prospects import Prospects
 from wattif.admission.quota import Quota, over_ceiling
 from wattif.admission.rights import may_displace
-from wattif.admission.victims import Search
 from wattif.errors import PluginError
 
 BACKFILL_DEPTH = 32
@@ -191,7 +191,8 @@ class Cycle:
         books, group = self._books, bucket.head
         found = None
         if group not in self._claimed and self._room.could_ever_fit(bucket.demand):
-            found = Search(books, bucket, now).run([uid for each in (group, *yielding) for uid in each.held])
+            released = [uid for each in (group, *yielding) for uid in each.held]
+            found = EvictionSearch(books, bucket, now).run(released)
         if found is None:
             if bucket.account.reaches(bucket.account.penalty(now) - 0.5, now) < math.inf:
                 self._wake(now + RECOVERY_POLL_SECONDS)  # It may yet outrank someone.

@@ -5,13 +5,12 @@ from heapq import heapify, heappop, heappush
 
 import numpy as np
 
-from wattif.admission.account import add_amounts
 from wattif.admission.books import Books
 from wattif.admission.group import Hold, total_requests
 from wattif.admission.room import alone, hardest_first
 from wattif.model.frozen import FrozenMap
 from wattif.model.pod import Pod
-from wattif.model.resources import PODS, Resources
+from wattif.model.resources import PODS, Resources, add_amounts
 
 PERMANENT_SECONDS = 7 * 86400
 """A pod that has run this long with no estimate is not waited for."""

@@ -6,11 +6,11 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from wattif import keys
-from wattif.admission.account import WORKFLOW, Account, add_amounts
+from wattif.admission.account import WORKFLOW, Account
 from wattif.admission.actions import Reason
 from wattif.model.pod import Pod
 from wattif.model.queue import DEFAULT_TIMEOUT_SECONDS, Phase, PodGroup
-from wattif.model.resources import PODS
+from wattif.model.resources import PODS, add_amounts
 
 if TYPE_CHECKING:
     from wattif.admission.line import Bucket

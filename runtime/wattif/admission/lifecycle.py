@@ -3,7 +3,6 @@
 import math
 from heapq import heappop, heappush
 
-from wattif.admission.account import add_amounts
 from wattif.admission.actions import Cause
 from wattif.admission.books import REPEAT_SECONDS, Books
 from wattif.admission.group import Group, charge_key, total_requests
@@ -14,7 +13,7 @@ from wattif.admission.readiness import Readiness
 from wattif.admission.roster import Roster
 from wattif.admission.runs import begin_run, begins_another_run
 from wattif.model.queue import Phase, PodGroup
-from wattif.model.resources import PODS
+from wattif.model.resources import PODS, add_amounts
 
 FIRST_BACKOFF_SECONDS = 10
 MAX_BACKOFF_SECONDS = 600

@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Hashable
 
-from wattif.admission.account import Account, add_amounts
+from wattif.admission.account import Account
 from wattif.admission.books import Books
 from wattif.admission.order import Order
 from wattif.admission.quota import Quota, over_ceiling
+from wattif.model.resources import add_amounts
 
 MIN_SHOWN, MAX_SHOWN = 5, 64
 """One group is shown for each node, within these bounds, so that a large cluster grows in proportion."""

@@ -6,7 +6,7 @@ from heapq import heapify, heappop, heappush
 from numbers import Real
 from typing import Any
 
-from wattif.admission.account import Account, add_amounts
+from wattif.admission.account import Account
 from wattif.admission.books import Books
 from wattif.admission.group import Group, total_requests
 from wattif.admission.line import Bucket
@@ -14,6 +14,7 @@ from wattif.admission.policy import CheckPlugin, Moment, OrderPlugin, Standing, 
 from wattif.calls import guarded
 from wattif.errors import PluginError
 from wattif.model.frozen import FrozenMap
+from wattif.model.resources import add_amounts
 
 ERROR_RETRY_SECONDS = 10
 

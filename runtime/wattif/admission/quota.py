@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
-from wattif.admission.account import Account, Amounts
+from wattif.admission.account import Account
 from wattif.admission.books import Books
 from wattif.admission.group import Group
 from wattif.admission.line import Bucket
 from wattif.admission.order import Order
+from wattif.model.resources import Amounts
 
 
 class Excess(NamedTuple):

@@ -4,21 +4,16 @@ import math
 from collections import Counter
 from datetime import UTC, datetime
 
-import numpy as np
-
 from wattif.admission.actions import GroupReport, QueueReport, Reason
 from wattif.admission.books import Books
 from wattif.admission.group import Group
 from wattif.admission.line import Demand
+from wattif.admission.no_room import why_no_room
 from wattif.admission.order import Order
 from wattif.admission.quota import Quota
-from wattif.admission.room import Room, alone, has_slots
 from wattif.admission.rules import queue_problem, queue_warning
-from wattif.decision import refusals
-from wattif.model.pod import Pod
 from wattif.model.quantity import format_amount
 from wattif.model.queue import GroupStatus, Phase, Queue
-from wattif.nodes import Nodes
 
 Why = tuple[Reason, str]
 
@@ -56,12 +51,10 @@ class Reports:
             if group.spec or group.waiting or group.planned or group.bound
             for account in group.account.chain
         )
-        reports = []
+        reports, queues = [], books.cluster.objects(Queue)
         for account in books.accounts.defined():
             standing, queue = self._order.standing(account, now), account.queue
-            problem = queue_problem(queue, books.cluster.objects(Queue)) or queue_warning(
-                queue, books.cluster
-            )
+            problem = queue_problem(queue, queues) or queue_warning(queue, books.cluster)
             report = QueueReport(
                 name=account.name,
                 allocated=standing.allocated,
@@ -126,68 +119,8 @@ class Reports:
 
     def _why_no_room(self, demand: Demand) -> Why:
         if demand not in self._no_room:
-            self._no_room[demand] = self._explain(demand)
+            self._no_room[demand] = why_no_room(self._room, demand)
         return self._no_room[demand]
-
-    def _explain(self, demand: Demand) -> Why:
-        room, cluster = self._room, self._books.cluster
-        if not cluster.nodes:
-            return Reason.NO_ROOM, "the cluster has no nodes"
-        possible = room.could_ever_fit(demand)
-        for pod in () if possible else demand.pods:
-            if problem := size_problem(room, pod):
-                return Reason.TOO_LARGE, problem
-        subject = (
-            "it fits on no node" if len(demand.pods) == 1 else f"its {len(demand.pods)} pods don't all fit"
-        )
-        if not possible:
-            subject += ", even with every node empty"
-        if resource := (room if possible else room.empty).short_of(demand, held=0):
-            amount = format_amount(resource, demand.min_resources[resource])
-            return Reason.NO_ROOM, f"the cluster has less free {resource} than its minResources, {amount}"
-        names = list(cluster.tables.columns)
-        short = {
-            names[entry[0]]
-            for need, count in room.needs(demand)
-            for entry in need
-            if not has_slots(
-                cluster.tables.block, entry[np.newaxis].copy(), count, int(possible), room.every_row(0)
-            )
-        }
-        causes = [f"Insufficient {name}" for name in sorted(short)]
-        causes = causes or _refusals(room if possible else room.empty, demand)
-        return (
-            Reason.NO_ROOM,
-            f"{subject}: {', '.join(causes)}",
-        )
-
-
-def _refusals(room: Room, demand: Demand) -> list[str]:
-    """What the filters say against the first pod that finds no node."""
-    with room.cluster.trial():
-        for pod in demand.pods:
-            framework = room.framework(pod)
-            if (node := framework.select(pod)) is None:
-                refused = refusals(framework.profile, pod, Nodes(room.cluster)).values()
-                return sorted({reason for refusal in refused for reason in refusal.reasons})
-            room.cluster.place(pod, node)
-    return ["the free room is held for another group"]
-
-
-def size_problem(room: Room, pod: Pod) -> str | None:
-    """Says so if the pod is larger than every node."""
-    need, tables = room.need(alone(pod)), room.cluster.tables
-    if not room.cluster.nodes or has_slots(tables.block, need, 1, 0, room.every_row(0)):
-        return None
-    names = list(tables.columns)
-    for column, amount in need.tolist():
-        name, most = names[column], int(tables.allocatable[column].max())
-        if amount > most:
-            return (
-                f"pod {pod.name} is larger than any node: it requests {format_amount(name, amount)} {name}, "
-                f"and no node has more than {format_amount(name, most)}"
-            )
-    return f"pod {pod.name} is larger than any node: none has all that it requests"
 
 
 def _status(group: Group) -> GroupStatus:

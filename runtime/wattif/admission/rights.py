@@ -1,8 +1,9 @@
 """Who may evict whom: by priority, or to reclaim what a queue deserves."""
 
-from wattif.admission.account import Account, Amounts
+from wattif.admission.account import Account
 from wattif.admission.group import Group, total_requests
 from wattif.admission.line import Bucket
+from wattif.model.resources import Amounts
 
 
 def outranks(bucket: Bucket, account: Account, priority: int, now: float) -> bool:

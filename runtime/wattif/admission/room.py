@@ -192,12 +192,9 @@ class Room:
     def _has_nodes_for(self, pod: Pod, count: int) -> bool:
         """Under an autoscaler the nodes change all the time, and this spares building the empty cluster."""
         framework, need, nodes = self.framework(pod), self.need(pod), Nodes(self.cluster)
-        for plugin in active_filters(framework.profile, pod, nodes):
-            if plugin.reads is Reads.NODE and len(nodes):
-                nodes = Nodes(self.cluster, nodes.rows[framework.calls.filter(plugin, pod, nodes)])
-        return has_slots(
-            self.cluster.tables.block.take(nodes.rows, axis=2), need, count, 0, self.every_row(0)
-        )
+        filters = [each for each in active_filters(framework.profile, pod, nodes) if each.reads is Reads.NODE]
+        rows = framework.calls.passing(filters, pod, nodes).rows
+        return has_slots(self.cluster.tables.block.take(rows, axis=2), need, count, 0, self.every_row(0))
 
 
 def _alike(pods: list[Pod]) -> bool:

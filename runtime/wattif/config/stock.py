@@ -4,8 +4,8 @@ import re
 
 from wattif.config.schema import PluginEntry, Point
 from wattif.errors import InputError
+from wattif.versions import DEFAULT_MINOR
 
-DEFAULT_MINOR = 34
 SUPPORTED_MINORS = range(33, 37)
 TESTED_MINORS = (33, 34)
 

@@ -1,7 +1,5 @@
 """What a pod asks of its node and of its neighbours."""
 
-from collections.abc import Mapping
-
 from msgspec import Struct
 
 from wattif.model.node import Node, Taint
@@ -83,11 +81,6 @@ class PodTerm(Struct, frozen=True, cache_hash=True):
     namespace_selector: Selector = NOTHING
     weight: int = 0
     """Zero in a required term, and negative in a preferred anti-affinity term."""
-
-    def matches(self, labels: Mapping[str, str], namespace: str, namespace_labels: Mapping[str, str]) -> bool:
-        return self.selector.matches(labels) and (
-            namespace in self.namespaces or self.namespace_selector.matches(namespace_labels)
-        )
 
 
 class PodAffinity(Struct, frozen=True, cache_hash=True):

@@ -1,1 +1,1 @@
-"""The built-in plugins, one to a file, written on the public plugin API."""
+"""The built-in plugins, one to a file, on the same base classes as anyone's own."""

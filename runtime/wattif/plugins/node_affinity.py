@@ -12,6 +12,7 @@ from wattif.nodes import Nodes
 from wattif.plugin import MAX_SCORE, FilterPlugin, Mask, Reads, Refusal, ScorePlugin, Scores
 from wattif.tables import Ints
 from wattif.topology.node_matching import allowed_by, matched_by
+from wattif.versions import DEFAULT_MINOR
 from wattif.wire import constraints as wire
 
 _OWN = Refusal(("node(s) didn't match Pod's node affinity/selector",))
@@ -36,7 +37,7 @@ class NodeAffinity(FilterPlugin, ScorePlugin):
     class Args(Struct, frozen=True, forbid_unknown_fields=True, rename="camel"):
         added_affinity: wire.NodeAffinity | None = None
 
-    def __init__(self, args: Any = None, kube_minor: int = 34) -> None:
+    def __init__(self, args: Any = None, kube_minor: int = DEFAULT_MINOR) -> None:
         super().__init__(args, kube_minor)
         added: wire.NodeAffinity = self.args.added_affinity or wire.NodeAffinity()
         self._requirements = added.requirements({})

@@ -13,6 +13,7 @@ from wattif.nodes import Nodes
 from wattif.plugin import MAX_SCORE
 from wattif.plugins.resource_weights import ResourceWeight, scored_resources
 from wattif.tables import ALLOCATABLE, REQUESTED, Ints, Tables
+from wattif.versions import DEFAULT_MINOR
 
 
 class NodeResourcesBalancedAllocation(CompiledScore):
@@ -28,7 +29,7 @@ class NodeResourcesBalancedAllocation(CompiledScore):
             if len({resource.name for resource in resources}) < len(resources):
                 raise ValueError("a resource is listed twice")
 
-    def __init__(self, args: Any = None, kube_minor: int = 34) -> None:
+    def __init__(self, args: Any = None, kube_minor: int = DEFAULT_MINOR) -> None:
         super().__init__(args, kube_minor)
         self.score_step = _balance if kube_minor < 36 else _improvement
 

@@ -14,6 +14,7 @@ from wattif.nodes import Nodes
 from wattif.plugin import MAX_SCORE, Refusal
 from wattif.plugins.resource_weights import ResourceWeight, scored_resources
 from wattif.tables import ALLOCATABLE, NON_ZERO, REQUESTED, Ints, Tables
+from wattif.versions import DEFAULT_MINOR
 
 _NATIVE = (CPU, MEMORY, EPHEMERAL_STORAGE)
 _EXACT_IN_FLOATS = 2**45
@@ -51,7 +52,7 @@ class NodeResourcesFit(CompiledFilter, CompiledScore):
         ignored_resource_groups: tuple[str, ...] | None = None
         scoring_strategy: Strategy | None = None
 
-    def __init__(self, args: Any = None, kube_minor: int = 34) -> None:
+    def __init__(self, args: Any = None, kube_minor: int = DEFAULT_MINOR) -> None:
         super().__init__(args, kube_minor)
         self._strategy: Strategy = self.args.scoring_strategy or Strategy()
         self.filter_step = _fits

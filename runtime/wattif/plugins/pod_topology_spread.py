@@ -21,6 +21,7 @@ from wattif.topology.census import Census, Counts
 from wattif.topology.default_selector import default_selector
 from wattif.topology.domains import domains
 from wattif.topology.node_matching import allowed_by, untolerated_counts
+from wattif.versions import DEFAULT_MINOR
 from wattif.wire.constraints import TopologySpreadConstraint
 
 _SYSTEM_DEFAULTS = SpreadConstraint(keys.HOSTNAME, 3, hard=False), SpreadConstraint(keys.ZONE, 5, hard=False)
@@ -42,7 +43,7 @@ class PodTopologySpread(FilterPlugin, ScorePlugin):
             if any(constraint.label_selector is not None for constraint in self.default_constraints or ()):
                 raise ValueError("a default constraint takes no labelSelector; it is deduced for each pod")
 
-    def __init__(self, args: Any = None, kube_minor: int = 34) -> None:
+    def __init__(self, args: Any = None, kube_minor: int = DEFAULT_MINOR) -> None:
         super().__init__(args, kube_minor)
         self._system = self.args.defaulting_type == "System"
         listed = tuple(constraint.convert({}) for constraint in self.args.default_constraints or ())

@@ -6,7 +6,15 @@ from typing import NamedTuple
 from wattif.errors import InputError
 from wattif.model.frozen import FrozenMap
 from wattif.model.quantity import parse_thousandths, to_amount
-from wattif.model.resources import CPU, DEFAULT_MEMORY_BYTES, DEFAULT_MILLICORES, HUGEPAGES, MEMORY, Resources
+from wattif.model.resources import (
+    CPU,
+    DEFAULT_MEMORY_BYTES,
+    DEFAULT_MILLICORES,
+    HUGEPAGES,
+    MEMORY,
+    Resources,
+    add_amounts,
+)
 from wattif.wire.meta import Quantities
 from wattif.wire.pod_spec import Container, PodSpec, PodStatus, ResourceRequirements
 
@@ -96,8 +104,7 @@ def _parse(quantities: Quantities, path: str) -> _Amounts:
 def _sum(parts: Iterable[_Amounts]) -> _Amounts:
     total: _Amounts = {}
     for amounts in parts:
-        for resource, amount in amounts.items():
-            total[resource] = total.get(resource, 0) + amount
+        add_amounts(total, amounts)
     return total
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from wattif.cluster import Cluster
-from wattif.evictable import could_free
 from wattif.framework import Framework
 from wattif.model.pod import Pod
 from wattif.model.resources import PODS
@@ -16,6 +15,7 @@ from wattif.plugins.inter_pod_affinity import InterPodAffinity
 from wattif.plugins.node_ports import NodePorts
 from wattif.plugins.node_resources_fit import NodeResourcesFit
 from wattif.plugins.pod_topology_spread import PodTopologySpread
+from wattif.preemption.evictable import could_free
 from wattif.profile import Profile
 from wattif.tables import Ints
 
@@ -56,12 +56,7 @@ class VictimSearch:
         return self._by_trial(row, lower, rivals)
 
     def _passing(self, filters: list[FilterPlugin], rows: Ints) -> Ints:
-        for plugin in filters:
-            if len(rows):
-                rows = rows[
-                    self._framework.calls.filter(plugin, self._pod, Nodes(self._framework.cluster, rows))
-                ]
-        return rows
+        return self._framework.calls.passing(filters, self._pod, Nodes(self._framework.cluster, rows)).rows
 
     def _by_trial(self, row: int, lower: list[Pod], rivals: list[Pod]) -> list[Pod]:
         cluster, pod = self._framework.cluster, self._pod

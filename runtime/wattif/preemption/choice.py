@@ -1,4 +1,4 @@
-"""DefaultPreemption: the node and the victims that kube-scheduler picks, less those that wattif vetoes."""
+"""The node and the victims that kube-scheduler picks, less those that wattif vetoes."""
 
 import zlib
 from collections.abc import Iterator, Sequence
@@ -8,13 +8,13 @@ import numpy as np
 
 from wattif.budgets import Budgets
 from wattif.decision import active_filters
-from wattif.evictable import has_lower_priority
 from wattif.framework import Framework
 from wattif.model.pod import Pod
 from wattif.nodes import Nodes
 from wattif.nominations import Nominations
 from wattif.plans import is_queued
-from wattif.victims import VictimSearch
+from wattif.preemption.evictable import has_lower_priority
+from wattif.preemption.victim_search import VictimSearch
 
 MIN_CANDIDATES = 100
 MIN_CANDIDATES_PERCENTAGE = 10
