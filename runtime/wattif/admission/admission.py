@@ -1,5 +1,6 @@
 """Events in, actions out. It has no clock and does no I/O, and can be rebuilt from API objects alone."""
 
+import math
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -114,15 +115,19 @@ class Admission:
 
     # Decisions
 
-    def cycle(self, now: float) -> Actions:
-        """Call it after any events, and again at the `wake_at` that it gives."""
+    def cycle(self, now: float, floor: float = -math.inf) -> Actions:
+        """Call it after any events, and again at the `wake_at` that it gives.
+
+        With `floor`, it stops at the first group of a lower priority, so that plain pods can go in between.
+        `wake_at` is then `now`.
+        """
         books, lifecycle = self._books, self._lifecycle
         lifecycle.run(now)
         if self._roster.disturbed:
             mend_plans(books, self._roster.disturbed, now)
             self._roster.disturbed.clear()
             lifecycle.settle_changed(now)
-        self._cycle.run(now)
+        self._cycle.run(now, floor)
         actions, books.actions = books.actions, Actions()
         for name in actions.charged:
             books.accounts.by_name[name].trim(now)

@@ -37,7 +37,7 @@ class Cycle:
         """Those that have evicted in this cycle. Each may once, so that a cycle always ends."""
         self._start_over = self._attracts = False
 
-    def run(self, now: float) -> None:
+    def run(self, now: float, floor: float) -> None:
         books, cluster, line = self._books, self._books.cluster, self._line
         if self._seen != (cluster.changes.position, cluster.context):
             self._prospects.generation += 1
@@ -46,14 +46,14 @@ class Cycle:
         self.wake_at = math.inf
         self._claimed.clear()
         if line.demands or books.short or books.holders:
-            while not self._steps(now):
+            while not self._steps(now, floor):
                 pass
-            if self._requests_nodes:
+            if self._requests_nodes and self.wake_at > now:  # Groups below `floor` may yet fit.
                 request_nodes(books, self._order, self._quota, now)
         line.changed = False
         self._seen = cluster.changes.position, cluster.context
 
-    def _steps(self, now: float) -> bool:
+    def _steps(self, now: float, floor: float) -> bool:
         """False if it must start over, because something has changed for groups that it had passed."""
         books, prospects = self._books, self._prospects
         if books.short or books.holders:
@@ -62,6 +62,10 @@ class Cycle:
         buckets = prospects.buckets()
         # 1. Order by effective priority, then by decayed share over weight, then by age.
         for bucket in self._order.turns(buckets, prospects.remain_for, now) if buckets else ():
+            if bucket.priority < floor:
+                prospects.generation += 1
+                self._wake(now)
+                return True
             # 2. Check the queue's state, window and quota, and ask the check plugins.
             if self._passes(bucket.head, bucket, now):
                 # 3. Place the whole group, evicting only where that provably makes it fit.
