@@ -8,6 +8,7 @@ ENERGY_SCORE = "energy-score"
 CPU_WATTS = "wattif.dev/cpu-watts"
 GPU_WATTS = "wattif.dev/gpu-watts"
 AUTOSCALED = "wattif.dev/autoscaled"
+SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 

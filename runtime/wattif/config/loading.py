@@ -59,7 +59,7 @@ def load_config(
     """The config in a file, alone or in a ConfigMap. With no file, the default plugins and EnergyScore."""
     if path is None:
         return parse_config(DEFAULT_DOCUMENT, plugin_files, skip_unknown, kube_version)
-    found = _only_config(list(read_objects(Path(path))), str(path))
+    found = only_config(list(read_objects(Path(path))), str(path))
     return parse_config(found.value, plugin_files, skip_unknown, kube_version, found.where)
 
 
@@ -71,7 +71,7 @@ def parse_config(
     where: str = "",
 ) -> Config:
     if document.get("kind") == "ConfigMap":
-        document, where = _only_config([Located(document, where or "ConfigMap")], where or "ConfigMap")
+        document, where = only_config([Located(document, where or "ConfigMap")], where or "ConfigMap")
     stock = Stock(kube_version)
     registry = Registry(plugin_files or (), stock.points)
     document = _tidied(document)
@@ -101,7 +101,8 @@ def parse_config(
     )
 
 
-def _only_config(objects: list[Located], name: str) -> Located:
+def only_config(objects: list[Located], name: str) -> Located:
+    """The one config among `objects`, which may be inside a ConfigMap."""
     found = [config for each in objects for config in _configs_in(each)]
     if len(found) > 1:
         raise InputError(

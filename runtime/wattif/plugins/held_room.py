@@ -11,6 +11,8 @@ from wattif.nodes import Nodes
 from wattif.plugin import Refusal
 from wattif.tables import ALLOCATABLE, HELD, REQUESTED, Ints, Tables
 
+ROOM_HELD = Refusal(("node(s) had their room held for queued pods",), resolvable=True)
+
 
 @Step
 def _leaves_room(block: Ints, demand: Ints, rows: Ints, count: int, sums: Ints, weight: int) -> int:
@@ -38,4 +40,4 @@ class HeldRoom(CompiledFilter):
         return np.array([(tables.column(name), n) for name, n in amounts.items() if n], np.int64)
 
     def refusals(self, pod: Pod, nodes: Nodes) -> Sequence[Refusal]:
-        return [Refusal(("node(s) had their room held for queued pods",), resolvable=True)] * len(nodes)
+        return [ROOM_HELD] * len(nodes)

@@ -4,6 +4,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from wattif import keys
 from wattif.calls import SCORE_LIMIT
 from wattif.kernel import kernel
 from wattif.model.node import Node
@@ -17,7 +18,6 @@ from wattif.tables import Ints
 NEUTRAL_SCORE = 50
 """The score of a node without the curve that matters: its cards' if the pod takes any, else its host's."""
 
-SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 _UNKNOWN = SCORE_LIMIT
 
 
@@ -58,7 +58,7 @@ class MarginalPower(ScorePlugin):
     def _removable(self, node: Node) -> bool:
         labels = self.args.removable_labels
         chosen = not labels or any(label in node.labels for label in labels)
-        return chosen and node.annotations.get(SCALE_DOWN_DISABLED) != "true"
+        return chosen and node.annotations.get(keys.SCALE_DOWN_DISABLED) != "true"
 
 
 @kernel

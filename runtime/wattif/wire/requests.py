@@ -44,13 +44,10 @@ def pod_requests(spec: PodSpec, status: PodStatus) -> Requests:
     overhead = _parse(spec.overhead, "spec.overhead")
 
     def peak(defaults: _Amounts) -> _Amounts:
-        sidecars: _Amounts = {}
-        stages = []
-        for amounts, is_sidecar in inits:
-            stages.append(_sum([sidecars, defaults | amounts]))
-            if is_sidecar:
-                sidecars = stages[-1]
-        return _max([_sum([sidecars, *(defaults | amounts for amounts in containers)]), *stages])
+        return peak_amounts(
+            [defaults | amounts for amounts in containers],
+            [(defaults | amounts, is_sidecar) for amounts, is_sidecar in inits],
+        )
 
     of_containers = peak({})
     of_pod = _pod_level(spec.resources, of_containers)
@@ -62,6 +59,17 @@ def pod_requests(spec: PodSpec, status: PodStatus) -> Requests:
     return Requests(
         _rounded(effective), _rounded(scored), _rounded({name: non_zero.get(name, 0) for name in _NON_ZERO})
     )
+
+
+def peak_amounts(containers: list[_Amounts], inits: list[tuple[_Amounts, bool]]) -> _Amounts:
+    """The most that runs at once. Each of `inits` says whether it is a sidecar, which runs on."""
+    sidecars: _Amounts = {}
+    stages = []
+    for amounts, is_sidecar in inits:
+        stages.append(_sum([sidecars, amounts]))
+        if is_sidecar:
+            sidecars = stages[-1]
+    return _max([_sum([sidecars, *containers]), *stages])
 
 
 def _container(container: Container, status: PodStatus, path: str, *, resizable: bool) -> _Amounts:

@@ -1,0 +1,13 @@
+"""The URL of a server, as a flag gives it."""
+
+from urllib.parse import SplitResult, urlsplit
+
+
+def split_server_url(url: str, schemes: tuple[str, ...] = ("http", "https")) -> SplitResult | None:
+    """None unless it has one of `schemes`, a host, a usable port if any, and no query or fragment."""
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in schemes and parts.hostname and parts.port != 0
+    except ValueError:
+        return None
+    return parts if usable and not (parts.query or parts.fragment) else None
