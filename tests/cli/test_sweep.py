@@ -114,6 +114,14 @@ def test_helm_takes_the_values(moody, tmp_path, programs):
     assert all(text in rendered for text in ("EnergyScore", "class Moody", "--queue-all"))
 
 
+def test_plugin_files_that_the_chart_could_not_tell_apart_are_refused(moody, tmp_path):
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other" / "moody.py").write_text(PLUGIN.replace("Moody", "Calm"))
+    result = wattif(*moody, "--plugin", tmp_path / "other" / "moody.py", "--vary=seed=1")
+    assert (result.code, replays(tmp_path)) == (2, [])
+    assert "two files have the same name" in result.err
+
+
 def test_a_variant_that_strands_pods_is_never_chosen(sweep):
     document = wattif(
         *sweep, "--vary=nodes.dear=0", "--vary=nodes.frugal=0,1", "--max-wait=10h", "-o", "json"

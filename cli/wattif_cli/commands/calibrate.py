@@ -8,6 +8,7 @@ import typer
 
 from wattif.errors import InputError, WattifError
 from wattif_cli import options
+from wattif_cli.flags import parse_seconds
 
 
 def command(
@@ -42,7 +43,6 @@ def command(
     """
     import asyncio
 
-    from wattif.model.duration import parse_duration
     from wattif.reading.convert import located
     from wattif.reading.dates import parse_date
     from wattif_cli.calibration import printing, run
@@ -58,8 +58,7 @@ def command(
         server = Prometheus(prometheus) if prometheus else None
     with located("--end"):
         last = time.time() if end is None else parse_date(end)
-    with located("--window"):
-        first = last - min(last, parse_duration(window))
+    first = last - min(last, parse_seconds("--window", window))
     request = run.Request(
         prometheus=server,
         start=first,

@@ -10,11 +10,11 @@ import typer
 from wattif.config import load_config
 from wattif.errors import InputError, WattifError
 from wattif_cli import options
-from wattif_cli.comparing import compare
 from wattif_cli.printing import printing
-from wattif_cli.reporting import check_outputs, save_report
-from wattif_cli.study_options import Jobs, ReportFile, takes_study
-from wattif_cli.tables import print_comparison
+from wattif_cli.whatif.comparing import compare
+from wattif_cli.whatif.options import Jobs, ReportFile, takes_study
+from wattif_cli.whatif.reporting import check_outputs, save_report
+from wattif_cli.whatif.tables import print_comparison
 from wattif_sim.results.files import to_json
 from wattif_sim.whatif.limits import Limit
 from wattif_sim.whatif.study import Study, Variant

@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from wattif_cli.comparing import compare
 from wattif_cli.printing import printing
-from wattif_cli.reporting import check_outputs, save_report
-from wattif_cli.study_options import ReportFile
-from wattif_cli.tables import print_comparison
+from wattif_cli.whatif.comparing import compare
+from wattif_cli.whatif.options import ReportFile
+from wattif_cli.whatif.reporting import check_outputs, save_report
+from wattif_cli.whatif.tables import print_comparison
 from wattif_sim import demo
 from wattif_sim.whatif.study import Study, Variant
 

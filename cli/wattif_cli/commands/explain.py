@@ -11,8 +11,8 @@ from wattif.config import load_config
 from wattif.errors import InputError
 from wattif.explanation import explain
 from wattif_cli import options
-from wattif_cli.explain_sources import find_pod, read_pods, snapshot_of_cluster, snapshot_of_files
-from wattif_cli.explanation_table import explanation_table
+from wattif_cli.explaining.sources import find_pod, read_pods, snapshot_of_cluster, snapshot_of_files
+from wattif_cli.explaining.table import explanation_table
 
 
 def command(

@@ -4,9 +4,8 @@ from typing import Annotated
 
 import typer
 
-from wattif.errors import InputError
 from wattif_cli import options
-from wattif_cli.addresses import parse_address
+from wattif_cli.flags import parse_address, parse_seconds
 from wattif_cli.logs import LogFormat, LogFormatOption, LogLevel, LogLevelOption, set_up_logs
 from wattif_extender.limits import GANG_TIMEOUT_SECONDS, MAX_HOLD_SECONDS
 from wattif_extender.scores import ScoreRange
@@ -63,19 +62,8 @@ def command(
         kubeconfig=kubeconfig,
         score_range=score_range,
         queues=queues,
-        gang_timeout_seconds=_seconds("--gang-timeout", gang_timeout, 1, MAX_HOLD_SECONDS),
-        silence_seconds=_seconds("--watch-timeout", watch_timeout, 2, 3600),
+        gang_timeout_seconds=parse_seconds("--gang-timeout", gang_timeout, 1, MAX_HOLD_SECONDS),
+        silence_seconds=parse_seconds("--watch-timeout", watch_timeout, 2, 3600),
     )
     set_up_logs(log_format, log_level)
     uvloop.run(serve(load_config(config, plugin, skip_unknown_plugins, kube_version), settings))
-
-
-def _seconds(flag: str, text: str, least: float, most: float) -> float:
-    from wattif.model.duration import parse_duration
-    from wattif.reading.convert import located
-
-    with located(flag):
-        seconds = parse_duration(text)
-        if not least <= seconds <= most:
-            raise InputError(f"expected {least:g}s to {most:g}s, not {text}")
-    return seconds

@@ -8,7 +8,7 @@ import typer
 
 from wattif.errors import InputError
 from wattif_cli import carbon_options, options
-from wattif_cli.addresses import parse_address
+from wattif_cli.flags import parse_address
 from wattif_cli.logs import LogFormat, LogFormatOption, LogLevel, LogLevelOption, set_up_logs
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from wattif_cli import options
+from wattif_cli.flags import parse_seconds
 from wattif_cli.logs import LogFormat, LogFormatOption, LogLevel, LogLevelOption, set_up_logs
 
 
@@ -32,11 +33,8 @@ def command(
     """Record a cluster until SIGINT or SIGTERM, for `wattif replay`. It only reads."""
     import asyncio
 
-    from wattif.model.duration import parse_duration
-    from wattif.reading.convert import located
     from wattif_cli.recording.session import Settings, record
 
-    with located("--duration"):
-        seconds = math.inf if duration is None else parse_duration(duration)
+    seconds = math.inf if duration is None else parse_seconds("--duration", duration)
     set_up_logs(log_format, log_level)
     asyncio.run(record(Settings(out, kubeconfig, force, namespace, tuple(keep_annotation or ()), seconds)))

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from wattif_cli import options
+from wattif_cli.flags import parse_seconds
 
 
 def command(
@@ -21,13 +22,9 @@ def command(
     """
     import asyncio
 
-    from wattif.model.duration import parse_duration
-    from wattif.reading.convert import located
     from wattif_operator.release import release
 
-    with located("--timeout"):
-        timeout_seconds = parse_duration(timeout)
-    released = asyncio.run(release(kubeconfig, namespace, timeout_seconds))
+    released = asyncio.run(release(kubeconfig, namespace, parse_seconds("--timeout", timeout)))
     print("removed the webhook" if released.webhooks else "no webhook was registered")
     for name, value in released.classes.items():
         print(f"restored the PriorityClass {name} to {value}")

@@ -9,9 +9,9 @@ import typer
 
 from wattif_cli import options
 from wattif_cli.printing import printing
-from wattif_cli.progress import progress
-from wattif_cli.reporting import check_outputs, save_report
-from wattif_cli.study_options import ReportFile, takes_study
+from wattif_cli.whatif.options import ReportFile, takes_study
+from wattif_cli.whatif.progress import progress
+from wattif_cli.whatif.reporting import check_outputs, save_report
 from wattif_sim.replay import Replay
 from wattif_sim.report.details import Details
 from wattif_sim.results.files import to_json
@@ -47,7 +47,7 @@ def command(
         if output is options.Format.JSON:
             sys.stdout.write(to_json(result.summary))
         else:
-            from wattif_cli.tables import print_summary
+            from wattif_cli.whatif.tables import print_summary
 
             print_summary(result.summary)
     if report and details:

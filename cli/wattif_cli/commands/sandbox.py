@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from wattif.errors import InputError
 from wattif_cli import options
 from wattif_cli.logs import set_up_logs
 
@@ -56,12 +55,9 @@ def _read_values(paths: list[Path]) -> list[dict[str, object]]:
 def _policy_values(config: Path | None, plugins: list[Path], skip_unknown: bool) -> dict[str, object]:
     """The config and plugins as the chart takes them, checked before anything starts."""
     from wattif.config import load_config
-    from wattif.reading.text import read_text
+    from wattif_cli.chart_values import plugin_values
 
-    values: dict[str, object] = {"skipUnknownPlugins": True} if skip_unknown else {}
+    values = plugin_values(plugins, skip_unknown)
     if config is not None:
         values["config"] = json.dumps(load_config(config, plugins, skip_unknown).document, indent=2)
-    sources = {path.name: read_text(path) for path in plugins}
-    if len(sources) < len({path.resolve() for path in plugins}):
-        raise InputError("--plugin: two files have the same name, and the chart keeps them in one folder")
-    return values | {"plugins": sources}
+    return values

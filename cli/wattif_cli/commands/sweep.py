@@ -8,17 +8,18 @@ from typing import Annotated
 import typer
 
 from wattif.errors import InputError, WattifError
-from wattif.model.duration import parse_duration
-from wattif.reading.convert import did_you_mean, located
+from wattif.reading.convert import did_you_mean
 from wattif_cli import options
+from wattif_cli.chart_values import plugin_values
+from wattif_cli.flags import parse_seconds
 from wattif_cli.printing import printing
-from wattif_cli.progress import progress
-from wattif_cli.reporting import check_outputs, save_report
-from wattif_cli.study_options import Jobs, ReportFile, takes_study
-from wattif_cli.tables import print_sweep
+from wattif_cli.whatif.deployment import deployment_files
+from wattif_cli.whatif.options import Jobs, ReportFile, takes_study
+from wattif_cli.whatif.progress import progress
+from wattif_cli.whatif.reporting import check_outputs, save_report
+from wattif_cli.whatif.tables import print_sweep
 from wattif_sim.results.files import to_json
 from wattif_sim.whatif import front
-from wattif_sim.whatif.deployment import deployment_files
 from wattif_sim.whatif.folder import SweepFolder
 from wattif_sim.whatif.grid import KEYS, grid
 from wattif_sim.whatif.on_dask import on_dask
@@ -59,14 +60,14 @@ def command(
     ] = None,
 ) -> None:
     """Replay a grid of variants, and write the best as Helm values."""
-    with located("--max-wait"):
-        wait_limit = None if max_wait is None else parse_duration(max_wait)
+    wait_limit = None if max_wait is None else parse_seconds("--max-wait", max_wait)
     variants = [Variant("baseline", config)]
     variants += [Variant(" ".join(map(str, changes)), config, changes) for changes in grid(vary)]
     if choose is not None and choose not in (names := [variant.name for variant in variants]):
         raise InputError(f"--choose: no variant is named {choose!r}{did_you_mean(choose, names)}")
     check_outputs(study, variants, report)
     study.check(variants)
+    plugins = plugin_values(study.plugins, study.skip_unknown_plugins)
     folder = SweepFolder(out, study, config)
     outcomes = _run(study, variants, folder, jobs, dask)
     finished = [outcome for outcome in outcomes if not outcome.error]
@@ -77,7 +78,7 @@ def command(
         raise WattifError("every variant failed")
     sweep = Sweep(variants, outcomes, front.choose(finished, choose, wait_limit))
     (out / "queues.yaml").unlink(missing_ok=True)
-    for name, text in deployment_files(study, sweep.chosen_variant, study.scenario()).items():
+    for name, text in deployment_files(study, sweep.chosen_variant, plugins).items():
         print(f"Wrote {folder.write(name, text)}", file=sys.stderr)
     with printing():
         if output is options.Format.JSON:

@@ -9,9 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
-from wattif.model.duration import parse_duration
-from wattif.reading.convert import located
 from wattif_cli import options
+from wattif_cli.flags import parse_seconds
 from wattif_sim.inputs import FORMATS, WorkloadOptions
 from wattif_sim.whatif.study import Study
 
@@ -58,8 +57,7 @@ def _study(
         str | None, _option("DURATION", "The wait allowed for cleaner power, for each job that has none.")
     ] = None,
 ) -> Study:
-    with located("--until"):
-        end = math.inf if until is None else parse_duration(until)
+    end = math.inf if until is None else parse_seconds("--until", until)
     shaping = WorkloadOptions(
         format=format,
         cpu_per_gpu=cpu_per_gpu,

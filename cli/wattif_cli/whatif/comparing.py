@@ -3,7 +3,7 @@
 from contextlib import closing
 
 from wattif.errors import InputError, WattifError
-from wattif_cli.progress import progress
+from wattif_cli.whatif.progress import progress
 from wattif_sim.whatif.processes import in_processes, usable_cores
 from wattif_sim.whatif.study import Outcome, Study, Variant
 

@@ -2,20 +2,15 @@
 
 import yaml
 
-from wattif.reading.text import read_text
-from wattif_sim.scenario import Scenario
 from wattif_sim.whatif.changes import queue_manifest
 from wattif_sim.whatif.study import Study, Variant
 
 
-def deployment_files(study: Study, variant: Variant, scenario: Scenario) -> dict[str, str]:
-    """Each file's text by its name. It changes `scenario`."""
+def deployment_files(study: Study, variant: Variant, plugins: dict[str, object]) -> dict[str, str]:
+    """Each file's text by its name. `plugins` are the chart's values for the plugin files."""
+    scenario = study.scenario()
     before = scenario.queue_specs
-    values: dict[str, object] = {"config": study.config(variant, scenario).document}
-    if study.plugins:
-        values["plugins"] = {path.name: read_text(path) for path in study.plugins}
-    if study.skip_unknown_plugins:
-        values["skipUnknownPlugins"] = True
+    values = {"config": study.config(variant, scenario).document, **plugins}
     if scenario.settings.queue_all:
         values["operator"] = {"queueAll": True}
     remarks = [f"The variant {variant.name}."]

@@ -1,0 +1,1 @@
+"""What `wattif explain` reads and prints."""

@@ -1,0 +1,1 @@
+"""What replay, compare, sweep and demo share."""
