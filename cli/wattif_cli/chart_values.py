@@ -11,6 +11,5 @@ def plugin_values(plugins: Sequence[Path], skip_unknown: bool) -> dict[str, obje
     sources = {path.name: read_text(path) for path in plugins}
     if len(sources) < len({path.resolve() for path in plugins}):
         raise InputError("--plugin: two files have the same name, and the chart keeps them in one folder")
-    return {
-        key: value for key, value in (("plugins", sources), ("skipUnknownPlugins", skip_unknown)) if value
-    }
+    values = {"plugins": sources, "skipUnknownPlugins": skip_unknown}
+    return {key: value for key, value in values.items() if value}
