@@ -32,6 +32,10 @@ class Clock:
             self._due[time] = [timer]
             heappush(self._times, time)
 
+    def wake(self, time: float, background: bool = False) -> None:
+        """Makes `time` an instant, so that the scheduler and the hooks get a turn."""
+        self.at(time, lambda: None, background)
+
     def after(self, seconds: float, action: Callable[[], object]) -> None:
         """Calls `action` later, or at once if `seconds` is 0."""
         if seconds:

@@ -31,7 +31,7 @@ class Dynamics:
             from wattif_sim.controllers.loading import start_controllers
 
             self._manager = start_controllers(engine)
-        if any(group.autoscale for group in scenario.node_groups):
+        if scenario.autoscales:
             from wattif_sim.autoscaler import scans
 
             self._autoscaler = scans.Autoscaler(engine, self._daemon_pods)

@@ -15,16 +15,17 @@ from msgspec.structs import replace
 
 from wattif.cluster import Cluster
 from wattif.config import Config
+from wattif.config.schema import DEFAULT_SCHEDULER
 from wattif.framework import Framework
 from wattif.keys import GATE
 from wattif.model.pod import Pod
-from wattif.priority import with_priority
-from wattif.versions import as_seen_by
 from wattif_sim.clock import Clock, Timer
 from wattif_sim.fleet import Fleet
 from wattif_sim.job import Job
-from wattif_sim.queued import Queued
+from wattif_sim.queued.race import settle_both
+from wattif_sim.queued.stand_in import Queued
 from wattif_sim.run import Outcome, Run
+from wattif_sim.run_maker import RunMaker
 from wattif_sim.scenario import Scenario
 from wattif_sim.scheduler import Scheduler
 from wattif_sim.timing import Timing
@@ -44,7 +45,6 @@ class Engine(Clock):
         """The runs that nothing here will place, by UID, each with the reason."""
         self.submitted = 0
         self.waiting = 0
-        self.unmodelled: dict[str, int] = {}
         self.on_start: Hooks = []
         self.on_stop: Hooks = []
         """Called with `outcome` set, also for a run that is deleted before it starts."""
@@ -57,14 +57,13 @@ class Engine(Clock):
         self.frameworks = {
             name: Framework(self.cluster, profile) for name, profile in config.profiles.items()
         }
-        # The API server writes "default-scheduler" into a pod that names none.
-        for unnamed in ("", "default-scheduler"):
+        # The API server writes the default name into a pod that names none.
+        for unnamed in ("", DEFAULT_SCHEDULER):
             self.frameworks.setdefault(unnamed, next(iter(self.frameworks.values())))
+        self.maker = RunMaker(self.runs, self.cluster, config.kube_minor)
         self.scheduler = Scheduler(self)
         self.queued = Queued(self)
         self.jobs_read = 0
-        self._slow_binds = bool(self.timing.costs or self.timing.bind_lag)
-        self._order = count()
         self._jobs: Iterator[Job] = iter(scenario.jobs)
         self._next_job = next(self._jobs, None)
         self._cycle_at = -1.0
@@ -98,7 +97,7 @@ class Engine(Clock):
                 job = self._next_job = next(self._jobs, None)
             if not period or self._cycle_is_due():
                 if queued.active:
-                    self._settle_both()
+                    settle_both(scheduler, queued)
                 elif scheduler.fresh or scheduler.lines:
                     scheduler.settle()
             for hook in self.on_instant:
@@ -114,17 +113,6 @@ class Engine(Clock):
             else:
                 timer()
 
-    def _settle_both(self) -> None:
-        """Live, admission and the scheduler race for free room. Here priority and then age decide."""
-        scheduler, queued = self.scheduler, self.queued
-        if (scheduler.fresh or scheduler.lines) and (rival := queued.first_rank()):
-            scheduler.settle_ahead_of(rival)
-        queued.settle()
-        scheduler.settle()
-        if queued.changed:  # A plain pod has preempted a queued one, which may fit elsewhere.
-            queued.settle()
-            scheduler.settle()
-
     def has_jobs(self) -> bool:
         return self._next_job is not None
 
@@ -135,7 +123,7 @@ class Engine(Clock):
         if self._cycle_at < self.now:
             self._cycle_at = self.timing.next_cycle(self.now)
             if self._cycle_at > self.now:
-                self.at(self._cycle_at, lambda: None)
+                self.wake(self._cycle_at)
         return self._cycle_at == self.now
 
     # The express
@@ -149,28 +137,34 @@ class Engine(Clock):
     def resume(self, running: list[tuple[int, Job, str]], jobs: Iterator[Job]) -> None:
         """Goes on with `jobs`. Each running job, with its number and node, has been recorded as started."""
         for number, job, node in running:
-            self._order = count(number)
-            run = self._run(job, 0)
+            self.maker.numbers = count(number)
+            run = self.maker.member(job, 0, number + 1)
             self.cluster.place(run.pod, node)
             self._assign(run, node)
-            run.order, run.pod.phase = number + 1, "Running"
+            run.pod.phase = "Running"
             run.decided = run.start = run.pod.started = job.submit
             self.at(job.submit + job.duration, run)
-        self._order = count(self.jobs_read)
+        self.maker.numbers = count(self.jobs_read)
         self._jobs, self._next_job = jobs, next(jobs, None)
 
     # Waiting
 
     def submit(self, job: Job) -> list[Run]:
         """Takes in a job now. Members that start apart and have no queue are made one at a time."""
-        self.submitted += job.members
+        self.submitted = order = self.submitted + job.members
         self.waiting += job.members
-        first = self._run(job, 0) if job.pod is None else self._run_of_manifest(job, job.pod)
+        first = (
+            self.maker.member(job, 0, order)
+            if job.pod is None
+            else self.maker.of_manifest(job, job.pod, order)
+        )
         runs = [first]
         first.queued = (job.members > 1 and job.gang) or self.queued.takes(first.pod)
         if job.members > 1:
             if first.queued or job.delete_at < math.inf:
-                runs += [self._run(job, member, first.queued) for member in range(1, job.members)]
+                runs += [
+                    self.maker.member(job, index, order, first.queued) for index in range(1, job.members)
+                ]
             else:
                 first.behind = job.members - 1
         if job.delete_at < math.inf:
@@ -181,41 +175,6 @@ class Engine(Clock):
         else:
             self._enqueue(runs)
         return runs
-
-    def _run(self, job: Job, member: int, queued: bool = False) -> Run:
-        name = job.name if job.members == 1 else f"{job.name}-{member}"
-        uid = str(next(self._order))
-        pod = Pod(name, uid, job.shape, job.submit)
-        pod.queue = job.queue
-        pod.expected_seconds = job.expected_seconds
-        pod.max_delay_seconds = job.max_delay_seconds
-        run = self.runs[uid] = Run(pod, job, job.submit, 0, queued)
-        run.order = self.submitted
-        return run
-
-    def _run_of_manifest(self, job: Job, pod: Pod) -> Run:
-        uid = f"{pod.uid}#{next(self._order)}" if pod.uid in self.runs else pod.uid
-        pod = replace(
-            self._as_created(pod),
-            uid=uid,
-            created=job.submit if job.created is None else job.created,
-            started=None,
-            phase="Pending",
-        )
-        for feature in pod.shape.unmodelled:
-            self.unmodelled[feature] = self.unmodelled.get(feature, 0) + 1
-        run = self.runs[uid] = Run(pod, job, job.submit, order=self.submitted)
-        return run
-
-    def _as_created(self, pod: Pod) -> Pod:
-        return with_priority(as_seen_by(pod, self.config.kube_minor), self.cluster)
-
-    def next_member(self, run: Run) -> Run:
-        """Makes the pod that waits behind this one."""
-        member = self._run(run.job, run.job.members - run.behind)
-        member.behind, run.behind = run.behind - 1, 0
-        member.order = run.order
-        return member
 
     def _enqueue(self, runs: list[Run]) -> None:
         if runs[0].outcome:
@@ -244,20 +203,18 @@ class Engine(Clock):
 
     def _house_residents(self) -> None:
         for pod in self.scenario.resident_pods:
-            pod = replace(self._as_created(pod))
+            pod = self.maker.as_created(pod)
             self.cluster.place(pod, pod.node_name)
             self.scheduler.note_priority(pod.priority)
             if pod.node_name in self.fleet.nodes:
-                job = Job(pod.name, 0, self.scenario.resident_ends.get(pod.uid, math.inf), pod.shape, pod=pod)
-                run = self.runs[pod.uid] = Run(pod, job, 0, node=pod.node_name, restarts=False, resident=True)
-                self._start(run)
+                self._start(self.maker.resident(pod, self.scenario.resident_ends.get(pod.uid, math.inf)))
 
     # Running
 
     def bind(self, run: Run, node: str) -> None:
         """Gives a waiting run its room on a node, and starts it there."""
         self.cluster.place(run.pod, node)
-        if self._slow_binds:
+        if self.timing.slow_binds:
             self.bind_together([(run, node)])
         else:
             self._assign(run, node)
@@ -322,25 +279,10 @@ class Engine(Clock):
             self._wait_again(run)
 
     def _wait_again(self, old: Run) -> None:
-        """The pod comes back under its name and with a new UID, as it would from a controller."""
-        pod = replace(
-            old.pod,
-            uid=f"{old.pod.uid.partition('#')[0]}#{next(self._order)}",
-            node_name=old.job.pod.node_name if old.job.pod else "",
-            started=None,
-            phase="Pending",
-            terminating=False,
-            preempted=False,
-            planned_node="",
-            nominated_node="",
-            admitted=False,
-        )
-        earlier = old.earlier_runs + (old.start is not None)
-        run = self.runs[pod.uid] = Run(pod, old.job, self.now, queued=old.queued, earlier_runs=earlier)
-        run.order = old.order
+        run = self.maker.again(old, self.now)
         self.waiting += 1
         if old.job.delete_at < math.inf:
-            self.at(old.job.delete_at, partial(self.delete, pod.uid))
+            self.at(old.job.delete_at, partial(self.delete, run.pod.uid))
         self._enqueue([run])
 
     def delete(self, uid: str) -> None:

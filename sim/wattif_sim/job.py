@@ -1,8 +1,10 @@
 """The unit that trace readers yield and the simulator runs."""
 
 import math
+from typing import Any, Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from wattif.model.pod import Pod, PodShape
 
@@ -27,3 +29,32 @@ class Job(Struct, gc=False):
     """When its pods are deleted, whether they have started or not."""
     created: float | None = None
     """Its pod's creation timestamp, which orders a queue, where that isn't `submit`."""
+
+    @classmethod
+    def of(cls, pod: Pod, submit: float, duration: float, **fields: Any) -> Self:
+        """The job of one pod that has a manifest."""
+        hints = pod.queue, pod.expected_seconds, pod.max_delay_seconds
+        return cls(pod.name, submit, duration, pod.shape, 1, *hints, pod=pod, **fields)
+
+    @property
+    def pinned_to(self) -> str:
+        """The node that its manifest names, if any."""
+        return self.pod.node_name if self.pod else ""
+
+    def member_name(self, index: int) -> str:
+        return f"{self.name}-{index}"
+
+
+def unscheduled(pod: Pod, uid: str) -> Pod:
+    """A copy without what a cluster has done to it, other than giving it a node."""
+    return replace(
+        pod,
+        uid=uid,
+        started=None,
+        phase="Pending",
+        terminating=False,
+        preempted=False,
+        nominated_node="",
+        planned_node="",
+        admitted=False,
+    )

@@ -80,7 +80,7 @@ class Replay:
             return True
         if engine.now < until < math.inf and not engine.has_more() and self._is_endless():
             # Only background timers are left, and they need something to keep the clock going.
-            engine.at(until, lambda: None)
+            engine.wake(until)
             return engine.step(until, instants)
         return False
 

@@ -16,10 +16,12 @@ class Run(Struct, eq=False, gc=False):
     job: Job
     since: float
     """When it began to wait: the job's submission, or the end of the try before."""
-    behind: int = 0
-    """How many more of the job's pods wait behind this one. Each is made when its turn comes."""
+    order: int = 0
+    """Its job's place among all the submissions."""
     queued: bool = False
     """Whether admission places it, rather than the scheduler's own queue."""
+    behind: int = 0
+    """How many more of the job's pods wait behind this one. Each is made when its turn comes."""
     node: str = ""
     decided: float = 0.0
     """When the attempt that placed it began."""
@@ -31,8 +33,11 @@ class Run(Struct, eq=False, gc=False):
     earlier_runs: int = 0
     resident: bool = False
     """A bound pod of the cluster files: it takes room and power, and is left out of the counts."""
-    order: int = 0
-    """Its job's place among all the submissions."""
+
+    @property
+    def first_uid(self) -> str:
+        """The UID of the pod's first try."""
+        return self.pod.uid.partition("#")[0]
 
     @property
     def rank(self) -> Rank:

@@ -34,8 +34,11 @@ class NodeGroup:
     template: Node
     autoscale: Autoscale | None = None
 
+    def node_name(self, number: int) -> str:
+        return f"{self.name}-{number}"
+
     def node(self, number: int) -> Node:
-        node = node_like(self.template, f"{self.name}-{number}")
+        node = node_like(self.template, self.node_name(number))
         if self.autoscale:
             return replace(node, labels=FrozenMap({**node.labels, keys.AUTOSCALED: "true"}))
         return node
@@ -144,3 +147,7 @@ class Scenario:
     """Rows that were not replayed, by reason. It is complete once `jobs` has been read."""
     notes: list[str] = field(default_factory=list)
     """What a reader assumed."""
+
+    @property
+    def autoscales(self) -> bool:
+        return any(group.autoscale for group in self.node_groups)

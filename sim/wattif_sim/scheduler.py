@@ -10,7 +10,6 @@ import numpy as np
 from wattif.framework import Framework
 from wattif.model.pod import Pod
 from wattif.nominations import Nominations
-from wattif.plugins.node_resources_fit import NodeResourcesFit
 from wattif.preemption import Preemption, find_preemption
 from wattif.sampling import Sampler
 from wattif.tables import Ints
@@ -30,9 +29,13 @@ class Scheduler:
         self.released_at = -math.inf
         self.lowest_priority = math.inf
         """No pod of lower priority has ever been placed, so a pod at or below it can't preempt."""
-        self.select: Callable[[Framework, Pod], str | None] = Framework.select
-        if any(profile.percentage_of_nodes_to_score < 100 for profile in engine.config.profiles.values()):
-            self.select = partial(_select_in_sample, Sampler())
+        self._select: Callable[[Framework, Pod], str | None] = Framework.select
+        self.samples = any(
+            each.percentage_of_nodes_to_score < 100 for each in engine.config.profiles.values()
+        )
+        """Whether it scores only some of the nodes."""
+        if self.samples:
+            self._select = partial(_select_in_sample, Sampler())
         self._pending = Pending(engine.config.initial_backoff_seconds, engine.config.max_backoff_seconds)
         self.lines = self._pending.lines
         self._nominations = Nominations()
@@ -122,11 +125,12 @@ class Scheduler:
         line = self.lines.get(run.pod.shape) if self.lines else None
         while line is None:
             if not (node := self._find_room(run)):
-                line = self._pending.open(run.pod.shape, self._demand(run.pod))
+                need = self._engine.frameworks[run.pod.shape.scheduler_name].need(run.pod)
+                line = self._pending.open(run.pod.shape, need)
                 self._pending.join(line, run, self._engine.now)
                 self._classify(line)
                 return placed
-            successor = self._engine.next_member(run) if run.behind else None
+            successor = self._engine.maker.next_member(run) if run.behind else None
             self._take_room(run, node)
             if successor is None:
                 return True
@@ -140,14 +144,14 @@ class Scheduler:
             self._pending.tried(line)
             self._classify(line)
             return False
-        self._pending.leave(line, run, self._engine.next_member(run) if run.behind else None)
+        self._pending.leave(line, run, self._engine.maker.next_member(run) if run.behind else None)
         self._take_room(run, node)
         return True
 
     def _find_room(self, run: Run) -> str | Preemption | None:
         pod, engine = run.pod, self._engine
         framework = engine.frameworks[pod.shape.scheduler_name]
-        node = self._nominations.select(framework, pod) if self._nominees else self.select(framework, pod)
+        node = self._nominations.select(framework, pod) if self._nominees else self._select(framework, pod)
         if node is not None:
             return node
         if engine.timing.costs:
@@ -178,12 +182,6 @@ class Scheduler:
             self.fresh.append(run)
         else:
             self._engine.bind(run, node)
-
-    def _demand(self, pod: Pod) -> Ints:
-        for plugin in self._engine.frameworks[pod.shape.scheduler_name].profile.filters:
-            if type(plugin) is NodeResourcesFit:
-                return plugin.filter_demand(pod.shape, self._cluster.tables)
-        return np.zeros((0, 2), np.int64)
 
     def _classify(self, line: Line) -> None:
         pod = line.first.pod

@@ -97,7 +97,7 @@ class Simulation:
     def run_until(self, time: Duration) -> None:
         """Plays all that happens up to and at `time`, and leaves the clock there."""
         until = self._future(time)
-        self._engine.at(until, lambda: None)
+        self._engine.wake(until)
         self._advance(until)
 
     def run(self, until: Duration | None = None) -> Result:
@@ -152,7 +152,7 @@ class Simulation:
             run_for = text(annotations[keys.RUN_FOR])
         seconds = math.inf if run_for is None else parse_duration(run_for)
         self._engine.jobs_read += 1
-        self._engine.submit(Job(pod.name, self.now, seconds, pod.shape, queue=pod.queue, pod=pod))
+        self._engine.submit(Job.of(pod, self.now, seconds))
 
     def remove_pod(self, name: str, namespace: str = "default") -> None:
         """Deletes a pod, whether it waits or runs. A controller that owns it makes another."""
@@ -165,7 +165,7 @@ class Simulation:
 
     def _wake(self) -> None:
         self._check_open()
-        self._engine.at(self.now, lambda: None)
+        self._engine.wake(self.now)
 
     # Callbacks, which may make changes
 

@@ -66,12 +66,12 @@ class TaintEviction:
         if run.outcome:
             return
         if returned and not self._nodes_may_change():
-            key = run.pod.owner_uid or run.pod.uid.partition("#")[0]
+            key = run.pod.owner_uid or run.first_uid
             self._returns[key] += 1
             if self._returns[key] > MAX_RETURNS * self._siblings(run):
                 self._give_up(run)
                 return
-        if run.job.pod is not None and run.job.pod.node_name:
+        if run.job.pinned_to:
             run.restarts = False
         self._engine.stop(run, "evicted")
 

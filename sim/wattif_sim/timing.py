@@ -19,6 +19,8 @@ class Timing:
         self._attempt_seconds = settings.attempt_seconds
         self._seconds_per_node = settings.attempt_seconds_per_node
         self.costs = bool(self._attempt_seconds or self._seconds_per_node)
+        self.slow_binds = bool(self.costs or self.bind_lag)
+        """Whether a pod starts later than the decision about it."""
         self._busy_until = 0.0
 
     def attempt(self, now: float, nodes: int) -> tuple[float, float]:

@@ -15,7 +15,7 @@ from wattif.model.frozen import FrozenMap
 from wattif.model.objects import Namespace, PriorityClass
 from wattif.model.queue import Ledger
 from wattif.model.resources import GPU
-from wattif_sim.queued_history import MAX_POINTS
+from wattif_sim.queued.history import MAX_POINTS
 from wattif_sim.scenario import Delays, Settings
 
 HIGH = PriorityClass("high", 1000)
@@ -103,7 +103,7 @@ def test_a_job_waits_for_its_window_when_nothing_else_is_left():
 
 
 def test_windows_that_never_overlap_do_not_keep_a_replay_going(monkeypatch):
-    monkeypatch.setattr("wattif_sim.queued.MAX_IDLE_WAKES", 20)
+    monkeypatch.setattr("wattif_sim.queued.alarm.MAX_IDLE_WAKES", 20)
     objects = [queue("q", parent="p", windows=[{"days": ["Sat"]}]), queue("p", windows=[{"days": ["Mon"]}])]
     summary, _ = replay([node("a")], [job("a", queue="q")], objects=objects)
     assert summary["pods"]["unschedulable"] == 1

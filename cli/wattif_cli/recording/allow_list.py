@@ -15,12 +15,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from wattif import keys
-from wattif.admission import ORIGINAL_VALUE
+from wattif.admission.rules import ORIGINAL_VALUE
 from wattif.wire.meta import ObjectMeta
 from wattif.wire.objects import BudgetStatus, WireBudget
+from wattif.wire.pod_groups import WireGroupStatus, WirePodGroup
 from wattif.wire.pod_spec import Condition, Container, ContainerStatus, PodStatus, WirePod
 from wattif.wire.pods import KUEUE_GROUP_SIZE, VOLCANO_GROUP, VOLCANO_QUEUE
-from wattif.wire.queues import WireGroupStatus, WirePodGroup, WireQueue, WireQueueStatus
+from wattif.wire.queues import WireQueue, WireQueueStatus
 
 ANNOTATIONS = (
     keys.CPU_WATTS,
@@ -32,7 +33,7 @@ ANNOTATIONS = (
     VOLCANO_QUEUE,
     VOLCANO_GROUP,
     KUEUE_GROUP_SIZE,
-    "cluster-autoscaler.kubernetes.io/scale-down-disabled",
+    keys.SCALE_DOWN_DISABLED,
 )
 _OPERATORS_MARKS = (keys.PLANNED_NODE, keys.ADMITTED)
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from wattif.config.schema import KIND
+from wattif.config.loading import only_config
 from wattif.errors import InputError
 from wattif.reading.documents import parse_objects
 from wattif_kube import Client, api_path
@@ -34,17 +34,10 @@ async def installed_config(client: Client, namespace: str) -> Config | Unread | 
 
 
 def _document(text: str) -> dict[str, Any]:
-    for value, _ in parse_objects(text, CONFIG_MAP):
-        if value.get("kind") == "ConfigMap" and isinstance(value.get("data"), dict):
-            for inner in value["data"].values():
-                if isinstance(inner, str) and KIND in inner:
-                    return _document(inner)
-        elif value.get("kind") == KIND:
-            kept = {key: value[key] for key in _KEPT if key in value}
-            for entry in remote_entries(kept):
-                entry.pop("args", None)
-            # That there are other extenders is worth a note in the result. How to reach them is not.
-            return kept | (
-                {"extenders": [{"urlPrefix": "an address not recorded"}]} if value.get("extenders") else {}
-            )
-    raise InputError(f"{CONFIG_MAP} holds no {KIND}")
+    value = only_config(list(parse_objects(text, CONFIG_MAP)), CONFIG_MAP).value
+    kept = {key: value[key] for key in _KEPT if key in value}
+    for entry in remote_entries(kept):
+        entry.pop("args", None)
+    if value.get("extenders"):  # That there are others is worth a note. How to reach them is not.
+        kept["extenders"] = [{"urlPrefix": "an address not recorded"}]
+    return kept

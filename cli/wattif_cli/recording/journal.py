@@ -8,14 +8,22 @@ import msgspec
 from msgspec.structs import replace
 
 from wattif.model.pod import Pod
-from wattif.wire.kinds import KINDS
 from wattif.wire.pod_spec import WirePod
 from wattif_cli.recording.allow_list import AllowList, manifest_of
 from wattif_kube import Event
 from wattif_kube.nesting import decode
-from wattif_sim.recordings.format import AnyLine, Bound, Delete, Ended, Ending, Put, Terminating, Unread
+from wattif_sim.recordings.format import (
+    OBJECT_DECODERS,
+    AnyLine,
+    Bound,
+    Delete,
+    Ended,
+    Ending,
+    Put,
+    Terminating,
+    Unread,
+)
 
-_DECODERS = {name: msgspec.json.Decoder(kind.wire) for name, kind in KINDS.items()}
 _KEEP_STATUS = ("Queue", "PodGroup")
 """In the snapshot. From then on, the replay works out usage and progress for itself."""
 
@@ -55,7 +63,7 @@ class Journal:
             return [] if seen.digest is None else [line]
         if event.raw is None or event.value is None:
             return list(_of_unseen(event, seen))
-        wire: Any = decode(_DECODERS[event.kind], event.raw)
+        wire: Any = decode(OBJECT_DECODERS[event.kind], event.raw)
         if event.kind == "Pod":
             return list(self._of_pod(event, wire, seen, may_be_late))
         return list(self._put(event.kind, wire, seen))

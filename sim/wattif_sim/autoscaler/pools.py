@@ -13,7 +13,7 @@ class Pool:
     def __init__(self, group: NodeGroup, bounds: Autoscale) -> None:
         self.group = group
         self.bounds = bounds
-        self.members = {f"{group.name}-{number}" for number in range(1, group.count + 1)}
+        self.members = {group.node_name(number) for number in range(1, group.count + 1)}
         """Its nodes' names, with those that are booting."""
 
 
@@ -34,7 +34,7 @@ class Pools:
     def next_nodes(self, pool: Pool) -> Iterator[Node]:
         """The nodes that the pool would add, lowest free number first."""
         group, present = pool.group, self._engine.fleet.nodes
-        names = ((number, f"{group.name}-{number}") for number in range(1, pool.bounds.max + 1))
+        names = ((number, group.node_name(number)) for number in range(1, pool.bounds.max + 1))
         free = (number for number, name in names if name not in pool.members and name not in present)
         return map(group.node, islice(free, self.headroom(pool)))
 

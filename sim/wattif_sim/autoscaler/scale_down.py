@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 import numpy as np
 
 from wattif.budgets import Budgets
+from wattif.keys import SCALE_DOWN_DISABLED
 from wattif.model.node import Node
 from wattif.model.pod import Pod
 from wattif.model.resources import CPU, GPU, MEMORY
@@ -14,13 +15,8 @@ from wattif_sim.autoscaler.pools import Pools
 from wattif_sim.engine import Engine
 
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
-SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 MAX_RESTARTS = 10
 """A moved pod runs again from its beginning, so one that could be moved for ever might never end."""
-
-
-def belongs_to_node(pod: Pod) -> bool:
-    return pod.owner_kind in ("DaemonSet", "Node")
 
 
 class ScaleDown:
@@ -39,7 +35,7 @@ class ScaleDown:
             or node.annotations.get(SCALE_DOWN_DISABLED) == "true"
         ):
             return False
-        if all(map(belongs_to_node, self._cluster.pods_on(name))):
+        if all(pod.belongs_to_node for pod in self._cluster.pods_on(name)):
             return True
         return self._settings.drain and self._utilization(node) < self._settings.utilization_threshold
 
@@ -57,7 +53,7 @@ class ScaleDown:
         kept = {*in_use, *(node for _, node in cluster.holds.values())}
         spare = {pool: len(pool.members) - pool.bounds.min for pool in self._pools.all}
         loads = {
-            name: [pod for pod in cluster.pods_on(name) if not belongs_to_node(pod)]
+            name: [pod for pod in cluster.pods_on(name) if not pod.belongs_to_node]
             for name in candidates
             if name not in kept
         }
@@ -85,8 +81,9 @@ class ScaleDown:
             return False
         job = run.job
         in_gang = bool(pod.group) or (job.members > 1 and job.gang)
-        pinned = job.pod is not None and bool(job.pod.node_name)
-        return not (in_gang or pinned) and (job.duration == math.inf or run.earlier_runs < MAX_RESTARTS)
+        return not (in_gang or job.pinned_to) and (
+            job.duration == math.inf or run.earlier_runs < MAX_RESTARTS
+        )
 
     def _outside(self, names: Iterable[str]) -> Mask:
         rows = self._cluster.rows

@@ -83,7 +83,7 @@ class Autoscaler:
         engine = self._engine
         if not engine.waiting:
             return None
-        shown = [*islice(engine.scheduler.unschedulable(), 1), *engine.queued.unschedulable()]
+        shown = [*islice(engine.scheduler.unschedulable(), 1), *engine.queued.waiting.shown.values()]
         return (engine.waiting, engine.submitted, self._plain_count(), *shown) if shown else None
 
     def _plain_count(self) -> int:
@@ -117,7 +117,7 @@ class Autoscaler:
         needed = may_help and self._engine.waiting > 0
         if time not in self._alarms or needed > self._alarms[time]:
             self._alarms[time] = needed
-            self._engine.at(time, lambda: None, background=not needed)
+            self._engine.wake(time, background=not needed)
 
     # A scan
 
@@ -150,7 +150,7 @@ class Autoscaler:
             self._set_alarm(self._next_scan(min(since.values()) + wait), may_help)
 
     def _unschedulable(self) -> Iterator[Run]:
-        return chain(self._engine.queued.unschedulable(), self._engine.scheduler.unschedulable())
+        return chain(self._engine.queued.waiting.shown.values(), self._engine.scheduler.unschedulable())
 
     def _remove(self, name: str) -> None:
         del self._unneeded_since[name]
@@ -158,7 +158,7 @@ class Autoscaler:
         self._pools.remove(name)
         if self._engine.waiting:
             # The scheduler has had its turn at this instant, and needs another for the moved pods.
-            self._engine.at(self._engine.now, lambda: None)
+            self._engine.wake(self._engine.now)
 
 
 def _last_first(name: str) -> tuple[str, int]:

@@ -92,8 +92,8 @@ class PodOwner(Controller):
             uid=f"{manifest.namespace}/{name}/{next(self.manager.serial)}",
             owner_uid="/".join(manifest.key),
         )
-        job = Job(manifest.name, engine.now, self.template.run_seconds, pod.shape, queue=pod.queue, pod=pod)
-        job.expected_seconds, job.max_delay_seconds = pod.expected_seconds, pod.max_delay_seconds
+        job = Job.of(pod, engine.now, self.template.run_seconds)
+        job.name = manifest.name
         (run,) = engine.submit(job)
         run.restarts = False
         self.runs[run.pod.uid], self.manager.owners[run.pod.uid] = run, self

@@ -4,10 +4,12 @@ import math
 
 from msgspec.structs import replace
 
+from wattif.cluster import Cluster
 from wattif.model.constraints import NodeRequirements, untolerated
 from wattif.model.node import Node
 from wattif.model.pod import Pod
 from wattif.model.selector import NodeTerm, Selector
+from wattif.topology.node_matching import allowed_by
 from wattif.wire.meta import Wire
 from wattif_sim.controllers.controller import PodOwner
 from wattif_sim.controllers.manager import Manager
@@ -55,14 +57,10 @@ class DaemonSet(PodOwner):
 
     def _selects(self, node: Node) -> bool:
         pod = self.template.pod
-        wanted = pod.shape.node_requirements or NodeRequirements()
-        in_a_term = wanted.terms is None or any(
-            term != NodeTerm()
-            and term.labels.matches(node.labels)
-            and term.fields.matches({_NODE_NAME: node.name})
-            for term in wanted.terms
-        )
-        return pod.node_name in ("", node.name) and wanted.selector.matches(node.labels) and in_a_term
+        if pod.node_name not in ("", node.name):
+            return False
+        wanted = pod.shape.node_requirements
+        return wanted is None or bool(allowed_by(Cluster([node]), wanted)[0])
 
     def _sync_node(self, name: str) -> None:
         node, run = self.engine.fleet.nodes.get(name), self._by_node.get(name)

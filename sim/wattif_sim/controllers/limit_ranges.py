@@ -11,6 +11,7 @@ from wattif.reading.convert import convert, located
 from wattif.wire.kinds import as_json
 from wattif.wire.meta import ObjectMeta, Quantities, Wire
 from wattif.wire.pod_spec import Container, PodSpec, ResourceRequirements, WirePod
+from wattif.wire.requests import peak_amounts
 
 _Amounts = dict[str, int]
 
@@ -112,20 +113,11 @@ def _out_of_range(limit: _Limit, requests: _Amounts, limits: _Amounts) -> Iterat
 def _of_pod(spec: PodSpec, part: str) -> _Amounts:
     """The most that the pod's containers have at any one time."""
 
-    def plus(amounts: _Amounts, container: Container) -> _Amounts:
-        own = _amounts(getattr(container.resources, part))
-        return amounts | {name: amounts.get(name, 0) + amount for name, amount in own.items()}
+    def own(container: Container) -> _Amounts:
+        return _amounts(getattr(container.resources, part))
 
-    lasting: _Amounts = {}
-    stages = []
-    for container in spec.init_containers:
-        stages.append(plus(lasting, container))
-        if container.is_sidecar:
-            lasting = stages[-1]
-    for container in spec.containers or ():
-        lasting = plus(lasting, container)
-    stages.append(lasting)
-    peak = {name: max(stage.get(name, 0) for stage in stages) for stage in stages for name in stage}
+    inits = [(own(container), container.is_sidecar) for container in spec.init_containers]
+    peak = peak_amounts(list(map(own, spec.containers or ())), inits)
     return peak | _amounts(getattr(spec.resources or ResourceRequirements(), part))
 
 

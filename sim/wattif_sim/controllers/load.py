@@ -1,4 +1,4 @@
-"""How much of a resource a controller's pods use over time, from the annotations in `load_keys`."""
+"""How much of a resource a controller's pods use over time, from the annotations in `sim_keys`."""
 
 import math
 from bisect import bisect_right
@@ -10,7 +10,7 @@ from wattif.errors import InputError
 from wattif.model.duration import parse_duration
 from wattif.reading.convert import located
 from wattif.wire.meta import Scalar, text
-from wattif_sim import load_keys
+from wattif_sim import sim_keys
 
 
 @dataclass(frozen=True)
@@ -27,14 +27,14 @@ class Load:
 
 
 def read_load(annotations: Mapping[str, Scalar], resource: str) -> Load | None:
-    if (key := load_keys.LOAD.get(resource, "")) in annotations:
+    if (key := sim_keys.LOAD.get(resource, "")) in annotations:
         with located(f"annotation {key}"):
             steps = [_step(step) for step in text(annotations[key]).split(",")]
             ends = tuple(accumulate(seconds for seconds, _ in steps))
             if not ends[-1]:
                 raise InputError("the steps last no time")
             return Load(ends, tuple(level for _, level in steps), shared=True)
-    if (key := load_keys.USAGE.get(resource, "")) in annotations:
+    if (key := sim_keys.USAGE.get(resource, "")) in annotations:
         with located(f"annotation {key}"):
             return Load((math.inf,), (_level(text(annotations[key])),), shared=False)
     return None

@@ -7,7 +7,7 @@ from wattif.model.duration import parse_duration
 from wattif.reading.convert import convert, located
 from wattif.wire.kinds import as_json
 from wattif.wire.meta import ObjectMeta, seconds, text
-from wattif_sim import load_keys
+from wattif_sim import sim_keys
 from wattif_sim.controllers.batch_job import BatchJob
 from wattif_sim.controllers.controller import Controller
 from wattif_sim.controllers.daemon_set import DaemonSet
@@ -69,7 +69,7 @@ def _read(engine: Engine) -> dict[tuple[str, str, str], tuple[Manifest, str]]:
 
 
 def _submitted_at(metadata: ObjectMeta, origin: float) -> float:
-    if load_keys.SUBMIT_AT in metadata.annotations:
-        with located(f"annotation {load_keys.SUBMIT_AT}"):
-            return parse_duration(text(metadata.annotations[load_keys.SUBMIT_AT]))
+    if sim_keys.SUBMIT_AT in metadata.annotations:
+        with located(f"annotation {sim_keys.SUBMIT_AT}"):
+            return parse_duration(text(metadata.annotations[sim_keys.SUBMIT_AT]))
     return seconds(metadata.creation_timestamp) - origin if metadata.creation_timestamp and origin else 0

@@ -11,7 +11,7 @@ from wattif.model.quantity import parse_thousandths
 from wattif.model.resources import CPU
 from wattif.reading.convert import did_you_mean, located
 from wattif.wire.meta import Wire
-from wattif_sim import load_keys
+from wattif_sim import sim_keys
 from wattif_sim.controllers.controller import Controller
 from wattif_sim.controllers.load import Load, read_load
 from wattif_sim.controllers.manager import Manager
@@ -103,7 +103,7 @@ class PodAutoscaler(Controller):
         )
         gauges = []
         for index, metric in enumerate(self._spec.metrics or (default,)):
-            if metric.resource is None or metric.resource.name not in load_keys.LOAD:
+            if metric.resource is None or metric.resource.name not in sim_keys.LOAD:
                 self.note(f"has a metric of type {metric.type} that isn't modelled")
             elif gauge := self._gauge(target, metric.resource, f"spec.metrics[{index}].resource.target"):
                 gauges.append(gauge)
@@ -113,7 +113,7 @@ class PodAutoscaler(Controller):
         name, wanted, template = resource.name, resource.target, target.template
         load = read_load(self.manifest.metadata.annotations | template.annotations, name)
         if load is None:
-            self.note(f"has no {name} load to follow; give its target the annotation {load_keys.LOAD[name]}")
+            self.note(f"has no {name} load to follow; give its target the annotation {sim_keys.LOAD[name]}")
             return None
         each = [container.resources for container in template.containers]
         requests = [parse_thousandths((item.limits | item.requests).get(name, 0)) for item in each]

@@ -14,6 +14,7 @@ from wattif_sim.job import Job
 from wattif_sim.results.files import PodsFile
 from wattif_sim.results.recorder import Recorder
 from wattif_sim.scenario import Delays
+from wattif_sim.taint_eviction import evicts
 
 BATCH = 8192
 FEWEST_JOBS = 20_000
@@ -27,10 +28,10 @@ def suits(engine: Engine) -> bool:
         (scenario.job_count or 0) < FEWEST_JOBS
         or any((scenario.manifests, scenario.node_events, scenario.resident_pods, scenario.recording))
         or any((timing.costs, timing.period, scenario.settings.delays != Delays()))
-        or any(taint.effect == "NoExecute" for node in engine.cluster.nodes for taint in node.taints)
+        or any(map(evicts, engine.cluster.nodes))
         or scenario.settings.carbon.series
-        or any(group.autoscale for group in scenario.node_groups)
-        or any(profile.percentage_of_nodes_to_score < 100 for profile in engine.config.profiles.values())
+        or scenario.autoscales
+        or engine.scheduler.samples
     )
 
 

@@ -9,7 +9,7 @@ from wattif.changes import note_change
 from wattif.kernel import kernel
 from wattif.power import Floats
 from wattif.shape_cache import NARROW_REFUSED, redo_totals
-from wattif.tables import REQUESTED, Ints
+from wattif.tables import REQUESTED, Ints, add_to_row
 from wattif_sim.express.shapes import FIXED, POSITION, STEPS
 
 # An entry of the heap of running pods, and of the log. Whole numbers are exact in these floats.
@@ -84,8 +84,7 @@ def play(
 def _account(
     requested: Ints, amounts: Ints, shape: int, row: int, change: int, ring: Ints, latest: Ints, position: int
 ) -> int:
-    for entry in range(amounts.shape[1]):
-        requested[amounts[shape, entry, 0], row] += change * amounts[shape, entry, 1]
+    add_to_row(requested, amounts[shape], row, change)
     return note_change(ring, latest, position, row)
 
 

@@ -69,7 +69,7 @@ class Draft:
         if self._is_new(group, group.name, where):
             self.scenario.node_groups.append(group)
         for number in range(1, group.count + 1):
-            self._claim(f"{group.name}-{number}", where)
+            self._claim(group.node_name(number), where)
 
     def add_object(self, item: Keyed, where: str) -> None:
         if self._is_new(item, item.key, where):

@@ -18,7 +18,7 @@ from wattif.model.resources import CPU, MEMORY
 from wattif.reading.convert import convert, did_you_mean, located
 from wattif.reading.documents import parse_objects, read_objects
 from wattif.wire.meta import Scalar, text, texts
-from wattif_sim import load_keys
+from wattif_sim import sim_keys
 from wattif_sim.inputs.cells import MAX_MEMBERS
 from wattif_sim.inputs.draft import Draft, Trace, trace_node
 from wattif_sim.inputs.source import Source
@@ -187,7 +187,7 @@ def _shape(millicores: int, memory_bytes: int) -> PodShape:
 
 def _group_manifests(group: _PodGroup, time: float, autoscaled: bool) -> Iterator[dict[str, Any]]:
     """What kubernetriks calls a pod group is a Deployment and its HorizontalPodAutoscaler."""
-    created = {load_keys.SUBMIT_AT: str(time)}
+    created = {sim_keys.SUBMIT_AT: str(time)}
     loads: dict[str, str] = {}
     metrics = []
     for resource, prefix in ((CPU, "cpu"), (MEMORY, "ram")):
@@ -230,6 +230,6 @@ def _load_annotation(resource: str, model: _Model, name: str) -> dict[str, str]:
     if not parts:
         raise InputError(f"{name} is empty")
     if model.model_name == "constant":
-        return {load_keys.USAGE[resource]: str(convert(parts[0].value, _Constant, parts[0].where).usage)}
+        return {sim_keys.USAGE[resource]: str(convert(parts[0].value, _Constant, parts[0].where).usage)}
     steps = [convert(value, _Step, where) for value, where in parts]
-    return {load_keys.LOAD[resource]: ",".join(f"{step.duration}={step.total_load}" for step in steps)}
+    return {sim_keys.LOAD[resource]: ",".join(f"{step.duration}={step.total_load}" for step in steps)}

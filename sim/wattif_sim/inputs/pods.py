@@ -3,30 +3,24 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import datetime
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from msgspec import Struct
-from msgspec.structs import replace
-
 from wattif import keys
 from wattif.errors import InputError
-from wattif.model.duration import parse_duration
 from wattif.model.pod import Pod, PodShape
 from wattif.priority import with_priority
-from wattif.reading.convert import convert, located
+from wattif.reading.convert import located
 from wattif.wire.kinds import parse_pod
-from wattif.wire.meta import seconds, text
 from wattif_sim.controllers.limit_ranges import LimitRanges, RefusedError
 from wattif_sim.inputs.draft import Draft, Trace
+from wattif_sim.inputs.pod_times import annotated_seconds, run_seconds_of
 from wattif_sim.inputs.source import Source
-from wattif_sim.job import Job
-from wattif_sim.load_keys import SUBMIT_AT
+from wattif_sim.job import Job, unscheduled
+from wattif_sim.sim_keys import SUBMIT_AT
 
-_PLACED_BY_NODE = ("DaemonSet", "Node")
 _MADE_BY = {"ReplicaSet": "Deployment", "Job": "CronJob"}
 
 
@@ -38,11 +32,11 @@ class _Read(NamedTuple):
 
     @property
     def run_seconds(self) -> float:
-        return _run_seconds(self.manifest, self.pod, self.where)
+        return run_seconds_of(self.manifest, self.pod, self.where)
 
     @property
     def submit_at(self) -> float | None:
-        return _annotated_seconds(self.manifest, SUBMIT_AT, self.pod, self.where)
+        return annotated_seconds(self.manifest, SUBMIT_AT, self.pod, self.where)
 
 
 class PodFiles:
@@ -86,7 +80,7 @@ class PodFiles:
                 self._draft.leave_out("pod of a controller in the workload, which makes its own")
                 continue
             if read.manifest["metadata"].get("uid"):  # Saved from a cluster, so admitted and placed once.
-                if pod.node_name and pod.owner_kind not in _PLACED_BY_NODE:
+                if pod.node_name and not pod.belongs_to_node:
                     pod.node_name = ""
                     self._draft.note("Pods saved from a cluster are scheduled afresh, wherever they were.")
             elif ranges:
@@ -155,50 +149,6 @@ def _jobs(pods: list[tuple[Pod, float, float | None]], origin: float) -> Iterato
     )
     for submit, saved, run_seconds in sorted(timed, key=itemgetter(0)):
         # As it was when it was submitted, without what a cluster has done to it since.
-        pod = replace(
-            saved,
-            uid=f"{saved.namespace}/{saved.name}",
-            created=submit,
-            started=None,
-            phase="Pending",
-            terminating=False,
-            preempted=False,
-            nominated_node="",
-            planned_node="",
-            admitted=False,
-            gates=tuple(gate for gate in saved.gates if gate != keys.GATE),
-        )
-        expected, delay = pod.expected_seconds, pod.max_delay_seconds
-        yield Job(pod.name, submit, run_seconds, pod.shape, 1, pod.queue, expected, delay, pod=pod)
-
-
-class _Terminated(Struct, rename="camel"):
-    finished_at: datetime | None = None
-
-
-class _Container(Struct):
-    state: dict[str, _Terminated | None] | None = None
-
-
-class _Status(Struct, rename="camel"):
-    container_statuses: list[_Container] | None = None
-
-
-def _annotated_seconds(manifest: dict[str, Any], key: str, pod: Pod, where: str) -> float | None:
-    annotations = manifest["metadata"].get("annotations") or {}
-    if key not in annotations:
-        return None
-    with located(f"{where}: Pod {pod.name}: annotation {key}"):
-        return parse_duration(text(annotations[key]))
-
-
-def _run_seconds(manifest: dict[str, Any], pod: Pod, where: str) -> float:
-    """What the annotation says, or else how long a finished pod took, or else for ever."""
-    if (annotated := _annotated_seconds(manifest, keys.RUN_FOR, pod, where)) is not None:
-        return annotated
-    if not pod.finished or pod.started is None:
-        return math.inf
-    containers = convert(manifest["status"], _Status, f"{where}: status").container_statuses or []
-    states = [(container.state or {}).get("terminated") for container in containers]
-    ends = [seconds(state.finished_at) for state in states if state and state.finished_at]
-    return max([pod.started, *ends]) - pod.started
+        pod = unscheduled(saved, f"{saved.namespace}/{saved.name}")
+        pod.created, pod.gates = submit, tuple(gate for gate in saved.gates if gate != keys.GATE)
+        yield Job.of(pod, submit, run_seconds)

@@ -6,30 +6,27 @@ external merge sort, in which a file that is in order already makes one run and 
 
 import heapq
 import math
-import weakref
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, repeat
 from operator import attrgetter
-from tempfile import SpooledTemporaryFile
 
 import msgspec
 import numpy as np
 from msgspec.structs import astuple, replace
 
-from wattif.errors import WattifError
 from wattif.model.constraints import NodeRequirements
 from wattif.model.pod import PodShape, container_shape
 from wattif.model.resources import CPU, GPU, MEMORY
 from wattif.model.selector import NodeTerm, Requirement, Selector
 from wattif_sim.inputs.draft import Draft, Trace
 from wattif_sim.inputs.source import Source
+from wattif_sim.inputs.spool import Spool
 from wattif_sim.job import Job
 
 GPU_MODEL = "nvidia.com/gpu.product"
 _RUN_ROWS = 2**17
 _PAGE_ROWS = 2**11
-_BYTES_IN_MEMORY = 2**24
 _FIRST_UNIX_TIME = 5e8
 """Late 1985. No trace idles for sixteen years before its first job, so a later start is a date."""
 
@@ -58,8 +55,7 @@ class JobStore:
 
     def __init__(self, *, gang: bool = True) -> None:
         self._gang = gang
-        self._file = SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115 - lives as long as the store
-        weakref.finalize(self, self._file.close)
+        self._spool = Spool()
         self._waiting: list[Rows] = []
         self._runs: list[list[tuple[int, int]]] = []
         """For each run in order, the offsets and lengths of its pages."""
@@ -100,11 +96,7 @@ class JobStore:
         if submits.min() < self._end_of_run:
             self._runs.append([])
         self._earliest, self._end_of_run = min(self._earliest, float(submits.min())), float(submits.max())
-        try:
-            for data in map(msgspec.msgpack.encode, pages):
-                self._runs[-1].append((self._file.tell(), self._file.write(data)))
-        except OSError as error:
-            raise WattifError(f"can't keep the trace in a temporary file ({error}); set TMPDIR") from None
+        self._runs[-1] += [self._spool.write(msgspec.msgpack.encode(page)) for page in pages]
 
     def _jobs(self, origin: float) -> Iterator[Job]:
         shift = origin if self._dated else 0
@@ -112,8 +104,7 @@ class JobStore:
         return in_order(runs)
 
     def _page(self, offset: int, length: int, shift: float) -> Iterator[Job]:
-        self._file.seek(offset)
-        rows = Rows(*msgspec.msgpack.decode(self._file.read(length)))
+        rows = Rows(*msgspec.msgpack.decode(self._spool.read(offset, length)))
         shapes = map(
             _shape,
             rows.millicores,

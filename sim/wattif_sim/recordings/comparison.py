@@ -50,7 +50,7 @@ class Comparison:
             counts["running_at_end" if life.node else "waiting_at_end"] += 1
         elif not life.node:
             counts["deleted_waiting"] += 1
-        if job.pod.node_name:
+        if job.pinned_to:
             counts["kept_on_node"] += 1
             return
         counts["compared"] += bool(life.node)

@@ -91,5 +91,5 @@ class Playback:
             return
         life = job.life
         went_too = self._on_clock(life.ended) <= self._engine.now + SAME_EVICTION_SECONDS
-        if (job.pod and job.pod.node_name) or life.how == "evicted" or (went_too and life.how != "succeeded"):
+        if job.pinned_to or life.how == "evicted" or (went_too and life.how != "succeeded"):
             run.restarts = False

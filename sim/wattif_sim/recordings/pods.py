@@ -1,25 +1,23 @@
 """Follows each pod through a recording. Those bound in the snapshot become residents, and the rest jobs."""
 
 import math
-import weakref
 from collections.abc import Container, Iterator, Mapping
-from tempfile import SpooledTemporaryFile
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from wattif.errors import InputError, WattifError
+from wattif.errors import InputError
 from wattif.model.objects import PriorityClass
 from wattif.model.pod import Pod
 from wattif.wire.pod_spec import WirePod
 from wattif.wire.pods import convert_pod
 from wattif_sim.inputs.draft import Draft, Trace
 from wattif_sim.inputs.source import Source
+from wattif_sim.inputs.spool import Spool
 from wattif_sim.recordings.format import Bound, Ended, Put, Terminating
 from wattif_sim.recordings.recording import MAX_LAG_SECONDS, Life, RecordedJob, Recording
 
-_BYTES_IN_MEMORY = 2**24
 _POD = msgspec.json.Decoder(WirePod)
 
 
@@ -38,8 +36,7 @@ class Pods:
         self._recording = recording
         self._classes = classes
         """Those of the cluster files, whose values replace the priorities that were recorded."""
-        self._file = SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115 - lives as long as the jobs
-        weakref.finalize(self, self._file.close)
+        self._spool = Spool()
         self._entries: list[_Entry] = []
         self._alive: dict[str, _Entry] = {}
         self._started: dict[str, float | None] = {}
@@ -57,10 +54,7 @@ class Pods:
         if entry.gated and not pod.gates:
             life.arrived = max(life.arrived, line.at)
         entry.gated = bool(pod.gates)
-        try:
-            entry.offset, entry.length = self._file.tell(), self._file.write(bytes(line.object))
-        except OSError as error:
-            raise WattifError(f"can't keep the pods in a temporary file ({error}); set TMPDIR") from None
+        entry.offset, entry.length = self._spool.write(bytes(line.object))
 
     def progress(self, line: Bound | Terminating | Ended, in_snapshot: bool) -> None:
         if line.uid not in self._alive:
@@ -114,15 +108,10 @@ class Pods:
             life, pod = entry.life, self._pod(entry)
             submit = recording.start - origin + life.arrived
             pod.node_name = life.node if life.pinned else ""
-            yield RecordedJob(
-                pod.name,
+            yield RecordedJob.of(
+                pod,
                 submit,
                 life.ended - life.bound + MAX_LAG_SECONDS if life.node else math.inf,
-                pod.shape,
-                queue=pod.queue,
-                expected_seconds=pod.expected_seconds,
-                max_delay_seconds=pod.max_delay_seconds,
-                pod=pod,
                 delete_at=math.inf if life.node else submit + life.ended - life.arrived,
                 # In whole seconds, as the operator sees it, so that ties go by name here too.
                 created=recording.on_clock(pod.created - recording.start, origin) if pod.created else None,
@@ -130,8 +119,7 @@ class Pods:
             )
 
     def _pod(self, entry: _Entry) -> Pod:
-        self._file.seek(entry.offset)
-        return self._reprioritised(convert_pod(_POD.decode(self._file.read(entry.length))))
+        return self._reprioritised(convert_pod(_POD.decode(self._spool.read(entry.offset, entry.length))))
 
     def _reprioritised(self, pod: Pod) -> Pod:
         if chosen := self._classes.get(pod.shape.priority_class):

@@ -16,13 +16,21 @@ from wattif.wire.kinds import KINDS
 from wattif.wire.meta import seconds
 from wattif_sim.inputs.draft import Draft
 from wattif_sim.inputs.source import Source
-from wattif_sim.recordings.format import AnyLine, Config, Delete, End, Header, Put, Synced, Unread
+from wattif_sim.recordings.format import (
+    OBJECT_DECODERS,
+    AnyLine,
+    Config,
+    Delete,
+    End,
+    Header,
+    Put,
+    Synced,
+    Unread,
+)
 from wattif_sim.recordings.lines import read_lines
 from wattif_sim.recordings.objects import Objects
 from wattif_sim.recordings.pods import Pods
 from wattif_sim.recordings.recording import InstalledConfig, Recording
-
-_DECODERS = {name: msgspec.json.Decoder(kind.wire) for name, kind in KINDS.items()}
 
 
 def read(sources: list[Source], draft: Draft) -> None:
@@ -121,7 +129,7 @@ def _value(line: Put, where: str) -> Any:
     if line.kind not in KINDS:
         raise InputError(f"{where}: unknown kind {line.kind!r}{did_you_mean(line.kind, KINDS)}")
     try:
-        value = KINDS[line.kind].convert(_DECODERS[line.kind].decode(line.object))
+        value = KINDS[line.kind].convert(OBJECT_DECODERS[line.kind].decode(line.object))
     except (InputError, msgspec.DecodeError, ValueError, OverflowError, RecursionError) as error:
         raise InputError(f"{where}: {line.kind}: {error}") from None
     if not value.name:

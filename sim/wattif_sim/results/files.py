@@ -44,10 +44,7 @@ class PodsFile:
     def add_prompt_pods(self, completed: Iterable[tuple[Job, str]]) -> None:
         """Jobs of one pod and no queue that didn't wait, each with its node."""
         for job, node in completed:
-            name, start = text_cell(job.name), number_cell(job.submit)
-            self._writer.writerow(
-                (name, name, "", text_cell(node), start, start, number_cell(job.submit + job.duration))
-            )
+            self._row(job.name, job.name, "", node, job.submit, job.submit, job.submit + job.duration)
 
     def finish(self) -> None:
         """Adds the pods that still run, with no end, and those that never ran."""
@@ -55,15 +52,37 @@ class PodsFile:
             if not run.outcome and (run.start is not None or not run.earlier_runs):
                 self._write(run, run.pod.name, None)
                 for member in range(run.job.members - run.behind, run.job.members):
-                    self._write(run, f"{run.job.name}-{member}", None)
+                    self._write(run, run.job.member_name(member), None)
 
     def _write(self, run: Run, name: str, end: float | None) -> None:
         if not run.resident:
             group = run.job.pod.group if run.job.pod and run.job.pod.group else run.job.name
-            names = name, group, run.pod.queue, "" if run.start is None else run.node
-            self._writer.writerow(
-                (*map(text_cell, names), *map(number_cell, (run.job.submit, run.start, end)))
+            node = "" if run.start is None else run.node
+            self._row(name, group, run.pod.queue, node, run.job.submit, run.start, end)
+
+    def _row(
+        self,
+        name: str,
+        group: str,
+        queue: str,
+        node: str,
+        submit: float,
+        start: float | None,
+        end: float | None,
+    ) -> None:
+        # Cells are often equal, and formatting is most of what a row costs.
+        first, since = text_cell(name), number_cell(submit)
+        self._writer.writerow(
+            (
+                first,
+                first if group == name else text_cell(group),
+                queue and text_cell(queue),
+                text_cell(node),
+                since,
+                since if start == submit else number_cell(start),
+                number_cell(end),
             )
+        )
 
 
 def write_timeline(path: Path, columns: Mapping[str, Iterable[float | None]]) -> None:

@@ -27,7 +27,7 @@ class Recorder:
         self.meter = Meter(engine, self.timeline)
         self.waits = Tally()
         """From each pod's submission to its first start."""
-        self._timed = bool(engine.timing.costs or engine.timing.bind_lag)
+        self._timed = engine.timing.slow_binds
         self.queue_times = Tally() if self._timed else self.waits
         self.scheduling_times = Tally()
         """A wait's two parts, before and after the start of the attempt that placed the pod."""

@@ -54,10 +54,8 @@ def summarize(recorder: Recorder, cut_short: bool) -> dict[str, Any]:
         **admission,
         "queues": _queues(recorder, admission.get("queues", {}), energy["energy_kwh"] is not None),
         "never_ran": still_waiting(engine),
-        "approximate": any(
-            item.percentage_of_nodes_to_score < 100 for item in engine.config.profiles.values()
-        ),
-        "unmodelled": dict(sorted(engine.unmodelled.items())),
+        "approximate": engine.scheduler.samples,
+        "unmodelled": dict(sorted(engine.maker.unmodelled.items())),
         "left_out": dict(sorted(engine.scenario.left_out.items())),
         "notes": [*engine.config.notes, *engine.scenario.notes, *energy_notes(recorder)],
     }

@@ -4,7 +4,7 @@ from tests.builders import node_manifest
 from tests.sim.dynamics.worlds import events, manifest, table, template, timed_pod
 from wattif import keys
 from wattif.errors import InputError
-from wattif_sim import load_keys
+from wattif_sim import sim_keys
 
 A, B = node_manifest("a"), node_manifest("b")
 
@@ -54,7 +54,7 @@ def test_controllers_are_created_at_their_time(play):
     jobs = [manifest("Job", name, template=template(5)) for name in "xy"]
     jobs[0]["metadata"]["creationTimestamp"] = "2024-01-01T00:01:00Z"
     jobs[1]["metadata"]["creationTimestamp"] = "2024-01-01T00:00:00Z"
-    jobs.append(manifest("Job", "z", {load_keys.SUBMIT_AT: "2m"}, template=template(5)))
+    jobs.append(manifest("Job", "z", {sim_keys.SUBMIT_AT: "2m"}, template=template(5)))
     assert [(run[0], run[2]) for run in play([A], jobs).runs] == [("y-0", 0), ("x-0", 60), ("z-0", 120)]
 
 
@@ -83,7 +83,7 @@ def test_a_daemon_set_follows_the_nodes(play):
 
 
 def test_a_daemon_waits_for_room_on_its_own_node(play):
-    daemons = manifest("DaemonSet", annotations={load_keys.SUBMIT_AT: "5"}, template=template())
+    daemons = manifest("DaemonSet", annotations={sim_keys.SUBMIT_AT: "5"}, template=template())
     played = play([A, B], [daemons], table(("full", 0, 100, 4)))
     assert played.runs[1:] == [("x-b", "b", 5, None), ("x-a", "a", 100, None)]
 
@@ -137,7 +137,7 @@ def test_an_indexed_job_runs_a_lost_index_again(play):
 def test_a_job_with_a_group_starts_as_a_gang(play):
     member = template(10, cpu=2, labels={keys.POD_GROUP: "team"}, annotations={keys.MIN_MEMBER: "2"})
     job = manifest(
-        "Job", annotations={load_keys.SUBMIT_AT: "1"}, template=member, completions=2, parallelism=2
+        "Job", annotations={sim_keys.SUBMIT_AT: "1"}, template=member, completions=2, parallelism=2
     )
     assert play([A], [job], table(("other", 0, 50, 2))).spans == [(0, 50), (50, 60), (50, 60)]
 

@@ -5,7 +5,7 @@ import pytest
 from tests.builders import node_manifest
 from tests.sim.dynamics.worlds import group, manifest, template
 from wattif.errors import InputError
-from wattif_sim.load_keys import LOAD, USAGE
+from wattif_sim.sim_keys import LOAD, USAGE
 
 LARGE = [node_manifest("a", cpu=64, memory="256Gi")]
 

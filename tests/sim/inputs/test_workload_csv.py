@@ -7,7 +7,7 @@ from tests.builders import pod
 from tests.sim.inputs.samples import CSV, NODE_GROUP
 from wattif.errors import InputError
 from wattif.reading import table
-from wattif_sim.inputs import store
+from wattif_sim.inputs import spool, store
 
 HEADER = "name,submit,duration,cpu,memory\n"
 
@@ -77,7 +77,7 @@ def test_the_sort_on_disk_is_stable(load, monkeypatch, disorder):
     monkeypatch.setattr(table, "_BLOCK_CHARACTERS", 300)
     monkeypatch.setattr(store, "_RUN_ROWS", 100)
     monkeypatch.setattr(store, "_PAGE_ROWS", 16)
-    monkeypatch.setattr(store, "_BYTES_IN_MEMORY", 1000)
+    monkeypatch.setattr(spool, "_BYTES_IN_MEMORY", 1000)
     rng = random.Random(disorder)
     rows = [(f"j{n}", n // 7 + rng.randint(0, disorder) // 3, n, n % 5 + 1) for n in range(1500)]
     scenario = load(HEADER + "".join(f"{name},{at},{span},{cpu}m,1\n" for name, at, span, cpu in rows))

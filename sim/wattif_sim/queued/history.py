@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from wattif.admission import Admission
+from wattif.admission.admission import Admission
+from wattif.model.objects import PriorityClass
+from wattif.model.queue import Queue
 
 MAX_POINTS = 256
 
@@ -17,6 +19,10 @@ class History:
         self._times: list[float] = []
         self._samples: list[dict[str, tuple[float, float]]] = []
         self._classes: dict[str, Series] = {}
+        classes = admission.cluster.objects(PriorityClass)
+        for queue in admission.cluster.objects(Queue).values():
+            if queue.penalty and (own := classes.get(queue.priority_class)):
+                self.note_class(own.name, 0, own.value)
 
     def sample(self, now: float) -> None:
         self._times.append(now)

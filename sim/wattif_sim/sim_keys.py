@@ -1,4 +1,4 @@
-"""Annotations on a controller's manifest that say when it is created and what load its pods are under."""
+"""The annotations that only the simulator reads: when an object is created, and its pods' load."""
 
 SUBMIT_AT = "wattif.dev/submit-at"
 """A duration after time 0, in place of `creationTimestamp`."""

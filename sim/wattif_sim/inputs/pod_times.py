@@ -1,0 +1,45 @@
+"""When a Pod's manifest says that it is submitted, and how long it runs."""
+
+import math
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from wattif import keys
+from wattif.model.duration import parse_duration
+from wattif.model.pod import Pod
+from wattif.reading.convert import convert, located
+from wattif.wire.meta import seconds, text
+
+
+class _Terminated(Struct, rename="camel"):
+    finished_at: datetime | None = None
+
+
+class _Container(Struct):
+    state: dict[str, _Terminated | None] | None = None
+
+
+class _Status(Struct, rename="camel"):
+    container_statuses: list[_Container] | None = None
+
+
+def annotated_seconds(manifest: dict[str, Any], key: str, pod: Pod, where: str) -> float | None:
+    annotations = manifest["metadata"].get("annotations") or {}
+    if key not in annotations:
+        return None
+    with located(f"{where}: Pod {pod.name}: annotation {key}"):
+        return parse_duration(text(annotations[key]))
+
+
+def run_seconds_of(manifest: dict[str, Any], pod: Pod, where: str) -> float:
+    """What the annotation says, or else how long a finished pod took, or else for ever."""
+    if (annotated := annotated_seconds(manifest, keys.RUN_FOR, pod, where)) is not None:
+        return annotated
+    if not pod.finished or pod.started is None:
+        return math.inf
+    containers = convert(manifest["status"], _Status, f"{where}: status").container_statuses or []
+    states = [(container.state or {}).get("terminated") for container in containers]
+    ends = [seconds(state.finished_at) for state in states if state and state.finished_at]
+    return max([pod.started, *ends]) - pod.started

@@ -1,0 +1,35 @@
+"""Tells admission of the cluster files' objects, with their past moved to before time 0."""
+
+from msgspec.structs import replace
+
+from wattif.admission.admission import Admission
+from wattif.admission.rules import queue_problem
+from wattif.errors import InputError
+from wattif.model.frozen import FrozenMap
+from wattif.model.objects import PriorityClass
+from wattif.model.queue import GroupStatus, Ledger, Phase, PodGroup, Queue
+
+
+def load_objects(admission: Admission, origin: float) -> None:
+    """`origin` is the timestamp that time 0 stands for."""
+    cluster = admission.cluster
+    for item in list(cluster.objects(PriorityClass).values()):
+        admission.put(item, 0)
+    queues = dict(cluster.objects(Queue))
+    for queue in queues.values():
+        if problem := queue_problem(queue, queues):
+            raise InputError(f"Queue {queue.name}: {problem}")
+        admission.put(replace(queue, created=0, ledger=_rebased(queue.ledger, origin)), 0)
+    for group in list(cluster.objects(PodGroup).values()):
+        succeeded = group.status.succeeded if group.status.phase is Phase.RUNNING else 0
+        status = GroupStatus(succeeded=succeeded, succeeded_deleted=succeeded)
+        admission.put(replace(group, status=status, made=False), 0)
+
+
+def _rebased(ledger: Ledger | None, origin: float) -> Ledger | None:
+    """The ledger on the virtual clock. With no dates in the workload, it is taken to be from time 0."""
+    if ledger is None:
+        return None
+    shift = max(origin, ledger.at)
+    charged = FrozenMap({key: until - shift for key, until in ledger.charged.items()})
+    return replace(ledger, at=ledger.at - shift, charged=charged, settled_before=0, class_written_at=None)
