@@ -17,7 +17,7 @@ PLANNED_ELSEWHERE = Refusal(("node(s) were not the one planned for the pod",))
 
 def is_queued(pod: Pod) -> bool:
     """The webhook writes the queue on each pod that it gates, so the pod itself tells."""
-    return bool(pod.queue or pod.group) and pod.owner_kind != "DaemonSet"
+    return bool(pod.queue or pod.group) and not pod.never_queued
 
 
 def holds_room(pod: Pod) -> bool:

@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from tests.builders import node, pod
 from wattif import FilterPlugin, keys
+from wattif.admission.rules import queue_of
 from wattif.cluster import Cluster
 from wattif.framework import Framework
-from wattif.plans import holds_room, refuse_admitted, refuse_plain
+from wattif.plans import holds_room, is_queued, refuse_admitted, refuse_plain
 from wattif.profile import Profile
 
 
@@ -57,3 +59,17 @@ def test_only_an_unbound_queued_pod_holds_room():
     assert holds_room(planned("p", "a"))
     assert not holds_room(planned("p", "a", nodeName="a"))
     assert not holds_room(pod("p", annotations={keys.PLANNED_NODE: "a"}))
+
+
+@pytest.mark.parametrize(
+    ("namespace", "owner", "queued"),
+    [
+        ("team", "Job", True),
+        ("kube-system", "Job", False),
+        ("team", "DaemonSet", False),
+        ("team", "Node", False),
+    ],
+)
+def test_the_scheduler_waits_for_admission_only_where_admission_would_queue_the_pod(namespace, owner, queued):
+    labelled = replace(pod("p", labels={keys.QUEUE: "q"}, namespace=namespace), owner_kind=owner)
+    assert is_queued(labelled) == (queue_of(labelled, Cluster()) is not None) == queued

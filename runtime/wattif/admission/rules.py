@@ -12,15 +12,13 @@ from wattif.reading.convert import did_you_mean
 ORIGINAL_VALUE = "wattif.dev/original-value"
 """The annotation in which a PriorityClass keeps its own value while it is penalised."""
 
-_NEVER_QUEUED_OWNERS = ("DaemonSet", "Node")
-
 
 def queue_of(pod: Pod, cluster: Cluster, queue_all: bool = False) -> str | None:
     """The queue of a pod of ours: its PodGroup's, its own, its namespace's, or the default one.
 
     None means that it is a plain pod.
     """
-    if pod.owner_kind in _NEVER_QUEUED_OWNERS or pod.namespace == "kube-system":
+    if pod.never_queued:
         return None
     if pod.group:
         group = cluster.objects(PodGroup).get(f"{pod.namespace}/{pod.group}")

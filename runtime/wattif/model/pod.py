@@ -14,6 +14,8 @@ from wattif.model.constraints import (
 from wattif.model.frozen import EMPTY, FrozenMap, Labels
 from wattif.model.resources import CPU, DEFAULT_MEMORY_BYTES, DEFAULT_MILLICORES, MEMORY, Resources
 
+_NODES_OWN = ("DaemonSet", "Node")
+
 
 class PodShape(Struct, frozen=True, cache_hash=True, kw_only=True):
     """All that filtering and scoring may depend on. Pods of equal shape share cached results."""
@@ -120,7 +122,12 @@ class Pod(Struct, eq=False, gc=False):
     @property
     def belongs_to_node(self) -> bool:
         """A DaemonSet's pod or a static one, which comes and goes with its node."""
-        return self.owner_kind in ("DaemonSet", "Node")
+        return self.owner_kind in _NODES_OWN
+
+    @property
+    def never_queued(self) -> bool:
+        """Whatever its labels say, since the cluster must work while the operator is down."""
+        return self.owner_kind in _NODES_OWN or self.shape.namespace == "kube-system"
 
     @property
     def awaits_admission(self) -> bool:
