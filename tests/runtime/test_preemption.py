@@ -6,6 +6,7 @@ import pytest
 
 from tests.builders import node, pod
 from tests.live.differential.generator import Generator
+from tests.runtime.profiles import profile
 from wattif import keys
 from wattif.cluster import Cluster
 from wattif.config import load_config
@@ -79,6 +80,21 @@ def test_some_pods_never_preempt(spec):
 
 def test_a_profile_may_disable_preemption():
     assert outcome(framework_of(replace(PROFILE, preempts=False), a=[running("x", 4, 0)])) is None
+
+
+@pytest.mark.parametrize(
+    ("args", "best_of"),
+    [
+        ({}, 10),
+        ({"minCandidateNodesAbsolute": 3}, 3),
+        ({"minCandidateNodesAbsolute": 0, "minCandidateNodesPercentage": 60}, 6),
+    ],
+)
+def test_the_search_ends_once_it_has_enough_candidates(args, best_of):
+    built = profile(DefaultPreemption=args)
+    framework = framework_of(built, **{f"n{i}": [running(f"x{i}", 4, i)] for i in range(10)})
+    chosen = {outcome(framework, pod(f"p{i}", priority=10))[0] for i in range(100)}
+    assert chosen == {f"n{i}" for i in range(11 - best_of)}
 
 
 def test_a_gang_member_is_never_a_victim():

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import inspect
 
@@ -12,8 +12,10 @@ from wattif.config.schema import Point, WrittenConfig, WrittenProfile
 from wattif.config.stock import NEEDS_EARLIER_POINT, Stock
 from wattif.errors import InputError, WattifError
 from wattif.plugin import FilterPlugin, Plugin, Reads, ScorePlugin
-from wattif.profile import Profile
+from wattif.profile import PreemptionArgs, Profile
 from wattif.reading.convert import closest, convert, did_you_mean, located
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +52,7 @@ class ProfileBuilder:
                 each for each in made.values() if not isinstance(each, FilterPlugin | ScorePlugin)
             ),
             preempts="DefaultPreemption" in layout["postFilter"],
+            preemption_args=_preemption_args(written),
             percentage_of_nodes_to_score=self._percentage(written),
         )
         return profile, layout
@@ -116,7 +119,7 @@ class ProfileBuilder:
         ]:
             given["NodeResourcesFit"] = given.get("NodeResourcesFit", {}) | {"ignoredResources": ignored}
         wanted = [name for name in classes if name in given or name in enabled]
-        return {name: _args(classes[name], given.get(name, {})) for name in wanted}
+        return {name: _args(name, classes[name].Args, given.get(name, {})) for name in wanted}
 
     def _make(self, found: type[Plugin], args: Any) -> Plugin:
         name = found.__name__
@@ -147,11 +150,16 @@ def _points(found: type[Plugin]) -> tuple[Point, ...]:
     return (*filters, *scores) or ("preEnqueue", "queueSort", "permit")
 
 
-def _args(found: type[Plugin], written: dict[str, Any]) -> Any:
+def _preemption_args(written: WrittenProfile) -> PreemptionArgs:
+    given = (entry.args for entry in written.plugin_config if entry.name == "DefaultPreemption")
+    return _args("DefaultPreemption", PreemptionArgs, next(given, {}))
+
+
+def _args(plugin: str, kind: type[T], written: dict[str, Any]) -> T:
     args = {key: value for key, value in written.items() if key not in ("apiVersion", "kind")}
-    with located(f"pluginConfig: args of {found.__name__}"):
+    with located(f"pluginConfig: args of {plugin}"):
         try:
-            info = inspect.type_info(found.Args)
+            info = inspect.type_info(kind)
         except (TypeError, NameError) as error:
             raise InputError(f"the plugin's Args can't be read: {error}") from error
         # A dataclass would let a misspelt key pass.
@@ -160,4 +168,4 @@ def _args(found: type[Plugin], written: dict[str, Any]) -> Any:
             for key in args:
                 if key not in keys:
                     raise InputError(f"unknown key {key!r}{did_you_mean(key, keys) or '; it takes no args'}")
-        return convert(args, found.Args)
+        return convert(args, kind)

@@ -16,9 +16,6 @@ from wattif.plans import is_queued
 from wattif.preemption.evictable import has_lower_priority
 from wattif.preemption.victim_search import VictimSearch
 
-MIN_CANDIDATES = 100
-MIN_CANDIDATES_PERCENTAGE = 10
-
 
 @dataclass(frozen=True)
 class Preemption:
@@ -42,7 +39,7 @@ def find_preemption(
         return None
     if not has_lower_priority(framework.cluster, pod.priority) or awaits_victims(framework, pod, nominations):
         return None
-    enough = max(MIN_CANDIDATES, len(framework.cluster.nodes) * MIN_CANDIDATES_PERCENTAGE // 100)
+    enough = framework.profile.preemption_args.enough_candidates(len(framework.cluster.nodes))
     best = None
     allowed = (c for c in candidates(framework, pod, nominations, now) if not _has_gang_member(c.victims))
     for count, candidate in enumerate(allowed, 1):

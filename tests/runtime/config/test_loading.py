@@ -173,6 +173,23 @@ def test_a_version_out_of_range_is_refused(version):
             config_document(profile(args={"NodeResourcesFit": {"scoringStrategy": {"type": "Most"}}})),
             "unknown value 'Most'",
         ),
+        (
+            config_document(profile(args={"DefaultPreemption": {"minCandidateNodes": 1}})),
+            "args of DefaultPreemption: unknown key 'minCandidateNodes'; did you mean",
+        ),
+        (
+            config_document(
+                profile(
+                    args={
+                        "DefaultPreemption": {
+                            "minCandidateNodesAbsolute": 0,
+                            "minCandidateNodesPercentage": 0,
+                        }
+                    }
+                )
+            ),
+            "can't both be 0",
+        ),
         (config_document(profile("a"), profile("a")), "two profiles are named 'a'"),
         (config_document(profile("a"), {}), "needs a schedulerName"),
         (config_document(profil=[]), "unknown key 'profil'; did you mean 'profiles'?"),
