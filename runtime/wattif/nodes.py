@@ -50,18 +50,23 @@ class Nodes:
         column = self.cluster.tables.column(resource)
         return np.asarray(self.cluster.tables.requested[column][self.rows])
 
-    def column(self, key: Hashable, value: Callable[[Node], Any], dtype: DTypeLike) -> NDArray[Any]:
-        """`value(node)` for each node, worked out once for each `key` until a node changes."""
+    def column(self, key: Hashable, function: Callable[[Node], Any], dtype: DTypeLike) -> NDArray[Any]:
+        """`function(node)` for each node, worked out once for each `key` until a node changes.
+
+        All plugins share the keys. wattif's own hold a class or a function, so that none is a user's.
+        """
         nodes = self.cluster.nodes
-        whole = self.cluster.memo(key, lambda: np.fromiter(map(value, nodes), dtype, len(nodes)))
+        whole = self.cluster.memo(key, lambda: np.fromiter(map(function, nodes), dtype, len(nodes)))
         return whole.take(self.rows)
 
     def label(self, key: str, default: str = "") -> NDArray[np.object_]:
-        return self.column(("label", key, default), lambda node: node.labels.get(key, default), object)
+        return self.column((Nodes.label, key, default), lambda node: node.labels.get(key, default), object)
 
     def label_number(self, key: str, default: float = 0) -> NDArray[np.float64]:
         """A label as a float, or `default` where it is missing or is no finite number."""
-        numbers = self.column(("label number", key), lambda node: _number(node.labels.get(key, "")), float)
+        numbers = self.column(
+            (Nodes.label_number, key), lambda node: _number(node.labels.get(key, "")), float
+        )
         return np.where(np.isfinite(numbers), numbers, default)
 
 

@@ -43,9 +43,7 @@ class ShapeCache:
         """The total of a node that a filter refused."""
         self._fixed: NDArray[Any] = np.full(len(cluster.nodes), self.refused, np.int64)
 
-        nodes = self._calls.passing(
-            [item for item in filters if item.reads is Reads.NODE], pod, Nodes(cluster)
-        )
+        nodes = calls.passing([item for item in filters if item.reads is Reads.NODE], pod, Nodes(cluster))
         self._fixed[nodes.rows] = 0
         if len(nodes):
             for check in filters:

@@ -160,3 +160,16 @@ def test_a_bad_answer_names_the_plugin(reads, answer, cause):
     for _ in range(2):
         with pytest.raises(PluginError, match=f"plugin Broken: .*{cause}"):
             cached.select(pod("p"))
+
+
+@pytest.mark.parametrize("key", ["schedulable", "rows"])
+def test_a_plugins_own_column_is_not_taken_for_a_built_in_one(key):
+    class ByKey(ScorePlugin):
+        def score(self, pod, nodes):
+            return nodes.column(key, lambda node: 50 * (node.name == "b"), int)
+
+    base = profile()
+    both = Profile("p", base.filters, (*base.scorers, (ByKey(), 1)))
+    spread = {"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway"}
+    decision = decide(Cluster(map(node, "ab")), both, pod("p", topologySpreadConstraints=[spread]))
+    assert [scores["ByKey"] for scores in decision.scores.values()] == [0, 50]

@@ -48,7 +48,7 @@ class MarginalPower(ScorePlugin):
         return _ranked(scores)
 
     def _could_go(self, nodes: Nodes) -> Mask:
-        mask = nodes.column(("removable", self.args.removable_labels), self._removable, np.bool_)
+        mask = nodes.column((MarginalPower, self.args.removable_labels), self._removable, np.bool_)
         cluster = nodes.cluster
         for index, row in enumerate(nodes.rows.tolist()):
             if mask[index] and not all(pod.belongs_to_node for pod in cluster.pods_on(cluster.names[row])):

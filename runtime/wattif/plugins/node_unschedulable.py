@@ -16,7 +16,7 @@ class NodeUnschedulable(FilterPlugin):
 
     def filter(self, pod: Pod, nodes: Nodes) -> Mask:
         tolerated = any(toleration.tolerates(_CORDON) for toleration in pod.shape.tolerations)
-        schedulable: Mask = nodes.column("schedulable", lambda node: not node.unschedulable, bool)
+        schedulable: Mask = nodes.column(NodeUnschedulable, lambda node: not node.unschedulable, bool)
         return schedulable | tolerated
 
     def refusals(self, pod: Pod, nodes: Nodes) -> Sequence[Refusal]:

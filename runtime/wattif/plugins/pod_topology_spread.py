@@ -79,7 +79,7 @@ class PodTopologySpread(FilterPlugin, ScorePlugin):
             ids, present, id_of = domains(cluster, constraint.topology_key)
             counts = _counts(cluster, shape, constraint)
             if constraint.topology_key == keys.HOSTNAME:  # Each node is a domain, whatever its label.
-                ids, counted = cluster.memo("rows", lambda: np.arange(len(cluster.nodes))), scored
+                ids, counted = cluster.memo(np.arange, lambda: np.arange(len(cluster.nodes))), scored
             else:
                 counted = _counted(cluster, shape, constraint, needed)
             totals = _domain_totals(counts, ids, counted, max(len(id_of), len(ids)))
