@@ -1,7 +1,7 @@
 """The tree of queues: shares, ceilings, what each deserves, and whether it admits now."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -51,6 +51,8 @@ class Accounts:
         if account.defined and replace(account.queue, ledger=None) == replace(queue, ledger=None):
             return False
         account.define(queue, now)
+        if queue.parent == keys.DEFAULT_QUEUE:
+            self.get(queue.parent, now)
         self._link()
         return True
 
@@ -60,17 +62,25 @@ class Accounts:
         account.defined = False
         self._link()
 
+    def forget_unused(self, in_use: Container[Account]) -> list[Account]:
+        """Drops the accounts of queues that don't exist, except those `in_use`, and returns them."""
+        unused = [each for each in self.by_name.values() if not (_exists(each) or each in in_use)]
+        for account in unused:
+            del self.by_name[account.name]
+        return unused
+
     def _link(self) -> None:
         self._windows.clear()
         accounts = [self.by_name[name] for name in sorted(self.by_name)]
+        parents = {account.name: account for account in accounts if _exists(account)}
         for account in accounts:
             account.chain, account.subtree = [account], [account]
         for account in accounts:
-            parent = self.by_name.get(account.queue.parent)
+            parent = parents.get(account.queue.parent)
             while parent is not None and parent not in account.chain:
                 account.chain.append(parent)
                 parent.subtree.append(account)
-                parent = self.by_name.get(parent.queue.parent)
+                parent = parents.get(parent.queue.parent)
         for account in accounts:
             queues = [each.queue for each in account.chain]
             account.limited = not account.defined or any(
@@ -91,6 +101,11 @@ class Accounts:
                     if amount:
                         self._capacity[resource] = self._capacity.get(resource, 0) + amount
         return self._capacity
+
+    def forget_shares(self) -> None:
+        """The nodes may have changed, and shares with them, though no time has passed."""
+        for account in self.by_name.values():
+            account.fair_key = None
 
     def share(self, accounts: list[Account], now: float, ahead_seconds: float = 0) -> float:
         """The largest part of any one resource that these queues use together, as a decayed mean."""
@@ -121,7 +136,7 @@ class Accounts:
     # Admitting
 
     def block(self, account: Account, now: float) -> Block | None:
-        if not account.defined and account.name != keys.DEFAULT_QUEUE:
+        if not _exists(account):
             return Block(Reason.NO_QUEUE, account.name)
         for each in account.chain:
             if not each.queue.open:
@@ -139,3 +154,7 @@ class Accounts:
             is_open, until = window_state(account.queue.windows, self.start_timestamp + now + 1e-3)
             state = self._windows[account] = is_open, until - self.start_timestamp
         return state
+
+
+def _exists(account: Account) -> bool:
+    return account.defined or account.name == keys.DEFAULT_QUEUE

@@ -87,7 +87,7 @@ class Admission:
             current = self.cluster.objects(Queue).get(item.key)
             if current is not None and current.uid == item.uid:
                 self.cluster.delete(Queue, item.key)
-                self._books.accounts.delete(item.name, now)
+                self._books.delete_queue(item.name, now)
                 self._queues_changed()
         else:
             self.cluster.delete(type(item), item.key)
@@ -124,7 +124,7 @@ class Admission:
         books, lifecycle = self._books, self._lifecycle
         lifecycle.run(now)
         if self._roster.disturbed:
-            mend_plans(books, self._roster.disturbed, now)
+            mend_plans(books, self._order, self._roster.disturbed, now)
             self._roster.disturbed.clear()
             lifecycle.settle_changed(now)
         self._cycle.run(now, floor)

@@ -45,6 +45,14 @@ class Books:
         self.evicted: dict[str, float] = {}
         """Pods that were told to go and have not begun to, with when to give up on that."""
 
+    def delete_queue(self, name: str, now: float) -> None:
+        """Its account lasts while any pod or group names it, and then until another queue is deleted."""
+        self.accounts.delete(name, now)
+        in_use = {group.account for group in self.groups.values()}
+        in_use.update(member.account for member in self.members.values() if member.account is not None)
+        for account in self.accounts.forget_unused(in_use):
+            self.line.by_account.pop(account, None)
+
     def take(self, member: Member, node: str, now: float) -> None:
         pod = member.pod
         if member.held_node:

@@ -41,6 +41,8 @@ class Cycle:
         books, cluster, line = self._books, self._books.cluster, self._line
         if self._seen != (cluster.changes.position, cluster.context):
             self._prospects.generation += 1
+            if self._seen[1] != cluster.context:
+                books.accounts.forget_shares()
         elif not line.changed and now < self.wake_at:
             return
         self.wake_at = math.inf
@@ -72,7 +74,7 @@ class Cycle:
                 try:
                     self._place(bucket, now)
                 except PluginError as error:
-                    self._lifecycle.set_aside(bucket.head, self._order.after_error(error, now), now)
+                    self._set_aside(bucket.head, error, now)
             if self._start_over:
                 return False
         if self._attracts:
@@ -88,6 +90,9 @@ class Cycle:
     def _wake(self, at: float) -> None:
         if at < self.wake_at:
             self.wake_at = at
+
+    def _set_aside(self, group: Group, error: PluginError, now: float) -> None:
+        self._lifecycle.set_aside(group, self._order.after_error(error, now), now)
 
     def _serve_first(self, now: float) -> None:
         """Replacements of lost members, and groups whose victims have left, go ahead of the line."""
@@ -116,7 +121,11 @@ class Cycle:
         if any(over_ceiling(each, more) for each in group.account.chain):
             return False
         starving = [each for each in self._books.holders if each.hold and not each.hold.claim]
-        return self._try_to_admit(group, demand, held, starving, now)
+        try:
+            return self._try_to_admit(group, demand, held, starving, now)
+        except PluginError as error:
+            self._set_aside(group, error, now)
+            return False
 
     # Step 2
 
@@ -241,4 +250,7 @@ class Cycle:
                 continue
             if self._passes(group, bucket, now):
                 released = [uid for holder, at in free_at.items() if end <= at for uid in holder.held]
-                self._try_to_admit(group, bucket.demand, released, [], now)
+                try:
+                    self._try_to_admit(group, bucket.demand, released, [], now)
+                except PluginError as error:
+                    self._set_aside(group, error, now)

@@ -24,7 +24,7 @@ Key = tuple[Any, ...]
 
 class Order:
     def __init__(self, books: Books, isolate_errors: bool) -> None:
-        self.isolates_errors = isolate_errors
+        self._isolates_errors = isolate_errors
         self._books = books
         frameworks = books.room.frameworks
         # There is one line, so like kube-scheduler's queue it has one order: the first profile's.
@@ -39,7 +39,7 @@ class Order:
         account = bucket.account
         return (
             -account.lowered(bucket.priority, now),
-            self._queue_ranks(account, now) if self._plugins else (),
+            self._queue_ranks_or_last(account, now) if self._plugins else (),
             entry[0],
             self._books.accounts.fair_key(account, now),
             entry,
@@ -116,6 +116,13 @@ class Order:
         view = _view(group)
         return tuple(_number(plugin, guarded(plugin, plugin.rank, view)) for plugin in self._plugins)
 
+    def _queue_ranks_or_last(self, account: Account, now: float) -> tuple[float, ...]:
+        try:
+            return self._queue_ranks(account, now)
+        except PluginError as error:
+            self.after_error(error, now)
+            return (math.inf,)
+
     def _queue_ranks(self, account: Account, now: float) -> tuple[float, ...]:
         standing, moment = self.standing(account, now), self._moment(now)
         return tuple(
@@ -132,20 +139,23 @@ class Order:
 
     def check(self, group: Group, now: float) -> Wait | None:
         try:
-            if self.isolates_errors and group.bucket is None:
-                self._probe(group)
+            if self._isolates_errors and group.bucket is None:
+                self._probe(group, now)
             return self._check(group, now) if self.has_checks else None
         except PluginError as error:
             return self.after_error(error, now)
 
     def after_error(self, error: PluginError, now: float) -> Wait:
-        if not self.isolates_errors:
+        """Raises it, unless errors are isolated."""
+        if not self._isolates_errors:
             raise error
         return Wait(str(error), now + ERROR_RETRY_SECONDS)
 
-    def _probe(self, group: Group) -> None:
+    def _probe(self, group: Group, now: float) -> None:
         """Finds a pod that a plugin can't cope with before it is in the line, where many steps would."""
         self.ranks(group)
+        if self._plugins:
+            self._queue_ranks(group.account, now)
         for pod in {member.pod.shape: member.pod for member in group.batch}.values():
             framework = self._books.room.framework(pod)
             if not all(plugin.in_tree for plugin in framework.profile.filters):

@@ -3,11 +3,12 @@ import math
 
 import pytest
 
-from tests.runtime.admission.world import PROFILE, World, gpu_nodes, queue
+from tests.runtime.admission.world import HOUR, PROFILE, World, gpu_nodes, queue
 from wattif import keys
 from wattif.admission import CheckPlugin, OrderPlugin, Wait
 from wattif.admission.actions import Reason
 from wattif.errors import PluginError
+from wattif.model.node import Node
 from wattif.plugin import FilterPlugin, ScorePlugin
 
 
@@ -118,6 +119,76 @@ def test_a_pod_that_breaks_a_plugin_can_be_made_to_stop_only_itself(plugins):
     world.submit("b-usual")
     assert world.running == ["b-usual"]
     assert "ValueError: an odd pod" in world.report("a-odd").message
+
+
+class OddQueueRank(OrderPlugin):
+    broken = ""
+
+    def rank_queue(self, standing, moment):
+        return 1 / (standing.queue.name != self.broken)
+
+
+def isolating(*objects, **options):
+    plugins = {name: (options.pop(name),) for name in ("policies", "filters", "scorers") if name in options}
+    profile = dataclasses.replace(PROFILE, **plugins)
+    return World(*objects, profile=profile, isolate_plugin_errors=True, **options)
+
+
+def test_a_queue_that_breaks_an_order_plugin_stops_only_itself():
+    plugin = OddQueueRank()
+    world = isolating(*gpu_nodes(1), queue("a"), queue("b"), policies=plugin)
+    for name, in_queue in ("first", "b"), ("in-line", "a"), ("usual", "b"):
+        world.submit(name, queue=in_queue)
+    plugin.broken = "a"
+    world.submit("later", queue="a")
+    world.finish("first")
+    assert world.running == ["usual"]
+    assert "ZeroDivisionError" in world.report("later").message
+
+
+class Outage(FilterPlugin):
+    down = False
+
+    def filter(self, pod, nodes):
+        if self.down and "odd" in pod.labels:
+            raise ConnectionError
+        return [True] * len(nodes)
+
+
+def test_a_replacement_that_breaks_a_plugin_stops_only_its_gang_and_is_tried_again():
+    plugin = Outage()
+    world = isolating(*gpu_nodes(3), filters=plugin)
+    world.submit("job", members=2, labels={"odd": "yes"})
+    plugin.down = True
+    world.delete("job-1")
+    world.submit("job-1", group="job", labels={"odd": "yes"})
+    world.submit("usual")
+    assert world.running == ["job-0", "usual"]
+    plugin.down = False
+    world.wait(10)
+    assert world.running == ["job-0", "job-1", "usual"]
+
+
+def test_a_plan_stands_where_a_plugin_cannot_check_it_and_ends_with_its_node():
+    plugin = Outage()
+    world = isolating(*gpu_nodes(1, 1), filters=plugin, binds=False)
+    world.submit("odd", labels={"odd": "yes"})
+    plugin.down = True
+    world.restart()
+    assert world.planned == {"odd": "n1"}
+    world.remove(Node, "n1")
+    assert world.planned == {}
+    assert "ConnectionError" in world.report("odd").message
+
+
+def test_a_backfill_that_breaks_a_plugin_stops_only_itself():
+    world = isolating(*gpu_nodes(2), scorers=(OddScore(), 1))
+    world.submit("blocker", annotations={keys.EXPECTED_DURATION: "9h"})
+    world.submit("large", gpu=2)
+    world.wait(HOUR)
+    world.submit("a-odd", labels={"odd": "yes"}, annotations={keys.EXPECTED_DURATION: "1h"}, cycle=False)
+    world.submit("b-usual", annotations={keys.EXPECTED_DURATION: "1h"})
+    assert world.running == ["b-usual", "blocker"]
 
 
 def test_a_wrong_answer_names_the_plugin():

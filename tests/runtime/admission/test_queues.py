@@ -123,6 +123,47 @@ def test_deleting_a_queue_stops_new_pods_only():
     assert (world.running, world.report("b").reason) == (["a"], Reason.NO_QUEUE)
 
 
+def test_deleted_queues_are_forgotten_once_nothing_names_them():
+    world = World(*gpu_nodes(2), queue("busy"))
+    world.submit("stays", queue="busy")
+    world.remove(Queue, "busy")
+    for name in "abc":
+        world.put(queue(name))
+        world.submit(name, queue=name)
+        world.delete(name)
+        world.remove(Queue, name)
+    books = world.admission._books
+    assert set(books.accounts.by_name) == {"busy"}
+    assert {account.name for account in books.line.by_account} == {"busy"}
+    world.put(queue("busy"))
+    assert world.standing("busy").allocated[GPU] == 1
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_the_children_of_a_deleted_queue_stand_alone(restarts):
+    world = World(*gpu_nodes(6), queue("p"), queue("x", parent="p"), queue("y", parent="p"), queue("z"))
+    world.submit("keeps-its-account", gpu=0, cpu=None, memory=None, queue="p")
+    world.remove(Queue, "p")
+    if restarts:
+        world.restart()
+    backlog(world, "xyz")
+    assert by_queue(world.running[1:]) == {"x": 2, "y": 2, "z": 2}
+
+
+def test_the_default_queue_is_a_parent_though_no_object_defines_it():
+    world = World(*gpu_nodes(8), queue("x", parent="default"), queue("y", parent="default"), queue("z"))
+    backlog(world, "xyz")
+    assert by_queue(world.running) == {"x": 2, "y": 2, "z": 4}
+
+
+def test_shares_follow_a_node_that_grows_at_the_same_instant():
+    world = World(*gpu_nodes(4), queue("a"), queue("b"))
+    backlog(world, "ab")
+    for cards in 8, 16:
+        world.put(*gpu_nodes(cards))
+        assert by_queue(world.running) == {"a": cards // 2, "b": cards // 2}
+
+
 def at(text):
     return datetime.fromisoformat(text).timestamp()
 
