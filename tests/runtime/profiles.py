@@ -1,5 +1,6 @@
 """Builds the default profile with extra score plugins and arguments."""
 
+from tests import configs
 from wattif.config import parse_config
 
 
@@ -10,14 +11,8 @@ def config_document(weights=None, **args):
         "plugins": {"score": {"enabled": enabled}},
         "pluginConfig": [{"name": name, "args": value} for name, value in args.items()],
     }
-    return {
-        "apiVersion": "kubescheduler.config.k8s.io/v1",
-        "kind": "KubeSchedulerConfiguration",
-        "profiles": [one],
-    }
+    return configs.config_document(one)
 
 
 def profile(weights=None, kube_version=None, **args):
-    return parse_config(config_document(weights, **args), kube_version=kube_version).profiles[
-        "energy-scheduler"
-    ]
+    return parse_config(config_document(weights, **args), kube_version=kube_version).profile_for("")
