@@ -62,6 +62,8 @@ class Dynamics:
         summary["left_out"] |= self._events.left_out
         for part in (self._manager, self._taints):
             summary["notes"] += part.notes if part else []
+        if self._autoscaler and summary["pods"]["unschedulable"]:
+            summary["notes"] += self._autoscaler.notes()
         if until == math.inf:
             summary["notes"] += self._open_ends(summary["pods"])
 

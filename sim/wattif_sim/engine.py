@@ -151,20 +151,15 @@ class Engine(Clock):
 
     def submit(self, job: Job) -> list[Run]:
         """Takes in a job now. Members that start apart and have no queue are made one at a time."""
+        maker = self.maker
         self.submitted = order = self.submitted + job.members
         self.waiting += job.members
-        first = (
-            self.maker.member(job, 0, order)
-            if job.pod is None
-            else self.maker.of_manifest(job, job.pod, order)
-        )
+        first = maker.member(job, 0, order) if job.pod is None else maker.of_manifest(job, job.pod, order)
         runs = [first]
         first.queued = (job.members > 1 and job.gang) or self.queued.takes(first.pod)
         if job.members > 1:
             if first.queued or job.delete_at < math.inf:
-                runs += [
-                    self.maker.member(job, index, order, first.queued) for index in range(1, job.members)
-                ]
+                runs += [maker.member(job, index, order, first.queued) for index in range(1, job.members)]
             else:
                 first.behind = job.members - 1
         if job.delete_at < math.inf:
@@ -182,7 +177,7 @@ class Engine(Clock):
         pod = runs[0].pod
         if pod.node_name and pod.node_name in self.fleet.nodes:
             runs[0].queued = False
-            self.bind(runs[0], pod.node_name)
+            self.fleet.bind_pinned(runs[0])
         elif (pod.node_name or pod.gates or pod.shape.scheduler_name) and (reason := self._obstacle(pod)):
             for run in runs:
                 run.queued = False
@@ -257,6 +252,8 @@ class Engine(Clock):
         if run.outcome:
             return
         run.outcome = outcome
+        if outcome == "evicted" and run.job.pinned_to in self.fleet.nodes:
+            run.restarts = False  # It would take the same room again at once.
         if run.start is None:
             self.waiting -= 1
         for hook in self.on_stop:

@@ -23,6 +23,8 @@ class Fleet:
             for number in range(1, group.count + 1):
                 node = group.node(number)
                 self.nodes[node.name], self.groups[node.name] = node, group
+        self.overfills = 0
+        """How many pods named a node that had no room for them."""
         self.on_power: list[Callable[[Node, bool], object]] = []
         """Called when a node starts to boot or changes, with True, and when it goes, with False."""
         self.on_known: list[Callable[[str], object]] = []
@@ -41,7 +43,17 @@ class Fleet:
         if is_new:
             for uid in [uid for uid in engine.parked if engine.runs[uid].pod.node_name == node.name]:
                 del engine.parked[uid]
-                engine.bind(engine.runs[uid], node.name)
+                self.bind_pinned(engine.runs[uid])
+
+    def bind_pinned(self, run: Run) -> None:
+        """Binds a pod that names its node, for which no scheduler checks the room."""
+        name = run.pod.node_name
+        room, others = self.nodes[name].allocatable, [each.pod.requests for each in self.runs_on(name)]
+        self.overfills += any(
+            amount and amount + sum(other.get(resource, 0) for other in others) > room.get(resource, 0)
+            for resource, amount in run.pod.requests.items()
+        )
+        self._engine.bind(run, name)
 
     def remove_node(self, name: str, outcome: Outcome = "failed") -> None:
         """Removes a node, and stops its pods. A daemon has nowhere else to go, so it is deleted."""

@@ -106,6 +106,7 @@ class Replay:
             result.summary["notes"].append("Jobs that arrive after --until are in none of the counts.")
         self.dynamics.add_figures(result.summary, until)
         self._carbon.add_figures(result.summary, result.timeline)
+        result.summary["recording"] = None
         if self._playback:
             self._playback.add_figures(result.summary)
         if self._out is not None and self._pods is not None:

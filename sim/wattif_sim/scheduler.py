@@ -47,6 +47,10 @@ class Scheduler:
         """The runs that were tried and fit nowhere. Each stands for `behind` more."""
         return iter(self._pending)
 
+    def first_ranks(self) -> list[Rank]:
+        """Those of the fresh pods, and of the first in each line."""
+        return [run.rank for run in self.fresh] + [line.first.rank for line in self.lines.values()]
+
     def note_priority(self, priority: int) -> None:
         if priority < self.lowest_priority:
             self.lowest_priority = priority

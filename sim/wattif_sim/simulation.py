@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
@@ -48,7 +48,7 @@ class Simulation:
     """What `wattif replay` does, one instant at a time. Times are seconds from the start.
 
     `choose_node(pod, nodes)` is given the nodes that pass the filters, and returns one or its name, or
-    None to leave it to the scores. Other keywords are the workload flags, such as `speedup=2`.
+    None to leave it to the scores. Other keywords are the command's flags, such as `speedup=2`.
     """
 
     def __init__(
@@ -58,13 +58,19 @@ class Simulation:
         config: File | None = None,
         *,
         plugins: File | Iterable[File] = (),
+        skip_unknown_plugins: bool = False,
+        kube_version: str | None = None,
+        queue_all: bool = False,
         choose_node: ChooseNode | None = None,
         out: File | None = None,
         **workload_options: Any,
     ) -> None:
         files, options = (_paths(cluster), _paths(workload)), WorkloadOptions(**workload_options)
         scenario = load_scenario(*files, options) if any(files) else Scenario()
-        loaded = config_for(scenario, None if config is None else Path(config), _paths(plugins))
+        if queue_all:
+            scenario.settings = replace(scenario.settings, queue_all=True)
+        path = None if config is None else Path(config)
+        loaded = config_for(scenario, path, _paths(plugins), skip_unknown_plugins, kube_version)
         if choose_node is not None:
             loaded = with_node_choice(loaded, choose_node)
         self._limit_ranges = LimitRanges(scenario.manifests)

@@ -71,8 +71,6 @@ class TaintEviction:
             if self._returns[key] > MAX_RETURNS * self._siblings(run):
                 self._give_up(run)
                 return
-        if run.job.pinned_to:
-            run.restarts = False
         self._engine.stop(run, "evicted")
 
     def _siblings(self, run: Run) -> int:

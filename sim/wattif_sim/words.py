@@ -20,11 +20,15 @@ def percent(share: float) -> str:
 
 
 def unstarted(summary: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    """Each group of pods that never ran, with a heading."""
+    """Each group of pods that never ran, or never again, with a heading."""
     if (deleted := summary["deleted_before_start"])["pods"]:
         yield "Never ran", {**deleted, "reason": "it was deleted before it could start"}
+    cut_short = summary["pods"]["waiting"]
     for group in summary["never_ran"]:
-        yield "Still waiting" if summary["pods"]["waiting"] else "Never ran", group
+        yield "Still waiting" if cut_short else "Never ran", group
+    for group in summary["never_restarted"]:
+        reason = f"after a run that was cut off: {group['reason']}"
+        yield "Still waiting" if cut_short else "Never ran again", {**group, "reason": reason}
 
 
 def remarks(summary: Mapping[str, Any]) -> Iterator[str]:

@@ -11,7 +11,8 @@ from wattif.config import load_config, parse_config
 from wattif.decision import decide
 from wattif.framework import Framework
 from wattif.model.pod import Pod
-from wattif_sim.scenario import Autoscale, Delays, NodeGroup, Settings
+from wattif_sim import words
+from wattif_sim.scenario import Autoscale, Delays, NodeEvent, NodeGroup, Settings
 
 ONE = [node("a", cpu=4)]
 
@@ -199,3 +200,29 @@ def test_waking_few_pods_places_them_as_retrying_all_would(seed):
     summary, runs = replay(nodes, jobs)
     assert summary["wait_seconds"]["p95"] > 0
     assert {name: (where, start) for name, where, start, _ in runs} == retry_everything(nodes, jobs)
+
+
+def test_a_pod_that_lost_its_node_for_good_is_not_among_those_that_never_ran():
+    jobs, outage = [job("lost", cpu=4), job("late", 20)], [NodeEvent(10, "fail", "a")]
+    summary, _ = replay(ONE, jobs, node_events=outage)
+    assert summary["pods"]["unschedulable"] == 2
+    assert [group["examples"] for group in summary["never_ran"]] == [["late"]]
+    assert [group["examples"] for group in summary["never_restarted"]] == [["lost"]]
+    assert [heading for heading, _ in words.unstarted(summary)] == ["Never ran", "Never ran again"]
+
+
+@pytest.mark.parametrize("added_late", [False, True])
+@pytest.mark.parametrize(("cpu", "noted"), [("3", False), ("4", True)])
+def test_a_pod_that_names_a_node_without_room_gets_a_note(cpu, noted, added_late):
+    jobs = [job_of(pod("first", nodeName="a")), job_of(pod("second", cpu=cpu, nodeName="a"))]
+    nodes, events = ([], [NodeEvent(5, "add", "a", ONE[0])]) if added_late else (ONE, [])
+    summary, _ = replay(nodes, jobs, node_events=events)
+    assert summary["pods"]["completed"] == 2
+    assert any("nodeName" in note and ": 1." in note for note in summary["notes"]) == noted
+
+
+def test_a_preempted_pod_that_names_its_node_does_not_come_straight_back():
+    jobs = [job_of(pod("pinned", cpu="4", nodeName="a")), job("urgent", 10, cpu=4, priority=9)]
+    summary, runs = replay(ONE, jobs)
+    assert runs == [("pinned", "a", 0, 10), ("urgent", "a", 10, 110)]
+    assert (summary["evictions"], summary["pods"]["deleted"]) == (1, 1)

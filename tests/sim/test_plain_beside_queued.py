@@ -44,6 +44,30 @@ def test_freed_room_goes_by_priority_and_then_by_order_of_submission(jobs, first
     assert summary["evictions"] == 0
 
 
+@pytest.mark.parametrize(
+    ("plain_priority", "plain_submit", "first", "second"),
+    [(50, 3, "plain", "gang"), (100, 3, "plain", "gang"), (0, 1, "plain", "gang"), (0, 3, "gang", "plain")],
+)
+def test_a_group_that_cannot_start_lets_no_lower_one_pass_a_plain_pod(
+    plain_priority, plain_submit, first, second
+):
+    stuck = job("stuck", 1, cpu=4, members=2, priority=100)
+    jobs = [
+        job("blocker", duration=10, cpu=4, priority=1000),
+        stuck,
+        plain(plain_submit, plain_priority),
+        gang(2),
+    ]
+    summary, runs = replay([node("a")], jobs)
+    assert (starts(runs), summary["evictions"]) == ({"blocker": 0, first: 10, second: 110}, 0)
+
+
+def test_a_plain_pod_goes_between_the_groups_above_and_below_it():
+    jobs = [job("blocker", duration=10, cpu=4, priority=1000), job("plain", 3, cpu=2, priority=50)]
+    jobs += [job("high", 1, members=2, priority=100), job("low", 2, members=2)]
+    assert starts(replay([node("a")], jobs)[1]) == {"blocker": 0, "high": 10, "plain": 10, "low": 110}
+
+
 def test_a_queued_victim_of_a_plain_pod_starts_elsewhere_at_once():
     jobs = [job("victim", queue="team"), job("urgent", 10, 500, cpu=4, priority=100)]
     _, runs = replay([node("a"), node("b", cpu="2")], jobs)

@@ -74,6 +74,14 @@ def test_manifests_find_their_queue_and_make_their_group():
     assert (starts(runs), summary["queues"]["teams"]["completed"]) == ({"a": 30, "b": 30}, 2)
 
 
+def test_a_made_group_keeps_later_members_in_the_queue_of_its_first():
+    def member(name, queue):
+        return pod(name, labels={keys.POD_GROUP: "g", keys.QUEUE: queue}, annotations={keys.MIN_MEMBER: "2"})
+
+    summary, _ = replay([node("a")], [job_of(member("a", "red")), job_of(member("b", "blue"), submit=30)])
+    assert summary["queues"]["red"]["completed"] == 2
+
+
 def test_results_show_a_class_and_a_penalty_over_time():
     summary, _ = replay([node("a")], [job("a", duration=2 * HOUR, queue="q")], objects=[PENALISED, HIGH])
     assert [value for _, value in summary["priority_classes"]["high"]] == [1000, 900, 925, 950, 975]
@@ -110,7 +118,7 @@ def test_windows_that_never_overlap_do_not_keep_a_replay_going(monkeypatch):
 
 
 def test_the_policies_in_the_manual_work(tmp_path):
-    manual = (ROOT / "docs" / "queues.md").read_text()
+    manual = (ROOT / "docs" / "plugins.md").read_text().partition("## Admission plugins")[2]
     (tmp_path / "policies.py").write_text(manual.partition("```python\n")[2].partition("```")[0])
     enabled = [{"name": "ShortestFirst"}, {"name": "OnTheHour"}]
     document = {

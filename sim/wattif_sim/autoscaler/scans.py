@@ -32,6 +32,8 @@ class Autoscaler:
         self._seen_waiting: tuple[object, ...] | None = None
         self._scanned_at = -math.inf
         self._fruitless_removals = 0
+        self._kept = 0
+        """How many nodes would have been unneeded at the last scan, but for waiting pods."""
         self._alarms: dict[float, bool] = {}
         """The times of the scans to come, each with whether the replay must last until then."""
         engine.on_start.append(self._started)
@@ -43,6 +45,14 @@ class Autoscaler:
     def summary(self) -> dict[str, int]:
         pools = self._pools
         return {"nodes_added": pools.added, "nodes_removed": pools.removed, "peak_nodes": pools.peak}
+
+    def notes(self) -> list[str]:
+        """For a replay that has ended with unschedulable pods."""
+        note = (
+            f"Autoscaled nodes that were kept for pods that never started: {self._kept:,}. "
+            "An autoscaler knows nothing of gangs, so a gang that needs more than it may add keeps them on."
+        )
+        return [note] if self._kept else []
 
     # What calls for a scan
 
@@ -139,6 +149,7 @@ class Autoscaler:
                 self._candidates, key=lambda name: (since.get(name, now), *_last_first(name))
             )
             unneeded = self._down.unneeded(oldest_first, in_use)
+        self._kept = len(in_use & self._candidates)
         self._unneeded_since = since = {name: since.get(name, now) for name in unneeded}
         wait = self._settings.scale_down_after_seconds
         for name in unneeded:

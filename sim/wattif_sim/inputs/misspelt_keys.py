@@ -5,6 +5,7 @@ from typing import Any
 
 from wattif import keys
 from wattif.reading.convert import closest
+from wattif_sim.sim_keys import LOAD, SUBMIT_AT, USAGE
 
 _PREFIX = "wattif.dev/"
 _PLACES = {
@@ -16,6 +17,7 @@ _PLACES = {
     keys.RUN_FOR: "annotations",
     keys.CPU_WATTS: "annotations",
     keys.GPU_WATTS: "annotations",
+    **dict.fromkeys((SUBMIT_AT, *LOAD.values(), *USAGE.values()), "annotations"),
 }
 
 

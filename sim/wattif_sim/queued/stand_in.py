@@ -12,8 +12,9 @@ from wattif.cluster import Keyed
 from wattif.keys import DEFAULT_QUEUE, GATE
 from wattif.model.objects import Namespace, PriorityClass
 from wattif.model.pod import Pod
-from wattif.model.queue import PodGroup, Queue
-from wattif.wire.pod_groups import MADE_TTL_SECONDS
+from wattif.model.queue import Queue
+from wattif.wire.kinds import parse_object
+from wattif.wire.pod_groups import made_group_manifest
 from wattif_sim.queued.alarm import Alarm
 from wattif_sim.queued.classes import give_class, recreate_class
 from wattif_sim.queued.gangs import Gangs
@@ -124,7 +125,8 @@ class Queued:
 
     # What admission decides
 
-    def settle(self) -> None:
+    def settle(self, floor: float = -math.inf) -> None:
+        """With `floor`, groups of a lower priority are left for the next call."""
         engine, cluster, alarm = self._engine, self._cluster, self._alarm
         now = engine.now
         if self.changed or self._seen != (cluster.changes.position, cluster.context):
@@ -136,9 +138,12 @@ class Queued:
         self.changed, self._reasons = True, None
         while self.changed:
             self.changed = False
-            actions = self.admission.cycle(now)
+            actions = self.admission.cycle(now, floor)
             self._carry_out(actions, now)
         self._seen = cluster.changes.position, cluster.context
+        if floor > -math.inf:
+            self.changed = True
+            return
         alarm.set(actions.wake_at, needed=engine.waiting > 0)
         if now >= self._history.next_at:
             self._history.sample(now)
@@ -156,16 +161,8 @@ class Queued:
             self._history.note_class(change.name, now, change.value)
         for new in actions.new_groups:
             self.changed = True
-            uid = f"made/{new.namespace}/{new.name}/{now}"
-            made = PodGroup(
-                namespace=new.namespace,
-                name=new.name,
-                uid=uid,
-                min_member=new.min_member,
-                made=True,
-                ttl_seconds=MADE_TTL_SECONDS,
-            )
-            admission.put(made, now)
+            made = parse_object(made_group_manifest(new.namespace, new.name, new.min_member, new.queue))
+            admission.put(replace(made, uid=f"made/{made.key}/{now}"), now)
         for group in actions.expired:
             self.changed = True
             admission.delete(group, now)

@@ -1,4 +1,4 @@
-"""The pods that never ran: those still waiting at the end, by reason, and those deleted first."""
+"""The pods left waiting at the end, by reason, and those deleted before they ran."""
 
 import re
 from functools import cache
@@ -39,7 +39,8 @@ def is_gone_unstarted(run: Run) -> bool:
     return not run.earlier_runs and (run.outcome == "deleted" or not run.restarts)
 
 
-def still_waiting(engine: Engine) -> list[dict[str, Any]]:
+def still_waiting(engine: Engine, ran_before: bool) -> list[dict[str, Any]]:
+    """The pods that have yet to run or, with `ran_before`, to run again."""
     by_shape: dict[PodShape, str] = {}
     templates = Cluster(group.node(1) for group in engine.scenario.node_groups if group.autoscale)
 
@@ -65,7 +66,7 @@ def still_waiting(engine: Engine) -> list[dict[str, Any]]:
 
     groups: dict[str, dict[str, Any]] = {}
     for run in engine.runs.values():
-        if run.start is None and not run.outcome:
+        if run.start is None and not run.outcome and bool(run.earlier_runs) == ran_before:
             text = reason(run)
             group = groups.setdefault(text, {"reason": text, "pods": 0, "examples": []})
             group["pods"] += 1 + run.behind

@@ -53,12 +53,26 @@ def summarize(recorder: Recorder, cut_short: bool) -> dict[str, Any]:
         "gangs": recorder.gangs,
         **admission,
         "queues": _queues(recorder, admission.get("queues", {}), energy["energy_kwh"] is not None),
-        "never_ran": still_waiting(engine),
+        "never_ran": still_waiting(engine, ran_before=False),
+        "never_restarted": still_waiting(engine, ran_before=True),
         "approximate": engine.scheduler.samples,
         "unmodelled": dict(sorted(engine.maker.unmodelled.items())),
         "left_out": dict(sorted(engine.scenario.left_out.items())),
-        "notes": [*engine.config.notes, *engine.scenario.notes, *energy_notes(recorder)],
+        "notes": [
+            *engine.config.notes,
+            *engine.scenario.notes,
+            *energy_notes(recorder),
+            *_overfill_notes(engine.fleet.overfills),
+        ],
     }
+
+
+def _overfill_notes(pods: int) -> list[str]:
+    note = (
+        f"Pods whose nodeName or recorded node had no room for them: {pods:,}. "
+        "They ran there all the same, where a kubelet would have refused them."
+    )
+    return [note] if pods else []
 
 
 def _fairness(recorder: Recorder) -> float | None:

@@ -73,6 +73,14 @@ def test_a_gang_that_is_too_large_for_the_maximum_ends_the_run(play):
     assert (booted(played), played.summary["pods"]["unschedulable"]) == (["g-1", "g-2"], 3)
 
 
+@pytest.mark.parametrize(("members", "noted"), [(2, False), (3, True)])
+def test_nodes_that_stay_on_for_a_gang_that_never_starts_get_a_note(play, members, noted):
+    played = play(
+        [group(most=2)], table(("gang", 0, 100, 4, members), ("later", 9000, 10, 1), ("huge", 0, 1, 9))
+    )
+    assert ("kept for pods that never started: 2." in played.notes) == noted
+
+
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [

@@ -6,6 +6,7 @@ import pytest
 
 from tests.builders import node_manifest, pod_manifest
 from tests.cli.run import wattif
+from tests.runtime.profiles import config_document
 from tests.shared import ROOT
 from tests.sim.dynamics.worlds import manifest, save, table, template, timed_pod
 from wattif import InputError, PluginError, WattifError, keys
@@ -44,6 +45,15 @@ def test_stepping_gives_what_the_command_gives(files):
     assert times == [10, 15]
     command = wattif("replay", "--cluster", files[0], "--workload", files[1], "-o", "json").json()
     assert simulation.run().summary["wait_seconds"] == command["wait_seconds"]
+
+
+def test_it_takes_the_commands_settings(files, tmp_path):
+    assert Simulation(*files).run().summary["queues"]["default"]["completed"] == 2
+    assert Simulation(*files, queue_all=True).run().summary["queues"]["default"]["completed"] == 3
+    with pytest.raises(InputError, match=r"1\.2\b"):
+        Simulation(*files, kube_version="1.2")
+    config = save(tmp_path, "config", config_document({"Absent": 1}))
+    assert "Absent" in Simulation(*files, config, skip_unknown_plugins=True).run().summary["notes"][0]
 
 
 def test_one_function_chooses_for_plain_and_queued_pods(files):

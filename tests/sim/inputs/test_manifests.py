@@ -190,6 +190,9 @@ def test_a_misspelt_or_misplaced_key_of_ours_gets_a_note(load):
     assert load(POD.replace("run-for", "run_for")).notes == [
         "In w0, wattif.dev/run_for has no effect; did you mean wattif.dev/run-for?"
     ]
+    assert load(POD.replace("run-for", "submit_at")).notes == [
+        "In w0, wattif.dev/submit_at has no effect; did you mean wattif.dev/submit-at?"
+    ]
     assert load(clusters=[NODE_GROUP.replace("energy-score", "wattif.dev/cpu-watts")]).notes == [
         "In c0, wattif.dev/cpu-watts has no effect in labels; put it in annotations."
     ]
