@@ -1,12 +1,9 @@
 """The HTTP face: kube-scheduler's four verbs, the probes and the metrics."""
 
-import os
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from wattif.errors import InputError, WattifError
 from wattif_extender import protocol
@@ -15,6 +12,7 @@ from wattif_extender.errors import NotReadyError
 from wattif_extender.limits import MAX_BODY_BYTES
 from wattif_extender.prioritizer import Prioritizer
 from wattif_extender.service import Service
+from wattif_kube.serving import probe_routes
 
 Verb = Callable[[bytes], Awaitable[bytes]]
 
@@ -22,27 +20,6 @@ Verb = Callable[[bytes], Awaitable[bytes]]
 class _TooLargeError(InputError):
     def __init__(self) -> None:
         super().__init__(f"the request is larger than {MAX_BODY_BYTES // 2**20} MiB")
-
-
-def probes_app(service: Service) -> web.Application:
-    """What is safe to put on the network: nothing here can place a pod."""
-
-    async def healthz(_: web.Request) -> web.Response:
-        return web.Response(text="ok\n")
-
-    async def readyz(_: web.Request) -> web.Response:
-        if service.ready:
-            return web.Response(text="ok\n")
-        kinds = [kind for kind, watch in service.mirror.watches.items() if not watch.synced.is_set()]
-        return web.Response(status=503, text=f"not listed yet: {', '.join(kinds)}\n")
-
-    async def metrics(_: web.Request) -> web.Response:
-        body = generate_latest(service.metrics.registry)
-        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
-
-    app = web.Application(client_max_size=MAX_BODY_BYTES + 1)
-    app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz), web.get("/metrics", metrics)])
-    return app
 
 
 def extender_app(service: Service, binder: Binder) -> web.Application:
@@ -65,7 +42,8 @@ def extender_app(service: Service, binder: Binder) -> web.Application:
         return protocol.error_reply("")
 
     verbs = {"filter": filter_nodes, "prioritize": prioritizer.reply, "preempt": preempt, "bind": bind}
-    app = probes_app(service)
+    app = web.Application(client_max_size=MAX_BODY_BYTES + 1)
+    app.add_routes(probe_routes(service.metrics.registry, service.why_not_ready))
     app.add_routes(
         web.post(f"/{name}", partial(_answer, service, name, verb)) for name, verb in verbs.items()
     )
@@ -101,21 +79,3 @@ def _status(verb: str, error: Exception) -> int:
         # kube-scheduler copies these replies' Error to the pod, but reads it only under status 200.
         return 200
     return 503 if isinstance(error, NotReadyError) else 500
-
-
-@asynccontextmanager
-async def serve_http(app: web.Application, host: str, port: int) -> AsyncIterator[None]:
-    # Cancelling a handler when its caller hangs up drops the held binds of a scheduler that died.
-    runner = web.AppRunner(
-        app, access_log=None, handler_cancellation=True, auto_decompress=False, shutdown_timeout=1
-    )
-    await runner.setup()
-    try:
-        try:
-            await web.TCPSite(runner, host or None, port, backlog=1024).start()
-        except OSError as error:
-            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-            raise WattifError(f"cannot listen on {host}:{port}: {cause}") from error
-        yield
-    finally:
-        await runner.cleanup()

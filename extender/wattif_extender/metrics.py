@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
@@ -65,8 +66,9 @@ class Metrics:
             "wattif_extender_held_binds", "Binds that wait for the rest of their gang.", registry=registry
         )
         self._logged: dict[tuple[str, str], float] = {}
+        self._requests_of = cache(self._requests.labels)
         for verb in VERBS:  # A series that starts at zero lets rate() see its first increase.
-            self._requests.labels(verb)
+            self._requests_of(verb)
             for cause in _CAUSES.values():
                 self._errors.labels(verb, cause)
 
@@ -84,7 +86,7 @@ class Metrics:
             self._failed(verb, error)
             raise
         finally:
-            self._requests.labels(verb).observe(time.perf_counter() - started)
+            self._requests_of(verb).observe(time.perf_counter() - started)
 
     def _failed(self, verb: str, error: Exception) -> None:
         cause = next(cause for kind, cause in _CAUSES.items() if isinstance(error, kind))

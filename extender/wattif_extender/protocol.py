@@ -1,8 +1,6 @@
 """kube-scheduler's extender messages. Whatever is wrong with one becomes an `InputError`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
 from typing import Annotated, TypeVar
 
 import msgspec
@@ -21,6 +19,8 @@ from wattif_extender.limits import MAX_PART_BYTES
 T = TypeVar("T")
 Name = Annotated[str, Meta(min_length=1, max_length=253)]
 
+_NULL = Raw(b"null")
+
 
 class _Message(Struct, rename="pascal", gc=False):
     pass
@@ -33,7 +33,7 @@ class _NodeList(Struct):
 class _Args(_Message):
     pod: Raw
     nodes: _NodeList | None = None
-    node_names: Raw = Raw(b"null")
+    node_names: Raw = _NULL
 
 
 class _HostPriority(_Message):
@@ -72,8 +72,7 @@ class BindRequest(_Message):
     node: Name
 
 
-@dataclass(frozen=True)
-class Offer:
+class Offer(Struct, frozen=True):
     """A pod and the nodes that kube-scheduler has left for it, to be filtered or scored."""
 
     pod: Pod
@@ -84,8 +83,7 @@ class Offer:
     raw_names: Raw | None = None
 
 
-@dataclass(frozen=True)
-class Proposal:
+class Proposal(Struct, frozen=True):
     """A pod and, for each node that could take it, the pods that kube-scheduler would evict."""
 
     pod: Pod
@@ -95,16 +93,11 @@ class Proposal:
 
 
 def read_offer(body: bytes) -> Offer:
-    # A pod's prioritize request usually repeats its filter request byte for byte.
-    return _read_offer(body) if len(body) > MAX_PART_BYTES else _read_last_offer(body)
-
-
-def _read_offer(body: bytes) -> Offer:
     args = _decode(body, _Args)
     pod = read_pod(args.pod)
     with located("NodeNames"):
         part = _small(args.node_names)
-        names = None if bytes(part) == b"null" else _decode(part, list[str])
+        names = None if part == _NULL else _decode(part, list[str])
     if args.nodes is not None and (args.nodes.items or names is None):
         items = args.nodes.items or []
         nodes = [_node(index, item) for index, item in enumerate(items)]
@@ -112,9 +105,6 @@ def _read_offer(body: bytes) -> Offer:
     if names is None:
         raise InputError("the request has neither NodeNames nor Nodes")
     return Offer(pod, names, raw_names=part)
-
-
-_read_last_offer = lru_cache(maxsize=1)(_read_offer)
 
 
 def read_proposal(body: bytes) -> Proposal:

@@ -4,7 +4,6 @@ import copy
 import logging
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlsplit
 
 from wattif.calls import SCORE_LIMIT
 from wattif.config import Config
@@ -13,6 +12,7 @@ from wattif.config.schema import API_VERSION, DEFAULT_SCHEDULER, MAX_WEIGHT, Plu
 from wattif.config.stock import Stock
 from wattif.errors import InputError
 from wattif.reading.convert import convert
+from wattif.reading.urls import split_server_url
 from wattif_extender.limits import BIND_HTTP_TIMEOUT
 from wattif_extender.scores import WEIGHT_SCALE, ScoreRange, extender_weight
 
@@ -145,12 +145,7 @@ def _our_extenders(config: Config, url: str, gangs: bool, score_range: ScoreRang
 
 
 def _checked(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        good = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        good = False
-    if not good or parts.query or parts.fragment:
+    if split_server_url(url) is None:
         raise InputError(f"--extender-url: expected a URL such as http://127.0.0.1:8888, not {url!r}")
     return url.rstrip("/")
 

@@ -11,17 +11,16 @@ from pathlib import Path
 from wattif.config import Config
 from wattif_extender.barrier import Barrier
 from wattif_extender.binder import Binder
-from wattif_extender.http_server import extender_app, probes_app, serve_http
+from wattif_extender.http_server import extender_app
 from wattif_extender.limits import GANG_TIMEOUT_SECONDS
 from wattif_extender.scores import ScoreRange
 from wattif_extender.service import Service
 from wattif_extender.warm_up import warm_up
 from wattif_kube import Client, Mirror
+from wattif_kube.serving import Address, listening, probes_app
 from wattif_kube.watch import SILENCE_SECONDS
 
 logger = logging.getLogger(__name__)
-
-Address = tuple[str, int]
 
 
 @dataclass(frozen=True)
@@ -49,9 +48,11 @@ async def serve(config: Config, settings: Settings) -> None:
         barrier = Barrier(mirror, config.profiles, settings.queues, settings.gang_timeout_seconds)
         service.metrics.held_binds.set_function(barrier.count_held)
         app = extender_app(service, Binder(client, mirror, barrier))
-        await stack.enter_async_context(serve_http(app, *settings.listen))
+        # Cancelling a handler when its caller hangs up drops the held binds of a scheduler that died.
+        await stack.enter_async_context(listening(app, settings.listen, cancel_on_hang_up=True))
         if settings.metrics_listen:
-            await stack.enter_async_context(serve_http(probes_app(service), *settings.metrics_listen))
+            probes = probes_app(service.metrics.registry, service.why_not_ready)
+            await stack.enter_async_context(listening(probes, settings.metrics_listen))
         if settings.grpc_listen:
             from wattif_extender.grpc_server import serve_grpc  # grpc is slow to import.
 

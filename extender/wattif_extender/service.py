@@ -60,13 +60,17 @@ class Service:
     def ready(self) -> bool:
         return self.mirror.synced
 
-    def framework_for(self, pod: Pod) -> Framework | None:
+    def why_not_ready(self) -> str:
+        kinds = [kind for kind, watch in self.mirror.watches.items() if not watch.synced.is_set()]
+        return f"not listed yet: {', '.join(kinds)}" if kinds else ""
+
+    def _framework_for(self, pod: Pod) -> Framework | None:
         profile = self.config.profile_for(pod.shape.scheduler_name)
         return None if profile is None else self._frameworks[profile.name]
 
     async def filter(self, pod: Pod, names: Sequence[str], nodes: Sequence[Node] = ()) -> dict[str, Refusal]:
         """The nodes that are refused. All others pass."""
-        framework = self.framework_for(pod)
+        framework = self._framework_for(pod)
         if framework is None:
             return {}
         queued = self.queues and plans.is_queued(pod)
@@ -86,7 +90,7 @@ class Service:
 
     async def score(self, pod: Pod, names: Sequence[str], nodes: Sequence[Node] = ()) -> list[int]:
         """A score for each name, in the configured range. A node that isn't cached has the sum 0."""
-        framework = self.framework_for(pod)
+        framework = self._framework_for(pod)
         if framework is None or not names:
             return [0] * len(names)
         cached_rows = await self.catch_up(() if nodes else names)
@@ -111,7 +115,7 @@ class Service:
         self, pod: Pod, victims: Mapping[str, Sequence[str]], given: Mapping[str, Pod]
     ) -> list[str]:
         """The nodes where kube-scheduler may evict `victims`, which are UIDs of `given` or cached pods."""
-        framework = self.framework_for(pod)
+        framework = self._framework_for(pod)
         if framework is None:
             return list(victims)
         await self.catch_up(list(victims))

@@ -1,4 +1,4 @@
-"""Talks to the API server: lists and watches into the runtime's model, writes, and Leases."""
+"""Talks to the API server: lists and watches into the runtime's model, writes, Leases and probes."""
 
 from wattif_kube.client import ApiError, Client, Manifest, api_path
 from wattif_kube.lease import Election, LeaseLostError

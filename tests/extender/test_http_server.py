@@ -13,12 +13,15 @@ from tests.loops import on_loop
 from tests.rig import claim_port
 from wattif import PluginError
 from wattif.config import parse_config
+from wattif.wire.kinds import parse_pod
 from wattif_extender import service as service_module
-from wattif_extender.http_server import extender_app, probes_app, serve_http
+from wattif_extender.http_server import extender_app
 from wattif_extender.limits import MAX_BODY_BYTES
+from wattif_extender.prioritizer import MIN_REUSED_NODES
 from wattif_extender.scores import ScoreRange
 from wattif_extender.service import Service
 from wattif_kube import Mirror
+from wattif_kube.serving import listening, probes_app
 
 
 def profile(name, *plugins, multiplier=1):
@@ -84,7 +87,7 @@ class Extender:
 async def extender_of(*manifests, mirror=None, app=None, **settings):
     service, port = Service(CONFIG, mirror or mirror_of(*NODES, *manifests), **settings), claim_port()
     async with (
-        serve_http(app(service) if app else extender_app(service, _NeverReached), "127.0.0.1", port),
+        listening(app(service) if app else extender_app(service, _NeverReached), ("127.0.0.1", port)),
         aiohttp.ClientSession(f"http://127.0.0.1:{port}") as session,
     ):
         yield Extender(session, service)
@@ -285,7 +288,10 @@ async def test_until_the_cache_is_full_it_is_alive_but_decides_nothing():
 
 @on_loop
 async def test_the_metrics_port_has_no_verbs():
-    async with extender_of(app=probes_app) as extender:
+    def probes(service):
+        return probes_app(service.metrics.registry, service.why_not_ready)
+
+    async with extender_of(app=probes) as extender:
         assert "wattif_extender_request_seconds" in await (await extender.session.get("/metrics")).text()
         assert (await extender.session.post("/bind", data=b"{}")).status == 404
 
@@ -318,3 +324,29 @@ async def test_a_failure_met_after_a_filter_is_reported_without_asking_again(mon
         await extender.filter(POD, "ab")
         answer = await extender.post("prioritize", {"Pod": POD, "Nodes": None, "NodeNames": ["a", "b"]})
         assert (answer, len(asked)) == ((500, {"Error": "plugin Slow: no answer"}), 1)
+
+
+@on_loop
+async def test_a_reply_is_used_again_only_for_the_same_shape_on_the_same_nodes(monkeypatch):
+    names = [f"n{index:03}" for index in range(MIN_REUSED_NODES + 1)]
+    nodes = [scored_node(name, index % 7) for index, name in enumerate(names)]
+    async with extender_of(mirror=mirror_of(*nodes)) as extender:
+        asked, score = [], extender.service.score
+        monkeypatch.setattr(extender.service, "score", lambda *given: asked.append(given) or score(*given))
+
+        async def is_scored_anew(pod, offered):
+            before = len(asked)
+            await extender.filter(pod, offered)
+            expected = dict(zip(offered, await score(parse_pod(pod), offered), strict=True))
+            assert await extender.scores(pod, offered) == expected
+            return len(asked) > before
+
+        assert await is_scored_anew(POD, names)
+        assert await is_scored_anew(pod_manifest("p", schedulerName="reversed"), names)
+        assert not await is_scored_anew(pod_manifest("twin"), names[::-1])
+        assert await is_scored_anew(POD, names[1:])
+        assert await is_scored_anew(POD, names[:-1])
+        show(extender.service.mirror, scored_node(names[0], 99))
+        assert await is_scored_anew(POD, names[:-1])
+        for _ in range(2):  # Its score plugin reads more than the Node.
+            assert await is_scored_anew(pod_manifest("p", schedulerName="faulty"), names)
