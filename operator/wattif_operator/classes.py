@@ -8,13 +8,11 @@ import logging
 import time
 from typing import Any
 
-from wattif.admission import ORIGINAL_VALUE
-from wattif.admission.rules import may_recreate, original_value
+from wattif.admission.rules import ORIGINAL_VALUE, may_recreate, original_value
 from wattif.errors import WattifError
 from wattif.wire.kinds import parse_object
 from wattif_kube import ApiError, Client, Manifest, api_path
-from wattif_operator.install import create_if_absent
-from wattif_operator.objects import SAVED_CLASSES, ensure_exists, path_of
+from wattif_operator.objects import SAVED_CLASSES, create_if_absent, ensure_exists, path_of
 
 logger = logging.getLogger(__name__)
 

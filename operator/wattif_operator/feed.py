@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from wattif.admission import Admission
+from wattif.admission.admission import Admission
 from wattif_kube import Client, Event, Watch
 from wattif_kube.watch import SILENCE_SECONDS
 from wattif_operator.conditions import Condition, conditions_of, find

@@ -12,13 +12,14 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from wattif.admission import GroupReport, Reason
+from wattif.admission.actions import GroupReport, Reason
 from wattif.model.pod import Pod
 from wattif.model.queue import GroupStatus, PodGroup
-from wattif.wire.queues import group_status_manifest
+from wattif.wire.pod_groups import group_status_manifest
 from wattif_kube import Client, Event
 from wattif_operator import pod_writes
-from wattif_operator.conditions import MAX_MESSAGE_LENGTH, Condition, Subject, find, following, post_event
+from wattif_operator.conditions import MAX_MESSAGE_LENGTH, Condition, find, following
+from wattif_operator.events import Events, Subject
 from wattif_operator.objects import path_of, replace_status
 from wattif_operator.writer import Writer
 
@@ -75,6 +76,7 @@ class GroupStatuses:
     def __init__(self, client: Client, writer: Writer) -> None:
         self._client = client
         self._writer = writer
+        self._events = Events(client, writer)
         self._groups: dict[str, _Told] = {}
         self._pods: dict[str, _Told] = {}
         """The pods that carry our condition, as False."""
@@ -159,8 +161,7 @@ class GroupStatuses:
         """Notes the new condition, and posts an Event if its reason is new."""
         # A bind follows an admission within moments, and has an Event of its own.
         if told.reason_differs(reason) and reason is not Reason.ADMITTED:
-            post = partial(post_event, self._client, subject, reason.value, message, reason in _WARNINGS)
-            self._writer.submit(f"{subject.uid}/{reason}", post)
+            self._events.post(subject, reason.value, message, reason in _WARNINGS)
         told.condition = following(told.condition, kind, reason in _ADMITTED, reason.value, message)
         told.at = now
         return told.condition

@@ -7,9 +7,9 @@ from importlib.resources import files
 
 from wattif import keys
 from wattif.reading.documents import parse_objects
-from wattif.wire.queues import API_VERSION
+from wattif.wire.custom import API_VERSION
 from wattif_kube import ApiError, Client, Manifest, api_path
-from wattif_operator.objects import AS_OPERATOR, MANAGER, path_of
+from wattif_operator.objects import MANAGER, create_if_absent, path_of
 
 logger = logging.getLogger(__name__)
 
@@ -53,18 +53,6 @@ async def ensure_default_queue(client: Client) -> None:
     await _ensure(
         client, {"apiVersion": API_VERSION, "kind": "Queue", "metadata": {"name": keys.DEFAULT_QUEUE}}
     )
-
-
-async def create_if_absent(client: Client, manifest: Manifest) -> bool:
-    """Says whether it was absent."""
-    path = path_of(manifest["kind"], namespace=manifest["metadata"].get("namespace", ""))
-    try:
-        await client.request("POST", path, manifest, AS_OPERATOR)
-    except ApiError as error:
-        if error.reason != "AlreadyExists":
-            raise
-        return False
-    return True
 
 
 async def _ensure(client: Client, manifest: Manifest) -> None:

@@ -6,24 +6,26 @@ A term starts from the API objects alone and leaves nothing behind, so it may en
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import partial
 
-from wattif.admission import Actions, Admission, ClassChange, GroupReport, NewGroup
+from wattif.admission.actions import Actions, NewGroup
+from wattif.admission.admission import Admission
 from wattif.cluster import Cluster
 from wattif.framework import Framework
+from wattif.model.objects import PriorityClass
 from wattif.profile import Profile
-from wattif.wire.queues import made_group_manifest
+from wattif.wire.pod_groups import made_group_manifest
 from wattif_kube import ApiError, Client
 from wattif_operator.carbon_source import CarbonSource
+from wattif_operator.class_actions import ClassActions
 from wattif_operator.classes import Classes
 from wattif_operator.energy_metrics import EnergyMetrics
 from wattif_operator.feed import Feed
 from wattif_operator.group_status import GroupStatuses
-from wattif_operator.install import create_if_absent
 from wattif_operator.metrics import Metrics
-from wattif_operator.objects import path_of
+from wattif_operator.objects import create_if_absent, path_of
 from wattif_operator.pod_actions import PodActions
 from wattif_operator.queue_status import QueueStatuses
 from wattif_operator.settings import Settings
@@ -53,37 +55,14 @@ async def lead(
     """Runs until it is cancelled."""
     while True:
         try:
-            await _serve_term(client, profiles, settings, metrics, leading)
+            async with asyncio.TaskGroup() as tasks:
+                writers = {
+                    kind: Writer(tasks, slots, leading, metrics.write_failures.labels(kind).inc)
+                    for kind, slots in _CONCURRENCY.items()
+                }
+                await _Term(client, profiles, settings, metrics, writers).serve(tasks, leading)
         except* BoundMeanwhileError as errors:
             logger.warning("%s; starting over from the API objects", errors.exceptions[0])
-
-
-async def _serve_term(
-    client: Client,
-    profiles: Collection[Profile],
-    settings: Settings,
-    metrics: Metrics,
-    leading: Callable[[], bool],
-) -> None:
-    async with asyncio.TaskGroup() as tasks:
-        writers = {
-            kind: Writer(tasks, slots, leading, metrics.write_failures.labels(kind).inc)
-            for kind, slots in _CONCURRENCY.items()
-        }
-        term = _Term(client, profiles, settings, metrics, writers)
-        await term.start(tasks)
-        # Being cancelled cancels the group's tasks only once this block ends, so the writers still work.
-        try:
-            await term.run()
-        except asyncio.CancelledError:
-            if leading():
-                await term.part()
-            raise
-        except BoundMeanwhileError:
-            await term.drain("class", "pod")  # The next term must find these writes done.
-            raise
-        finally:
-            term.clear_metrics()
 
 
 class _Term:
@@ -108,21 +87,34 @@ class _Term:
         self._withdrawals = Withdrawals(client, writers["pod"])
         self._groups = GroupStatuses(client, writers["group"])
         self._queues = QueueStatuses(client, writers["queue"])
+        self._class_actions = ClassActions(
+            self._classes, writers["class"], self._queues, self._admission.queue_reports, metrics
+        )
         self._waker = Waker(client, writers["group"])
         self._feed = Feed(client, self._admission, self._classes.replaced)
         self._feed.listeners += [
             part.observe for part in (self._pods, self._withdrawals, self._groups, self._queues, self._waker)
         ]
 
-    async def start(self, tasks: asyncio.TaskGroup) -> None:
-        for name in await self._classes.saved():
-            self._classes.unfinished.add(name)
-            self._writers["class"].submit(name, partial(self._classes.finish, name))
+    async def serve(self, tasks: asyncio.TaskGroup, leading: Callable[[], bool]) -> None:
+        await self._class_actions.resume()
         await self._feed.start(tasks)
         await self._carbon.start(tasks, self._admission.ask_checks_again)
         self._metrics.energy = EnergyMetrics(self._admission, self._carbon)
+        # Being cancelled cancels `tasks` only once their block ends, so the writers still work.
+        try:
+            await self._run()
+        except asyncio.CancelledError:
+            if leading():
+                await self._part()
+            raise
+        except BoundMeanwhileError:
+            await self._drain("class", "pod")  # The next term must find these writes done.
+            raise
+        finally:
+            self._metrics.end_term()
 
-    async def run(self) -> None:
+    async def _run(self) -> None:
         report_at = 0.0
         while True:
             if not self._feed.current:
@@ -146,25 +138,19 @@ class _Term:
                 async with asyncio.timeout(min(idle_seconds, actions.wake_at - time.time())):
                     await self._feed.changed.wait()
 
-    async def part(self) -> None:
+    async def _part(self) -> None:
         """Saves the ledgers, and lets a recreation that has begun end."""
         now = time.time()
         reports = self._admission.queue_reports(now)
         self._queues.update(reports, now, save=[report.name for report in reports])
         self._groups.update(self._admission.group_reports(now), now, self._pods.unbound)
-        await self.drain("queue", "class", "pod", "group")
+        await self._drain("queue", "class", "pod", "group")
 
-    async def drain(self, *kinds: str) -> None:
+    async def _drain(self, *kinds: str) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(PARTING_SECONDS):
                 for kind in kinds:
                     await self._writers[kind].idle()
-
-    def clear_metrics(self) -> None:
-        self._metrics.queues = ()
-        self._metrics.energy = None
-        self._metrics.pending_writes.set(0)
-        self._metrics.classes_missing.set(0)
 
     def _carry_out(self, actions: Actions, now: float) -> None:
         self._pods.plan(actions.plans.values(), now)
@@ -177,7 +163,7 @@ class _Term:
             self._writers["group"].submit(
                 f"{group.uid}/expire", partial(self._client.delete, path, group.uid)
             )
-        self._change_classes(actions.classes, actions.charged, now)
+        self._class_actions.change(actions.classes, actions.charged, now)
 
     async def _make_group(self, new: NewGroup) -> None:
         manifest = made_group_manifest(new.namespace, new.name, new.min_member, new.queue)
@@ -189,30 +175,6 @@ class _Term:
             # Admission asks again for as long as the group's pods exist.
             logger.warning("cannot make the PodGroup %s/%s: %s", new.namespace, new.name, error.message)
 
-    def _change_classes(self, changes: Sequence[ClassChange], charged: Collection[str], now: float) -> None:
-        if not (changes or charged):
-            return
-        save = {*charged, *(change.queue for change in changes)}
-        ledgers = self._queues.update(self._admission.queue_reports(now), now, save)
-        for change in changes:
-            self._writers["class"].submit(
-                change.name, partial(self._recreate, change, ledgers.get(change.queue))
-            )
-
-    async def _recreate(self, change: ClassChange, ledger_saved: asyncio.Event | None) -> None:
-        if change.name in self._classes.unfinished:  # A class that is missing waits for no ledger.
-            await self._classes.finish(change.name)
-        if ledger_saved is not None:
-            await ledger_saved.wait()
-        absent_seconds = await self._classes.set_value(change.name, change.value, change.original)
-        if absent_seconds is not None:
-            self._metrics.recreations.labels(change.name).inc()
-            self._metrics.class_absence.observe(absent_seconds)
-            message = (
-                f"the PriorityClass {change.name!r} is now {change.value}; its own value is {change.original}"
-            )
-            self._queues.note(change.queue, "PriorityClassRecreated", message)
-
     def _report(self, now: float) -> float:
         """Returns when to report next, so that reports take a twentieth of the time at most."""
         started = time.perf_counter()
@@ -220,16 +182,8 @@ class _Term:
         self._groups.update(groups, now, self._pods.unbound)
         self._queues.update(queues, now)
         self._waker.wake(now)
-        self._metrics.queues = queues
-        self._metrics.oldest_wait_seconds = _oldest_waits(groups, now)
+        self._metrics.show(queues, groups, now)
+        self._metrics.keep_classes(self._admission.cluster.objects(PriorityClass))
         self._metrics.pending_writes.set(sum(map(len, self._writers.values())))
         self._metrics.classes_missing.set(len(self._classes.unfinished))
         return started + max(REPORT_SECONDS, 20 * (time.perf_counter() - started))
-
-
-def _oldest_waits(reports: Sequence[GroupReport], now: float) -> dict[str, float]:
-    waits: dict[str, float] = {}
-    for report in reports:
-        for pod in report.waiting:
-            waits[report.queue] = max(waits.get(report.queue, 0), now - pod.created)
-    return waits

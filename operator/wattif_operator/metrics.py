@@ -1,12 +1,12 @@
 """The operator's Prometheus metrics. Only the leader reports on queues, so sums over replicas are right."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from wattif.admission import QueueReport
+from wattif.admission.actions import GroupReport, QueueReport
 from wattif.model.resources import CPU
 
 _QUICK = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
@@ -15,9 +15,12 @@ _SLOW = (1, 2, 5, 15, 30, 60, 300, 900, 1800, 3600, 4 * 3600, 12 * 3600, 86400, 
 
 class Metrics(Collector):
     def __init__(self) -> None:
-        self.queues: Sequence[QueueReport] = ()
         self.energy: Collector | None = None
-        self.oldest_wait_seconds: Mapping[str, float] = {}
+        self._queues: Sequence[QueueReport] = ()
+        self._oldest_wait_seconds: dict[str, float] = {}
+        self._waited_in: set[str] = set()
+        self._evicted_from: set[tuple[str, str]] = set()
+        self._recreated: set[str] = set()
         registry = self.registry = CollectorRegistry()
         registry.register(self)
         ProcessCollector(registry=registry)
@@ -31,21 +34,21 @@ class Metrics(Collector):
         self.cycles = Histogram(
             "wattif_admission_cycle_seconds", "The time to decide.", buckets=_QUICK, registry=registry
         )
-        self.waits = Histogram(
+        self._waits = Histogram(
             "wattif_group_wait_seconds",
             "The time from the creation of a group's first waiting pod to its admission.",
             ["queue"],
             buckets=_SLOW,
             registry=registry,
         )
-        self.evictions = Counter("wattif_evictions", "Pods evicted.", ["queue", "reason"], registry=registry)
-        self.recreations = Counter(
+        self._evictions = Counter("wattif_evictions", "Pods evicted.", ["queue", "reason"], registry=registry)
+        self._recreations = Counter(
             "wattif_priority_class_recreations",
             "Times that a class was created again with another value.",
             ["priority_class"],
             registry=registry,
         )
-        self.class_absence = Histogram(
+        self._class_absence = Histogram(
             "wattif_priority_class_absent_seconds",
             "The time from asking for a class's deletion to the answer to its creation.",
             buckets=_QUICK,
@@ -60,6 +63,48 @@ class Metrics(Collector):
         for webhook in ("pod", "pod-edit", "queue", "podgroup"):  # So that rate() sees a first failure.
             self.reviews.labels(webhook, "failed")
 
+    def admitted(self, queue: str, waited_seconds: float) -> None:
+        self._waited_in.add(queue)
+        self._waits.labels(queue).observe(waited_seconds)
+
+    def evicted(self, queue: str, reason: str) -> None:
+        """`queue` is empty for a plain pod."""
+        self._evicted_from.add((queue, reason))
+        self._evictions.labels(queue, reason).inc()
+
+    def recreated(self, priority_class: str, absent_seconds: float) -> None:
+        self._recreated.add(priority_class)
+        self._recreations.labels(priority_class).inc()
+        self._class_absence.observe(absent_seconds)
+
+    def show(self, queues: Sequence[QueueReport], groups: Sequence[GroupReport], now: float) -> None:
+        """Takes the queues as they stand, and drops the series of those that have been deleted."""
+        self._queues = queues
+        oldest: dict[str, float] = {}
+        for group in groups:
+            for pod in group.waiting:
+                oldest[group.queue] = max(oldest.get(group.queue, 0), now - pod.created)
+        self._oldest_wait_seconds = oldest
+        kept = {"", *(queue.name for queue in queues)}
+        for name in self._waited_in - kept:
+            self._waited_in.remove(name)
+            self._waits.remove(name)
+        for labels in [labels for labels in self._evicted_from if labels[0] not in kept]:
+            self._evicted_from.remove(labels)
+            self._evictions.remove(*labels)
+
+    def keep_classes(self, existing: Container[str]) -> None:
+        """Drops the series of all other classes."""
+        for name in [name for name in self._recreated if name not in existing]:
+            self._recreated.remove(name)
+            self._recreations.remove(name)
+
+    def end_term(self) -> None:
+        self._queues = ()
+        self.energy = None
+        self.pending_writes.set(0)
+        self.classes_missing.set(0)
+
     def collect(self) -> Iterator[Metric]:
         def gauge(name: str, documentation: str, *labels: str) -> GaugeMetricFamily:
             return GaugeMetricFamily(f"wattif_queue_{name}", documentation, labels=["queue", *labels])
@@ -70,12 +115,12 @@ class Metrics(Collector):
         penalty = gauge("penalty", "The sum of the queue's decayed charges.")
         oldest = gauge("oldest_wait_seconds", "The age of the queue's oldest waiting pod.")
         usage = gauge("usage", "What admitted pods request, in cores, bytes or units.", "resource")
-        for queue in self.queues:
+        for queue in self._queues:
             waiting.add_metric([queue.name], queue.pending)
             running.add_metric([queue.name], queue.running)
             share.add_metric([queue.name], queue.share)
             penalty.add_metric([queue.name], queue.penalty)
-            oldest.add_metric([queue.name], self.oldest_wait_seconds.get(queue.name, 0))
+            oldest.add_metric([queue.name], self._oldest_wait_seconds.get(queue.name, 0))
             for resource, amount in {CPU: 0, **queue.allocated}.items():
                 usage.add_metric([queue.name, resource], amount / 1000 if resource == CPU else amount)
         yield from (waiting, running, share, penalty, oldest, usage)

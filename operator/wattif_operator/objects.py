@@ -3,8 +3,8 @@
 from datetime import UTC, datetime
 
 from wattif.wire.kinds import KINDS
-from wattif_kube import Client, api_path
-from wattif_kube.client import JSON_PATCH, Manifest
+from wattif_kube import ApiError, Client, Manifest, api_path
+from wattif_kube.client import JSON_PATCH
 
 NAMESPACE = "wattif-system"
 LEASE = "wattif-operator"
@@ -30,6 +30,18 @@ def lease_path(namespace: str) -> str:
 
 def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+async def create_if_absent(client: Client, manifest: Manifest) -> bool:
+    """Says whether it was absent."""
+    path = path_of(manifest["kind"], namespace=manifest["metadata"].get("namespace", ""))
+    try:
+        await client.request("POST", path, manifest, AS_OPERATOR)
+    except ApiError as error:
+        if error.reason != "AlreadyExists":
+            raise
+        return False
+    return True
 
 
 async def ensure_exists(client: Client, kind: str, namespace: str, name: str) -> Manifest:

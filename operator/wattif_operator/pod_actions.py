@@ -5,11 +5,12 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
-from wattif.admission import Cause, Eviction, Plan
+from wattif.admission.actions import Cause, Eviction, Plan
 from wattif.model.pod import Pod
 from wattif_kube import ApiError, Client, Event
 from wattif_operator import pod_writes
-from wattif_operator.conditions import Condition, Subject, post_event
+from wattif_operator.conditions import Condition
+from wattif_operator.events import Events, Subject
 from wattif_operator.metrics import Metrics
 from wattif_operator.writer import Writer
 
@@ -27,6 +28,7 @@ class PodActions:
     ) -> None:
         self._client = client
         self._writer = writer
+        self._events = Events(client, writer)
         self._queue_of = queue_of
         self._metrics = metrics
         self._admitted: set[str] = set()
@@ -57,7 +59,7 @@ class PodActions:
                 admitted.setdefault((pod.namespace, pod.group or pod.name), []).append(pod)
         for (namespace, name), pods in admitted.items():
             queue, waited = self._queue_of(pods[0]) or "", max(0, now - min(pod.created for pod in pods))
-            self._metrics.waits.labels(queue).observe(waited)
+            self._metrics.admitted(queue, waited)
             fields = {"namespace": namespace, "group": name, "queue": queue, "pods": len(pods)}
             logger.info(
                 "admitted %s/%s", namespace, name, extra=fields | {"waited_seconds": round(waited, 1)}
@@ -83,10 +85,8 @@ class PodActions:
             if error.status != 409 or "UID" not in error.message:  # Otherwise the name is another pod's.
                 raise
             return
-        self._metrics.evictions.labels(queue, reason).inc()
+        self._metrics.evicted(queue, reason)
         logger.info(
             "evicted %s: %s", name, eviction.message, extra={"pod": name, "queue": queue, "reason": reason}
         )
-        subject = Subject("Pod", pod.namespace, pod.name, pod.uid)
-        post = partial(post_event, self._client, subject, reason, eviction.message, True)
-        self._writer.submit(f"{pod.uid}/{reason}", post)
+        self._events.post(Subject("Pod", pod.namespace, pod.name, pod.uid), reason, eviction.message, True)

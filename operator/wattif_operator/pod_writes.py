@@ -1,17 +1,21 @@
 """The writes to users' pods. Each names the pod's UID, so it never hits a later pod of the same name."""
 
-import json
 import time
 
+import msgspec
+
 from wattif import keys
-from wattif.admission import Plan
+from wattif.admission.actions import Plan
 from wattif.model.pod import Pod
 from wattif_kube import Client, Manifest
 from wattif_kube.client import STRATEGIC_PATCH
+from wattif_kube.nesting import decode
 from wattif_operator.conditions import Condition, following
 from wattif_operator.objects import AS_OPERATOR, path_of
 
 WOKEN = "wattif.dev/woken"
+
+_MANIFEST = msgspec.json.Decoder(Manifest)
 
 
 async def write_plan(client: Client, plan: Plan) -> None:
@@ -21,7 +25,7 @@ async def write_plan(client: Client, plan: Plan) -> None:
 
 async def withdraw(client: Client, plan: Plan) -> bool:
     """Writes a plan that takes an admission back, and says whether the pod had been bound already."""
-    return bool(json.loads(await _patch(client, plan.pod, _patch_for(plan)))["spec"].get("nodeName"))
+    return bool(decode(_MANIFEST, await _patch(client, plan.pod, _patch_for(plan)))["spec"].get("nodeName"))
 
 
 def _patch_for(plan: Plan) -> Manifest:

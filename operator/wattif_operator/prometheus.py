@@ -1,7 +1,6 @@
 """Range queries to a Prometheus server."""
 
 from dataclasses import dataclass
-from urllib.parse import urlsplit
 
 import aiohttp
 import msgspec
@@ -9,6 +8,7 @@ import numpy as np
 
 from wattif.errors import InputError, WattifError
 from wattif.power import Floats
+from wattif.reading.urls import split_server_url
 
 
 class PrometheusError(WattifError):
@@ -43,12 +43,7 @@ class Prometheus:
     """A user and password may be part of the URL. They are never shown."""
 
     def __init__(self, url: str, timeout_seconds: float = 120) -> None:
-        try:
-            parts = urlsplit(url)
-            valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:
-            valid = False
-        if not valid or parts.query or parts.fragment:
+        if (parts := split_server_url(url)) is None:
             raise InputError("expected a URL such as http://prometheus:9090")
         self.address = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
         self._url = f"{url.rstrip('/')}/api/v1/query_range"

@@ -10,13 +10,15 @@ from functools import partial
 import msgspec
 from msgspec import Struct
 
-from wattif.admission import QueueReport
+from wattif.admission.actions import QueueReport
 from wattif.model.quantity import format_amount
 from wattif.model.queue import Queue
 from wattif.wire.queues import ledger_manifest
 from wattif_kube import Client, Event, Manifest
+from wattif_kube.nesting import decode
 from wattif_operator.class_owners import managed_warning, manager_of
-from wattif_operator.conditions import Condition, Subject, find, following, post_event
+from wattif_operator.conditions import Condition, find, following
+from wattif_operator.events import Events, Subject
 from wattif_operator.objects import path_of, replace_status
 from wattif_operator.writer import Writer
 
@@ -35,6 +37,9 @@ class _WithMetadata(Struct):
     metadata: Manifest
 
 
+_WITH_METADATA = msgspec.json.Decoder(_WithMetadata)
+
+
 @dataclass(slots=True)
 class _Written:
     queue: Queue
@@ -48,6 +53,7 @@ class QueueStatuses:
     def __init__(self, client: Client, writer: Writer) -> None:
         self._client = client
         self._writer = writer
+        self._events = Events(client, writer)
         self._queues: dict[str, _Written] = {}
         self._class_managers: dict[str, str] = {}
 
@@ -56,7 +62,7 @@ class QueueStatuses:
             if event.deleted or event.raw is None:
                 return  # A recreation must not make the warning blink.
             self._class_managers.pop(event.name, None)
-            if manager := manager_of(msgspec.json.decode(event.raw, type=_WithMetadata).metadata):
+            if manager := manager_of(decode(_WITH_METADATA, event.raw).metadata):
                 self._class_managers[event.name] = manager
         elif event.kind != "Queue":
             pass
@@ -96,9 +102,7 @@ class QueueStatuses:
 
     def note(self, name: str, reason: str, message: str) -> None:
         if written := self._queues.get(name):
-            subject = Subject("Queue", "", name, written.queue.uid)
-            post = partial(post_event, self._client, subject, reason, message, False)
-            self._writer.submit(f"{subject.uid}/{reason}", post)
+            self._events.post(Subject("Queue", "", name, written.queue.uid), reason, message, False)
 
     def _counts(self, report: QueueReport, written: _Written) -> Manifest:
         return {
@@ -121,8 +125,7 @@ class QueueStatuses:
 
     def _warn(self, subject: Subject, reason: str, message: str) -> None:
         logger.warning("Queue %s: %s", subject.name, message, extra={"queue": subject.name, "reason": reason})
-        post = partial(post_event, self._client, subject, reason, message, True)
-        self._writer.submit(f"{subject.uid}/{reason}", post)
+        self._events.post(subject, reason, message, True)
 
 
 def _decaying(report: QueueReport) -> Manifest:

@@ -11,8 +11,9 @@ from functools import partial
 from pathlib import Path
 
 from wattif import keys
-from wattif.admission import ORIGINAL_VALUE, Plan
-from wattif.admission.rules import original_value
+from wattif.admission.actions import Plan
+from wattif.admission.rules import ORIGINAL_VALUE, original_value
+from wattif.config.schema import DEFAULT_SCHEDULER
 from wattif.errors import WattifError
 from wattif.model.objects import PriorityClass
 from wattif.model.pod import Pod
@@ -21,7 +22,7 @@ from wattif_kube import Client, Election, Mirror
 from wattif_operator import pod_writes
 from wattif_operator.classes import Classes
 from wattif_operator.objects import LEASE, NAMESPACE, lease_path
-from wattif_operator.webhook.pod_keys import DEFAULT_SCHEDULER, OWN_QUEUE_LABELS
+from wattif_operator.webhook.pod_keys import OWN_QUEUE_LABELS
 from wattif_operator.webhook.registration import NAMESPACE_ANNOTATION, PATHS
 from wattif_operator.writer import Writer
 

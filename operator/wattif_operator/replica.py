@@ -11,16 +11,18 @@ from urllib.parse import urlsplit
 
 from wattif.config import Config
 from wattif.errors import WattifError
-from wattif_kube import ApiError, Client, Election, Event, api_path
+from wattif_kube import ApiError, Client, Election, api_path
+from wattif_kube.serving import listening, probes_app
 from wattif_operator import install
 from wattif_operator.classes import Classes
-from wattif_operator.handlers import registry_of, run_kopf
+from wattif_operator.handlers import registry_of
+from wattif_operator.kopf_runner import run_kopf
 from wattif_operator.leader import lead
 from wattif_operator.metrics import Metrics
 from wattif_operator.objects import LEASE, MANAGER
-from wattif_operator.probes import listening, probes
 from wattif_operator.release import release_mark
 from wattif_operator.settings import Settings
+from wattif_operator.upkeep import Upkeep
 from wattif_operator.webhook.certificates import Certificates
 from wattif_operator.webhook.lookup import Lookup
 from wattif_operator.webhook.registration import MUTATING, PATHS, Registration
@@ -34,8 +36,6 @@ RETRY_SECONDS = 1.0
 ERROR_PAUSE_SECONDS = 5.0
 MAX_REFUSALS = 5
 """At start-up. An API server refuses for a moment after it starts, or after rights are granted."""
-UPKEEP_SECONDS = 10.0
-"""How often the certificate is compared with its Secret, and the webhook's registration renewed."""
 
 
 async def serve(config: Config, settings: Settings) -> None:
@@ -59,13 +59,11 @@ class _Replica:
         self._metrics = Metrics()
         self._server = WebhookServer()
         self._lookup = Lookup(client, config.profiles.values())
-        self._lookup.mirror.listeners.append(self._on_event)
         self._certificates = Certificates(client, settings.namespace, _webhook_host(settings))
         self._election = Election(
             client, settings.namespace, LEASE, settings.identity, settings.lease_seconds
         )
-        self._upkeep_due = asyncio.Event()
-        self._annotated_namespaces: list[str] = []
+        self._upkeep = Upkeep(client, self._lookup, self._certificates)
         self._not_ready = "starting"
         self._release_mark = ""
 
@@ -73,7 +71,7 @@ class _Replica:
         settings = self._settings
         async with AsyncExitStack() as servers:
             if settings.metrics_listen is not None:
-                app = probes(self._metrics.registry, lambda: self._not_ready)
+                app = probes_app(self._metrics.registry, lambda: self._not_ready)
                 await servers.enter_async_context(listening(app, settings.metrics_listen))
             username = await _patiently(self._prepare)
             port = await servers.enter_async_context(
@@ -88,13 +86,10 @@ class _Replica:
                 service=settings.webhook_service,
                 url=settings.webhook_url or f"https://{f'[{host}]' if ':' in host else host}:{port}",
             )
-            registry = registry_of(
-                self._client, self._lookup, list(self._profiles), self._metrics, self._upkeep_due.set
-            )
+            registry = registry_of(self._lookup, list(self._profiles), self._metrics, self._upkeep.due.set)
             await _first_to_end(
                 self._lookup.mirror.run(),
                 run_kopf(self._client, registry, self._server, take_signals),
-                self._follow_secret(),
                 self._work_until_released(registration),
             )
 
@@ -103,10 +98,8 @@ class _Replica:
         namespace = self._settings.namespace
         self._release_mark = await release_mark(self._client, namespace)
         await install.ensure_namespace(self._client, namespace)
-        try:
-            await Classes(
-                self._client, namespace
-            ).repair()  # Now, rather than when a dead leader's Lease ends.
+        try:  # Now, rather than when a dead leader's Lease ends.
+            await Classes(self._client, namespace).repair()
         except ApiError as error:
             logger.error("cannot put back a PriorityClass yet: %s", error)
         await install.apply_definitions(self._client)
@@ -119,7 +112,7 @@ class _Replica:
     async def _work_until_released(self, registration: Registration) -> None:
         await self._lookup.mirror.wait_synced()
         await self._server.serving.wait()
-        await _first_to_end(self._campaign(registration), self._await_release())
+        await _first_to_end(self._campaign(registration), self._upkeep.follow_secret(), self._await_release())
         self._not_ready = "released"
         logger.warning("`wattif release` was run, so this replica does nothing more until it is restarted")
         await asyncio.Future()
@@ -155,53 +148,14 @@ class _Replica:
         self._metrics.leader.set(1)
         try:
             await _first_to_end(
-                self._keep_installed(registration),
-                lead(
-                    self._client,
-                    self._profiles.values(),
-                    self._settings,
-                    self._metrics,
-                    lambda: self._election.leading,
-                ),
+                self._upkeep.keep_installed(registration, self._leading),
+                lead(self._client, self._profiles.values(), self._settings, self._metrics, self._leading),
             )
         finally:
             self._metrics.leader.set(0)
 
-    async def _keep_installed(self, registration: Registration) -> None:
-        while True:
-            self._upkeep_due.clear()
-            pause_seconds = UPKEEP_SECONDS
-            try:
-                if self._election.leading:
-                    self._annotated_namespaces = self._lookup.annotated_namespaces()
-                    await registration.apply(
-                        self._client, self._certificates.bundle, self._annotated_namespaces
-                    )
-                    await install.ensure_default_queue(self._client)
-            except ApiError as error:
-                logger.warning("cannot register the webhook and make the default Queue yet: %s", error)
-                pause_seconds = RETRY_SECONDS
-            with suppress(TimeoutError):
-                async with asyncio.timeout(pause_seconds):
-                    await self._upkeep_due.wait()
-
-    async def _follow_secret(self) -> None:
-        while True:
-            await asyncio.sleep(UPKEEP_SECONDS)
-            bundle = self._certificates.bundle
-            try:
-                if self._not_ready != "released":
-                    await self._certificates.refresh()
-            except WattifError as error:
-                logger.warning("cannot check the webhook's certificate: %s", error)
-            if self._certificates.bundle != bundle:
-                self._upkeep_due.set()
-
-    def _on_event(self, event: Event) -> None:
-        if event.kind != "Namespace" or not self._lookup.mirror.synced:
-            return
-        if self._lookup.annotated_namespaces() != self._annotated_namespaces:
-            self._upkeep_due.set()
+    def _leading(self) -> bool:
+        return self._election.leading
 
 
 def _webhook_host(settings: Settings) -> str:

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wattif.carbon import REGION_LABEL
+from wattif_kube.serving import Address
 from wattif_operator.objects import NAMESPACE
 from wattif_operator.prometheus import Prometheus
-
-Address = tuple[str, int]
 
 
 @dataclass(frozen=True, kw_only=True)

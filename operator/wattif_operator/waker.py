@@ -9,14 +9,13 @@ from functools import partial
 
 from wattif.model.pod import Pod
 from wattif.plans import holds_room
+from wattif.plugins.held_room import ROOM_HELD
 from wattif_kube import Client, Event
 from wattif_operator import pod_writes
 from wattif_operator.conditions import Condition
 from wattif_operator.feed import refusal_of
 from wattif_operator.writer import Writer
 
-HELD_ROOM = "room held"
-"""What the HeldRoom filter's refusal says."""
 PAUSE_SECONDS = 2.0
 LATE_SECONDS = 5.0
 """How long after a hold has ended a refusal because of it may still turn up."""
@@ -41,7 +40,7 @@ class Waker:
             self._held_nodes[event.uid] = pod.planned_node
         if held and held not in (pod and pod.node_name, self._held_nodes.get(event.uid)):
             self._freed = True
-        if pod is not None and HELD_ROOM in refusal_of(conditions):
+        if pod is not None and ROOM_HELD.reasons[0] in refusal_of(conditions):
             self._refused[event.uid] = pod
         elif self._refused.pop(event.uid, None):
             self._writer.drop(f"{event.uid}/wake")

@@ -6,7 +6,7 @@ Admission may withdraw a pod whose bind the watch has yet to show. Only the answ
 from collections.abc import Sequence
 from functools import partial
 
-from wattif.admission import Plan
+from wattif.admission.actions import Plan
 from wattif_kube import ApiError, Client, Event
 from wattif_operator import pod_writes
 from wattif_operator.conditions import Condition

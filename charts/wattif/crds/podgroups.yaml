@@ -90,14 +90,14 @@ spec:
                 pending: {type: integer, minimum: 0, description: Members that are not bound.}
                 running: {type: integer, minimum: 0, description: Members that are bound and have not ended.}
                 succeeded: {type: integer, minimum: 0, description: "Members that succeeded, deleted ones too."}
-                succeededDeleted: {type: integer, minimum: 0}
-                failed: {type: integer, minimum: 0}
+                succeededDeleted: {type: integer, minimum: 0, description: How many of those were deleted.}
+                failed: {type: integer, minimum: 0, description: Members that failed.}
                 run: {type: integer, minimum: 0, description: How often it was used again after finishing.}
                 runSince: {type: string, format: date-time, description: When this run's first pod was created.}
-                startTime: {type: string, format: date-time}
-                finishTime: {type: string, format: date-time}
+                startTime: {type: string, format: date-time, description: When this run started.}
+                finishTime: {type: string, format: date-time, description: When it completed or failed.}
                 incompleteSince: {type: string, format: date-time, description: When its timeout began.}
-                rollbacks: {type: integer, minimum: 0}
+                rollbacks: {type: integer, minimum: 0, description: Roll-backs that lengthen its back-off.}
                 retryTime: {type: string, format: date-time, description: When its back-off ends.}
                 lastFailure: {type: string, description: Why it was last rolled back.}
                 conditions:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from wattif import keys
-from wattif.admission import Admission
+from wattif.admission.admission import Admission
 from wattif.cluster import Keyed
 from wattif.errors import InputError
 from wattif.framework import Framework

@@ -3,8 +3,6 @@
 from wattif import keys
 from wattif.wire import pods
 
-DEFAULT_SCHEDULER = "default-scheduler"
-
 OWN_QUEUE_LABELS = (keys.QUEUE, keys.POD_GROUP)
 """These opt a pod in. Other schedulers' keys count only on pods that are ours already."""
 QUEUE_ANNOTATIONS = (pods.VOLCANO_QUEUE, pods.VOLCANO_GROUP)

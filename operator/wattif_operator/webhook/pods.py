@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from wattif import keys
-from wattif.admission import class_of, queue_of, submission_problem
+from wattif.admission.rules import class_of, queue_of, submission_problem
 from wattif.cluster import Cluster, Keyed
 from wattif.errors import InputError
 from wattif.model.objects import Namespace, PriorityClass

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from wattif.admission import queue_problem, queue_warning, submission_problem
+from wattif.admission.rules import queue_problem, queue_warning, submission_problem
 from wattif.cluster import Cluster
 from wattif.errors import InputError
 from wattif.model.objects import PriorityClass

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from tests.builders import node_manifest, pod_manifest
 from tests.rig import ApiError
 from wattif import keys
-from wattif.wire.queues import API_VERSION
+from wattif.wire.custom import API_VERSION
 
 NAMESPACE = "default"
 QUEUES = ("red", "blue")

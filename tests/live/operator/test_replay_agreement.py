@@ -7,7 +7,7 @@ from tests.builders import node_manifest
 from tests.cli.run import wattif
 from tests.live.operator.scene import until
 from wattif import keys
-from wattif.wire.queues import API_VERSION
+from wattif.wire.custom import API_VERSION
 
 NODES = {"frugal": (4, 90), "middling": (6, 60), "thirsty": (4, 30)}
 # Each queue's class and charge. No two ever have the same priority, so no tie falls to usage,

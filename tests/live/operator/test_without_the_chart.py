@@ -11,8 +11,8 @@ from tests.live.operator.scene import SYSTEM, Scene, is_gated, refusal, until
 from tests.rig import ApiError
 from wattif import keys
 from wattif.config import DEFAULT_DOCUMENT
+from wattif.wire.custom import API_VERSION
 from wattif.wire.kinds import parse_object
-from wattif.wire.queues import API_VERSION
 
 CRDS = Path(__file__).parents[3] / "manifests" / "crds"
 PICKY = """

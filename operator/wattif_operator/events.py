@@ -1,0 +1,62 @@
+"""Posts the Events by which the operator tells people what it does, and why."""
+
+import logging
+import time
+from functools import partial
+
+from msgspec import Struct, structs
+
+from wattif.wire.kinds import KINDS
+from wattif_kube import ApiError, Client, api_path
+from wattif_operator.conditions import MAX_MESSAGE_LENGTH
+from wattif_operator.objects import MANAGER, timestamp
+from wattif_operator.writer import Writer
+
+logger = logging.getLogger(__name__)
+
+
+class Subject(Struct, frozen=True, gc=False):
+    """The object that an Event is about."""
+
+    kind: str
+    namespace: str
+    name: str
+    uid: str
+
+
+class Events:
+    def __init__(self, client: Client, writer: Writer) -> None:
+        self._client = client
+        self._writer = writer
+
+    def post(self, subject: Subject, reason: str, message: str, warning: bool) -> None:
+        """It replaces any Event of the same subject and reason that has yet to be written."""
+        self._writer.submit(
+            f"{subject.uid}/{reason}", partial(self._write, subject, reason, message, warning)
+        )
+
+    async def _write(self, subject: Subject, reason: str, message: str, warning: bool) -> None:
+        """An Event that is refused, as in a namespace that is being deleted, is not tried again."""
+        now = timestamp(time.time())
+        event = {
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {"name": f"{subject.name[:230].rstrip('.-')}.{time.time_ns():x}"},
+            "involvedObject": {"apiVersion": KINDS[subject.kind].api_version} | structs.asdict(subject),
+            "type": "Warning" if warning else "Normal",
+            "reason": reason,
+            "message": message[:MAX_MESSAGE_LENGTH],
+            "source": {"component": MANAGER},
+            "reportingComponent": MANAGER,
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+        try:
+            await self._client.request(
+                "POST", api_path("v1", "events", subject.namespace or "default"), event
+            )
+        except ApiError as error:
+            if error.transient:
+                raise
+            logger.warning("cannot post an Event on %s %s: %s", subject.kind, subject.name, error.message)

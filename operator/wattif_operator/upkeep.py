@@ -1,0 +1,67 @@
+"""Keeps in place what a running operator needs: its certificate, its webhook and the default Queue."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+
+from wattif.errors import WattifError
+from wattif_kube import ApiError, Client, Event
+from wattif_operator.install import ensure_default_queue
+from wattif_operator.webhook.certificates import Certificates
+from wattif_operator.webhook.lookup import Lookup
+from wattif_operator.webhook.registration import Registration
+
+logger = logging.getLogger(__name__)
+
+UPKEEP_SECONDS = 10.0
+"""How often the certificate is compared with its Secret, and the webhook's registration renewed."""
+RETRY_SECONDS = 1.0
+
+
+class Upkeep:
+    def __init__(self, client: Client, lookup: Lookup, certificates: Certificates) -> None:
+        self.due = asyncio.Event()
+        """Set it to have `keep_installed` act now."""
+        self._client = client
+        self._lookup = lookup
+        self._certificates = certificates
+        self._annotated_namespaces: list[str] = []
+        lookup.mirror.listeners.append(self._on_event)
+
+    async def keep_installed(self, registration: Registration, leading: Callable[[], bool]) -> None:
+        """The leader's part. It runs until it is cancelled."""
+        while True:
+            self.due.clear()
+            pause_seconds = UPKEEP_SECONDS
+            try:
+                if leading():
+                    self._annotated_namespaces = self._lookup.annotated_namespaces()
+                    await registration.apply(
+                        self._client, self._certificates.bundle, self._annotated_namespaces
+                    )
+                    await ensure_default_queue(self._client)
+            except ApiError as error:
+                logger.warning("cannot register the webhook and make the default Queue yet: %s", error)
+                pause_seconds = RETRY_SECONDS
+            with suppress(TimeoutError):
+                async with asyncio.timeout(pause_seconds):
+                    await self.due.wait()
+
+    async def follow_secret(self) -> None:
+        """Every replica's part. It runs until it is cancelled."""
+        while True:
+            await asyncio.sleep(UPKEEP_SECONDS)
+            bundle = self._certificates.bundle
+            try:
+                await self._certificates.refresh()
+            except WattifError as error:
+                logger.warning("cannot check the webhook's certificate: %s", error)
+            if self._certificates.bundle != bundle:
+                self.due.set()
+
+    def _on_event(self, event: Event) -> None:
+        if event.kind != "Namespace" or not self._lookup.mirror.synced:
+            return
+        if self._lookup.annotated_namespaces() != self._annotated_namespaces:
+            self.due.set()
