@@ -81,6 +81,13 @@ class Rig(ControlPlane):
         assert not (check and done.returncode), done.stderr
         return done
 
+    def apply(self, manifest):
+        """Creates the object or updates it, by server-side apply."""
+        metadata = manifest["metadata"]
+        path = self.api.path(manifest["kind"], metadata["name"], metadata.get("namespace") or "default")
+        content = "application/apply-patch+yaml"
+        return self.api.request("PATCH", path, manifest, content, fieldManager="tests", force="true")
+
     def create_all(self, manifests):
         """Creates many objects at once, in no set order."""
         with ThreadPoolExecutor(8) as pool:

@@ -4,7 +4,7 @@ import json
 from contextlib import ExitStack
 
 from tests.rig.plane import Rig
-from wattif_cli.sandbox.helm import CHART
+from wattif_cli.sandbox.helm import CHART, RELEASE
 from wattif_cli.sandbox.installation import Installation
 from wattif_cli.sandbox.waiting import wait_for
 
@@ -31,7 +31,7 @@ class Sandbox(Rig):
         self.installation.install([f"--values={path}"], chart)
 
     def uninstall(self):
-        self.installation.helm.uninstall()
+        self.installation.helm.run("uninstall", RELEASE)
         wait_for(lambda: not self.pods(), "wattif's pods to go")
 
     def wait_ready(self):

@@ -63,13 +63,6 @@ class Api:
         namespace = manifest["metadata"].get("namespace") or "default"
         return self.request("POST", self.path(manifest["kind"], None, namespace), manifest, **query)
 
-    def apply(self, manifest: Manifest) -> Manifest:
-        """Creates the object or updates it, by server-side apply."""
-        metadata = manifest["metadata"]
-        path = self.path(manifest["kind"], metadata["name"], metadata.get("namespace") or "default")
-        content = "application/apply-patch+yaml"
-        return self.request("PATCH", path, manifest, content, fieldManager="wattif-sandbox", force="true")
-
     def get(self, kind: str, name: str, namespace: str = "default") -> Manifest | None:
         try:
             return self.request("GET", self.path(kind, name, namespace))

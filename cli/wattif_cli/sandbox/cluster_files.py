@@ -37,9 +37,7 @@ def read_cluster(paths: Sequence[Path]) -> list[Located]:
         kind = manifest["kind"]
         if kind == "NodeGroup":
             objects += [Located(node, where) for node in _nodes_of(manifest)]
-        elif kind not in _KINDS or _group(manifest.get("apiVersion") or KINDS[kind].api_version) != _group(
-            KINDS[kind].api_version
-        ):
+        elif not _is_created(manifest):
             passed_over[kind] += 1
         elif not _is_spent(manifest):
             objects.append(Located(_as_new(manifest), where))
@@ -78,8 +76,13 @@ def _create(api: Api, manifest: Manifest) -> ApiError | None:
     return None
 
 
-def _group(api_version: str) -> str:
-    return api_version.rpartition("/")[0]
+def _is_created(manifest: Manifest) -> bool:
+    """Whether it is one of `_KINDS`, and no namesake from another API group, as Volcano's Queue is."""
+    if manifest["kind"] not in _KINDS:
+        return False
+    ours = KINDS[manifest["kind"]].api_version
+    given: str = manifest.get("apiVersion") or ours
+    return given.rpartition("/")[0] == ours.rpartition("/")[0]
 
 
 def _nodes_of(manifest: Manifest) -> Iterator[Manifest]:

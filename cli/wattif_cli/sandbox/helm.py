@@ -34,9 +34,6 @@ class Helm:
             "upgrade", "--install", "--create-namespace", RELEASE, str(chart), *flags, f"--values={placement}"
         )
 
-    def uninstall(self) -> None:
-        self.run("uninstall", RELEASE)
-
     def run(self, *arguments: str) -> str:
         plane = self._plane
         env = {f"HELM_{kind}_HOME": str(plane.dir / "helm") for kind in ("CACHE", "CONFIG", "DATA")}

@@ -77,7 +77,7 @@ def test_a_namespaces_editor_may_manage_its_groups_but_not_their_status_or_queue
 
 
 def test_the_schedulers_rights_cover_preemption(sandbox):
-    sandbox.api.apply(
+    sandbox.apply(
         {
             "apiVersion": "scheduling.k8s.io/v1",
             "kind": "PriorityClass",

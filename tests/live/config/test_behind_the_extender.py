@@ -128,7 +128,7 @@ def test_explain_foretells_the_node_and_grpc_agrees(rig, running):
 def test_the_summary_is_kube_schedulers_own_message(rig, running, spec):
     for name, more in {"high": {}, "polite": {"preemptionPolicy": "Never"}}.items():
         head = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}}
-        rig.api.apply(head | {"value": 10} | more)
+        rig.apply(head | {"value": 10} | more)
     place(rig, running, pod_manifest("low", 1, nodeName="dear"))
     for node in NODES[:2]:
         place(

@@ -165,7 +165,7 @@ def publish(scene, **points):
         for region, rows in points.items()
     }
     metadata = {"name": "grid", "namespace": SYSTEM}
-    scene.api.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
+    scene.rig.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
     region, rows = next(iter(points.items()))
     until(lambda: intensity(scene, region) == rows[0][1], "the operator to read the series")
     return now
