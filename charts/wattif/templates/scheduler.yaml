@@ -44,7 +44,7 @@ spec:
             {{- /* It serves nothing that needs a caller's identity, and so needs no rights to check one. */}}
             - --authentication-skip-lookup
             - --authorization-always-allow-paths=/healthz,/livez,/readyz,/metrics
-            {{- /* No event wakes a pod that was refused for held room when the hold merely ends. */}}
+            {{- /* No event tells kube-scheduler that a plugin of ours would now answer otherwise. */}}
             - --pod-max-in-unschedulable-pods-duration=30s
             - --logging-format={{ .Values.logs.format }}
             - -v={{ .Values.scheduler.verbosity }}
