@@ -3,11 +3,23 @@
 from collections.abc import Callable
 from functools import partial
 from heapq import heappush
+from typing import TypeVar
 
+from wattif.power import Floats
 from wattif_sim.run import Run
 
 Timer = Run | Callable[[], object]
 """A run that completes then, or something to call."""
+
+
+Times = TypeVar("Times", float, Floats)
+
+
+def without_float_error(time: Times) -> Times:
+    """A finite time that is all but a whole number of microseconds becomes it, so that 0.1 + 0.2 is 0.3."""
+    # Adding 2**52 rounds, for numbers and arrays alike, and is far faster than round().
+    error = (time * 1e6 + 2.0**52 - 2.0**52) / 1e6 - time
+    return time + error * (abs(error) < time * 2.0**-50)
 
 
 class Clock:
@@ -32,6 +44,10 @@ class Clock:
             self._due[time] = [timer]
             heappush(self._times, time)
 
+    def later(self, seconds: float) -> float:
+        """The time that many seconds from now."""
+        return without_float_error(self.now + seconds) if seconds else self.now
+
     def wake(self, time: float, background: bool = False) -> None:
         """Makes `time` an instant, so that the scheduler and the hooks get a turn."""
         self.at(time, lambda: None, background)
@@ -39,7 +55,7 @@ class Clock:
     def after(self, seconds: float, action: Callable[[], object]) -> None:
         """Calls `action` later, or at once if `seconds` is 0."""
         if seconds:
-            self.at(self.now + seconds, action)
+            self.at(self.later(seconds), action)
         else:
             action()
 

@@ -19,7 +19,7 @@ from wattif.config.schema import DEFAULT_SCHEDULER
 from wattif.framework import Framework
 from wattif.keys import GATE
 from wattif.model.pod import Pod
-from wattif_sim.clock import Clock, Timer
+from wattif_sim.clock import Clock, Timer, without_float_error
 from wattif_sim.fleet import Fleet
 from wattif_sim.job import Job
 from wattif_sim.queued.race import settle_both
@@ -143,7 +143,7 @@ class Engine(Clock):
             self._assign(run, node)
             run.pod.phase = "Running"
             run.decided = run.start = run.pod.started = job.submit
-            self.at(job.submit + job.duration, run)
+            self.at(without_float_error(job.submit + job.duration), run)
         self.maker.numbers = count(self.jobs_read)
         self._jobs, self._next_job = jobs, next(jobs, None)
 
@@ -242,8 +242,8 @@ class Engine(Clock):
         if not run.resident:
             run.pod.started = now
             self.waiting -= 1
-        if run.job.duration < math.inf:
-            self.at(now + run.job.duration, run)
+        if (end := now + run.job.duration) < math.inf:
+            self.at(without_float_error(end) if end % 1.0 else end, run)
         for hook in self.on_start:
             hook(run)
 

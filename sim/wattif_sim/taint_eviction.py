@@ -56,7 +56,7 @@ class TaintEviction:
             self._deadlines.pop(uid, None)
         elif uid not in self._deadlines or not seconds:
             returned = arrived and not run.resident
-            deadline = self._deadlines[uid] = engine.now + max(seconds, RETURN_SECONDS * returned)
+            deadline = self._deadlines[uid] = engine.later(max(seconds, RETURN_SECONDS * returned))
             engine.at(deadline, partial(self._expire, run, deadline, returned))
 
     def _expire(self, run: Run, deadline: float, returned: bool) -> None:

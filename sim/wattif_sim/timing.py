@@ -2,6 +2,7 @@
 
 import math
 
+from wattif_sim.clock import without_float_error
 from wattif_sim.scenario import Settings
 
 
@@ -35,4 +36,4 @@ class Timing:
 
 def next_multiple(time: float, interval: float) -> float:
     """The first multiple of `interval` from `time` on. A rounding error doesn't cost a whole interval."""
-    return math.ceil(time / interval - 1e-9) * interval
+    return without_float_error(math.ceil(time / interval - 1e-9) * interval)

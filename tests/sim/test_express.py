@@ -30,7 +30,7 @@ TWISTS = {
 }
 
 
-def both_ways(tmp_path, monkeypatch, seed, twist="nothing", nodes=150, until=math.inf):
+def both_ways(tmp_path, monkeypatch, seed, twist="nothing", nodes=150, until=math.inf, tenths=False):
     """Compares the results, and returns how many of the 300 jobs the engine was left to submit."""
     monkeypatch.setattr(driver, "FEWEST_JOBS", 0)
     monkeypatch.setattr(driver, "BATCH", 16)
@@ -51,6 +51,8 @@ def both_ways(tmp_path, monkeypatch, seed, twist="nothing", nodes=150, until=mat
         job(f"j{index}", time, rng.randrange(20), rng.choice([0, 0.5, 1, 3]), rng.choice([0, 0, 1]))
         for index, time in enumerate(times)
     ]
+    if tenths:
+        jobs = [replace(each, submit=each.submit / 10, duration=each.duration / 10) for each in jobs]
     jobs[150] = TWISTS[twist](jobs[150])
     results, submitted = [], []
     for express in (False, True):
@@ -82,6 +84,11 @@ def test_it_plays_up_to_the_first_job_that_needs_the_engine(tmp_path, monkeypatc
 @pytest.mark.parametrize("seed", range(8))
 def test_it_hands_over_when_the_cluster_fills(tmp_path, monkeypatch, seed):
     assert 0 < both_ways(tmp_path, monkeypatch, seed, nodes=7) < 295
+
+
+@pytest.mark.parametrize("twist", ["nothing", "a gang"])
+def test_it_ties_decimal_times_as_the_engine_does(tmp_path, monkeypatch, twist):
+    assert both_ways(tmp_path, monkeypatch, 0, twist, tenths=True) < 170
 
 
 def test_a_replay_with_an_end_is_left_to_the_engine(tmp_path, monkeypatch):

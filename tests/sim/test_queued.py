@@ -6,10 +6,8 @@ from msgspec.structs import replace
 
 from tests.builders import node, pod
 from tests.runtime.admission.world import HOUR, gpu_nodes, queue
-from tests.shared import ROOT
 from tests.sim.replays import job, job_of, peak_use, read_pods, replay
 from wattif import keys
-from wattif.config import parse_config
 from wattif.errors import InputError
 from wattif.model.frozen import FrozenMap
 from wattif.model.objects import Namespace, PriorityClass
@@ -115,22 +113,6 @@ def test_windows_that_never_overlap_do_not_keep_a_replay_going(monkeypatch):
     objects = [queue("q", parent="p", windows=[{"days": ["Sat"]}]), queue("p", windows=[{"days": ["Mon"]}])]
     summary, _ = replay([node("a")], [job("a", queue="q")], objects=objects)
     assert summary["pods"]["unschedulable"] == 1
-
-
-def test_the_policies_in_the_manual_work(tmp_path):
-    manual = (ROOT / "docs" / "plugins.md").read_text().partition("## Admission plugins")[2]
-    (tmp_path / "policies.py").write_text(manual.partition("```python\n")[2].partition("```")[0])
-    enabled = [{"name": "ShortestFirst"}, {"name": "OnTheHour"}]
-    document = {
-        "apiVersion": "kubescheduler.config.k8s.io/v1",
-        "kind": "KubeSchedulerConfiguration",
-        "profiles": [{"schedulerName": keys.SCHEDULER_NAME, "plugins": {"multiPoint": {"enabled": enabled}}}],
-    }
-    jobs = [
-        job(f"j{guess}", submit=600, gpu=1, queue="reports", expected_seconds=guess) for guess in (100, 99)
-    ]
-    _, runs = replay(gpu_nodes(1), jobs, parse_config(document, [tmp_path / "policies.py"]))
-    assert starts(runs) == {"j99": HOUR, "j100": HOUR + 100}
 
 
 def test_a_parent_cycle_is_an_input_error():

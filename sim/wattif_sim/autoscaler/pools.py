@@ -46,7 +46,7 @@ class Pools:
         self.peak = max(self.peak, len(self.of_node))
         engine.fleet.groups[node.name] = pool.group
         engine.fleet.power(node, True)
-        engine.at(engine.now + pool.bounds.boot_seconds, partial(engine.fleet.set_node, node))
+        engine.at(engine.later(pool.bounds.boot_seconds), partial(engine.fleet.set_node, node))
 
     def remove(self, name: str) -> None:
         """The real autoscaler taints a node first, so no lagging scheduler sends pods there."""

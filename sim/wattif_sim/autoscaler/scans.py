@@ -69,7 +69,7 @@ class Autoscaler:
             self._fruitless_removals = 0
         lag = self._engine.timing.release_lag
         if lag:
-            self._engine.at(self._engine.now + lag, partial(self._touch, run.node), background=True)
+            self._engine.at(self._engine.later(lag), partial(self._touch, run.node), background=True)
         else:
             self._touch(run.node)
 

@@ -73,7 +73,7 @@ class BatchJob(PodOwner):
         if self._spec.suspend:
             self.note("is suspended, and makes no pods")
         elif (deadline := self._spec.active_deadline_seconds) is not None:
-            self.engine.at(self.engine.now + deadline, self._expire_last)
+            self.engine.at(self.engine.later(deadline), self._expire_last)
         super().create()
 
     def _expire_last(self) -> None:
@@ -102,7 +102,7 @@ class BatchJob(PodOwner):
             heappush(self._indexes_to_retry, int(run.pod.labels[_INDEX]))
         self._failed += run.outcome == "deleted" or self._spec.pod_failure_policy.on_disruption() != "Ignore"
         backoff = FIRST_BACKOFF_SECONDS * 2 ** min(self._failed_in_a_row, 10)
-        self._resume_at = self.engine.now + min(backoff, MAX_BACKOFF_SECONDS)
+        self._resume_at = self.engine.later(min(backoff, MAX_BACKOFF_SECONDS))
         self._failed_in_a_row += 1
 
     def sync(self) -> None:

@@ -38,7 +38,7 @@ class Controller:
         """Syncs once the engine has finished what it is doing."""
         if self.exists and not self._sync_is_due:
             self._sync_is_due = True
-            self.engine.at(self.engine.now + seconds, self._sync_now)
+            self.engine.at(self.engine.later(seconds), self._sync_now)
 
     def _sync_now(self) -> None:
         self._sync_is_due = False

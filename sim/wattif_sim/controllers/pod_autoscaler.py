@@ -12,6 +12,7 @@ from wattif.model.resources import CPU
 from wattif.reading.convert import did_you_mean, located
 from wattif.wire.meta import Wire
 from wattif_sim import sim_keys
+from wattif_sim.clock import without_float_error
 from wattif_sim.controllers.controller import Controller
 from wattif_sim.controllers.load import Load, read_load
 from wattif_sim.controllers.manager import Manager
@@ -148,7 +149,7 @@ class PodAutoscaler(Controller):
             self._scale(target, max(spec.min_replicas, min(spec.max_replicas, wanted)))
         if self._gauges or not target.exists:
             self._scans += 1
-            time = self.created_at + self._scans * self._settings.scan_seconds
+            time = without_float_error(self.created_at + self._scans * self._settings.scan_seconds)
             engine.at(time, lambda: self._scan(target), background=True)
 
     def _damped(self, target: Scalable) -> int:

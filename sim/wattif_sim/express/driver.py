@@ -7,6 +7,7 @@ from itertools import chain, islice
 import numpy as np
 
 from wattif.power import Floats
+from wattif_sim.clock import without_float_error
 from wattif_sim.engine import Engine
 from wattif_sim.express import loop
 from wattif_sim.express.shapes import UNFIT, Shapes
@@ -84,10 +85,12 @@ class Express:
             shapes.append(number)
         table = np.full((len(jobs), 4), UNFIT, np.float64)
         table[:, 0] = [job.submit for job in jobs]
-        table[:, 1] = table[:, 0] + [job.duration for job in jobs]
+        ends = table[:, 0] + [job.duration for job in jobs]
+        finite = ends < math.inf
+        table[finite, 1] = np.maximum(table[finite, 0], without_float_error(ends[finite]))
         table[:, 2] = np.arange(len(jobs)) + self._engine.jobs_read
         table[: len(shapes), 3] = shapes
-        table[table[:, 1] == math.inf, 3] = UNFIT
+        table[~finite, 3] = UNFIT
         return table
 
     def _run(self, table: Floats, jobs: list[Job]) -> int:

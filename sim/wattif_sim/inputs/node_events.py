@@ -10,6 +10,7 @@ from wattif.reading.convert import closest, located
 from wattif.reading.dates import parse_date
 from wattif.wire.constraints import Effect
 from wattif.wire.meta import Scalar, text
+from wattif_sim.clock import without_float_error
 from wattif_sim.inputs.draft import Draft
 from wattif_sim.inputs.sim_kinds import Manifest, Strict, decode, node_from_template
 from wattif_sim.scenario import NodeEvent, node_like
@@ -73,7 +74,7 @@ def ordered_events(draft: Draft, origin: float | None) -> list[NodeEvent]:
         if dated and origin is None:
             raise InputError(f"{where}: at: a date needs a dated workload, or a Simulation with a start")
         seconds = max(event.time - origin, 0) if dated and origin is not None else event.time
-        timed.append((replace(event, time=seconds / draft.options.speedup), where))
+        timed.append((replace(event, time=without_float_error(seconds / draft.options.speedup)), where))
     timed.sort(key=lambda pair: pair[0].time)
 
     present = set(draft.node_places)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from wattif.model.duration import parse_duration
 from wattif.model.queue import PodGroup
+from wattif_sim.clock import without_float_error
 from wattif_sim.inputs.options import WorkloadOptions
 from wattif_sim.job import Job
 
@@ -40,8 +41,9 @@ def _copy_name(name: str, number: int) -> str:
 
 def _faster(jobs: Iterator[Job], speedup: float) -> Iterator[Job]:
     for job in jobs:
-        submit = job.submit / speedup
-        job.delete_at += submit - job.submit
+        submit = without_float_error(job.submit / speedup)
+        if job.delete_at < math.inf:
+            job.delete_at = without_float_error(job.delete_at + (submit - job.submit))
         job.submit = submit
         if job.pod:
             job.pod.created = submit
