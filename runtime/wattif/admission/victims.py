@@ -106,7 +106,18 @@ class Victims:
             for group in self._books.active:
                 if group.lone and any(each.queue.deserved for each in group.account.chain):
                     highest = min([highest, *(member.pod.priority for member in group.active)])
+            for waiting in self._books.line.buckets():
+                if waiting.head.lone and self._would_reclaim(waiting):
+                    highest = min(highest, waiting.demand.pods[0].priority)
         return highest
+
+    def _would_reclaim(self, waiting: Bucket) -> bool:
+        """Whether its first group would take the room from this one as soon as it was free."""
+        return (
+            entitled(waiting, self._bucket.account)
+            and self._books.accounts.block(waiting.account, self._now) is None
+            and self._books.room.could_ever_fit(waiting.demand)
+        )
 
     def _outranks_plain(self, pod: Pod) -> bool:
         bucket = self._bucket

@@ -187,3 +187,14 @@ def test_a_victim_that_is_not_bound_yet_only_loses_its_admission():
     world.submit("low")
     world.submit("high", priority=10)
     assert (world.planned, world.evictions) == ({"high": "n1"}, [])
+
+
+@pytest.mark.parametrize(
+    ("state", "gpu", "running"), [("Open", 1, "plain"), ("Closed", 1, "borrower"), ("Open", 2, "borrower")]
+)
+def test_a_plain_pod_is_not_evicted_for_room_that_it_would_preempt_back_from_a_reclaimer(state, gpu, running):
+    world = World(*gpu_nodes(1), queue("owner", deserved={GPU: 2}, state=state), queue("other"))
+    world.submit("plain", queue="", priority=5, nodeName="n1")
+    world.submit("reclaimer", gpu=gpu, queue="owner")
+    world.submit("borrower", queue="other", priority=10)
+    assert world.running == [running]
