@@ -8,6 +8,7 @@ from wattif.cluster import Cluster
 from wattif.model.pod import Pod
 from wattif.model.queue import Queue
 from wattif.model.resources import Resources
+from wattif.nodes import Nodes
 from wattif.plugin import Plugin
 
 
@@ -42,6 +43,11 @@ class Moment(Struct, frozen=True):
     timestamp: float
     """The same moment in seconds since the epoch. In replay, `now` counts from the trace's start."""
     cluster: Cluster
+
+    @property
+    def nodes(self) -> Nodes:
+        """All the nodes, as filter and score plugins see them."""
+        return Nodes(self.cluster)
 
 
 class Wait(Struct, frozen=True):

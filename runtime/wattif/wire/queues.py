@@ -11,15 +11,8 @@ from wattif.model.duration import parse_duration
 from wattif.model.frozen import FrozenMap
 from wattif.model.queue import DAYS, MINUTES_PER_DAY, Ledger, Penalty, Queue, Window
 from wattif.reading.convert import closest, did_you_mean, located
-from wattif.wire.custom import API_VERSION as API_VERSION
 from wattif.wire.custom import MAX_INT32, CustomObject, Spec, check_resource_names, checked_resources
 from wattif.wire.meta import Quantities, Wire, text
-from wattif.wire.pod_groups import MADE_LABEL as MADE_LABEL
-from wattif.wire.pod_groups import MADE_TTL_SECONDS as MADE_TTL_SECONDS
-from wattif.wire.pod_groups import WireGroupStatus as WireGroupStatus
-from wattif.wire.pod_groups import WirePodGroup as WirePodGroup
-from wattif.wire.pod_groups import group_status_manifest as group_status_manifest
-from wattif.wire.pod_groups import made_group_manifest as made_group_manifest
 
 LEDGER_VERSION = 1
 
