@@ -7,6 +7,7 @@ metadata:
   name: research
 spec:
   weight: 2
+  capability: {nvidia.com/gpu: 64} # As in queues.yaml, so that the two files can be applied together.
 ---
 apiVersion: batch/v1
 kind: Job

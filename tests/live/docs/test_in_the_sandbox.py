@@ -1,0 +1,142 @@
+"""The pages that take wattif to be installed, all on the one sandbox that docs/sandbox.md starts."""
+
+import json
+import shlex
+import time
+
+import grpc
+import pytest
+import yaml
+from google.protobuf import json_format
+
+from tests.docs.pages import text_of
+from tests.docs.terminal import Terminal, ctrl_c
+from tests.kepler import kepler_series
+from tests.rig.prometheus import start_prometheus  # noqa: F401
+from wattif import keys
+from wattif_extender.proto import extender_pb2, extender_pb2_grpc
+
+
+@pytest.fixture(scope="module")
+def box(programs, tmp_path_factory):
+    with Terminal(tmp_path_factory.mktemp("docs"), programs) as terminal:
+        started = []
+        terminal.follow("sandbox.md", after={"wattif sandbox": started.append})
+        yield terminal
+        ctrl_c(*started)
+
+
+@pytest.fixture
+def terminal(box):
+    box.run("kubectl delete jobs,pods,podgroups --all")
+    return box
+
+
+def get(terminal, what):
+    return json.loads(terminal.run(f"kubectl get {what} --output json").output())
+
+
+def create(terminal, *manifests):
+    (terminal.folder / "made.yaml").write_text(yaml.safe_dump_all(manifests))
+    terminal.run("kubectl create --filename made.yaml")
+
+
+def record_a_pod(terminal):
+    def while_recording(recorder):
+        terminal.run("kubectl apply --filename examples/pod.yaml")
+        terminal.run("kubectl wait pod/energy-example --for condition=Ready --timeout 2m")
+        ctrl_c(recorder)
+
+    return {"wattif record": while_recording}
+
+
+def test_readme(terminal):
+    assert "marginal-power" in terminal.follow("README.md", after=record_a_pod(terminal))
+    assert (terminal.folder / "what-if.html").exists()
+
+
+def test_recording(terminal):
+    terminal.follow("recording.md", after=record_a_pod(terminal))
+    summary = json.loads(terminal.run("wattif replay --workload week.jsonl.gz -o json").output())
+    assert summary["recording"]["placements"]["matched"] == 1
+
+
+def test_configuration(terminal):
+    printed = terminal.follow("configuration.md")
+    assert "urlPrefix: http://127.0.0.1:" in printed
+    assert printed.count("small-draw has the highest total") == 2
+
+
+def test_fidelity(terminal):
+    assert "small-draw has the highest total" in terminal.follow("fidelity.md")
+
+
+def test_queues(terminal):
+    assert "off-peak" in terminal.follow("queues.md")
+    assert get(terminal, "queue research")["spec"]["capability"]
+    terminal.run("kubectl wait job/train --for jsonpath={.status.ready}=4 --timeout 2m")
+
+
+def step(workflow, name, extra):
+    """The pod that Argo makes of the Workflow's template, with `extra` as more metadata for that."""
+    [template] = workflow["spec"]["templates"]
+    metadata = {"name": name, "labels": {"workflows.argoproj.io/workflow": "train-x"}, "annotations": {}}
+    for part in (workflow["spec"]["podMetadata"], template["metadata"], extra):
+        for key, values in part.items():
+            metadata[key] |= {k: v.replace("{{workflow.name}}", "train-x") for k, v in values.items()}
+    spec = {"containers": [{"name": "main", **template["container"]}], "restartPolicy": "Never"}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def test_argo_and_kubeflow(terminal):
+    terminal.run("kubectl create namespace team-a")
+    terminal.follow("argo-kubeflow.md")
+    workflow = yaml.safe_load(text_of("argo-kubeflow.md", "apiVersion: argoproj.io"))
+    gang = yaml.safe_load(text_of("argo-kubeflow.md", "metadata:"))["metadata"]
+    create(terminal, step(workflow, "train", {}), *(step(workflow, f"w{n}", gang) for n in range(4)))
+    terminal.run("kubectl run notebook --image notebook --namespace team-a")
+    for namespace in ("default", "team-a"):
+        terminal.run(f"kubectl wait pods --all --namespace {namespace} --for condition=Ready --timeout 2m")
+    pods = [*get(terminal, "pods")["items"], get(terminal, "pod notebook --namespace team-a")]
+    assert [(pod["spec"]["schedulerName"], pod["spec"]["priorityClassName"]) for pod in pods] == [
+        (keys.SCHEDULER_NAME, "pipelines")
+    ] * 6
+    assert get(terminal, "wpg train-x-workers")["spec"]["minMember"] == 4
+    terminal.run("kubectl delete pod notebook --namespace team-a")
+
+
+def test_the_request_that_is_shown_for_grpcurl(terminal):
+    *_, request, address, method = shlex.split(text_of("plugins.md", "grpcurl"))
+    terminal.run("kubectl apply --filename examples/pod.yaml")
+    extender = terminal.run(f"wattif extender --listen 127.0.0.1:8888 --grpc-listen {address}")
+    service, _, name = method.partition("/")
+    described = extender_pb2.DESCRIPTOR.pool.FindServiceByName(service).methods_by_name[name]
+    message = json_format.Parse(request, getattr(extender_pb2, described.input_type.name)())
+    with grpc.insecure_channel(terminal.addresses[address.partition(":")[2]]) as channel:
+        call = getattr(extender_pb2_grpc.ExtenderStub(channel), name)
+        assert call(message, timeout=60, wait_for_ready=True).selected == "small-draw"
+    ctrl_c(extender)
+
+
+def test_monitoring(terminal):
+    for kind in ("ServiceMonitor", "PrometheusRule"):  # Stand-ins for the Prometheus Operator's CRDs.
+        plural, schema = f"{kind.lower()}s", {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+        version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
+        spec = {"group": "monitoring.coreos.com", "scope": "Namespaced", "versions": [version]}
+        header = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
+        metadata, names = {"name": f"{plural}.{spec['group']}"}, {"kind": kind, "plural": plural}
+        create(terminal, header | {"metadata": metadata, "spec": spec | {"names": names}})
+    terminal.run("kubectl wait crd --all --for condition=Established")
+    terminal.follow("monitoring.md")
+    found = get(terminal, "servicemonitors,prometheusrules,configmaps --namespace wattif-system")["items"]
+    assert {"ServiceMonitor", "PrometheusRule"} < {each["kind"] for each in found}
+    assert any("grafana_dashboard" in each["metadata"].get("labels", {}) for each in found)
+
+
+def test_energy(terminal, start_prometheus):  # noqa: F811
+    past = kepler_series("small-draw", time.time(), (50, 150))
+    terminal.addresses["9090"] = start_prometheus(past=past).url.removeprefix("http://")
+    terminal.follow("energy.md")
+    curve = get(terminal, "node small-draw")["metadata"]["annotations"][keys.CPU_WATTS]
+    assert [float(watts) for watts in curve.split(",")] == pytest.approx([50, 150], rel=0.03)
+    assert "--carbon-configmap=grid" in str(get(terminal, "deploy wattif-operator --namespace wattif-system"))
