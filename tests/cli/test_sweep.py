@@ -100,7 +100,11 @@ def test_the_chosen_variant_is_written_as_values_that_give_its_result(sweep, tmp
 
 
 def test_helm_takes_the_values(moody, tmp_path, programs):
-    wattif(*moody, "--vary=weight.EnergyScore=3", "--queue-all").json()
+    config = config_document({"Moody": 1})
+    del config["profiles"][0]["schedulerName"]  # As in a cluster's own config.
+    (tmp_path / "default.yaml").write_text(yaml.safe_dump(config))
+    result = wattif(*moody, "--vary=weight.EnergyScore=3", "--queue-all")
+    assert "The profile default-scheduler is now energy-scheduler" in result.err
     chart = Path(__file__).parents[2] / "charts" / "wattif"
     command = [
         programs["helm"],
@@ -187,6 +191,20 @@ def test_a_folder_of_other_inputs_is_refused(sweep, tmp_path):
     result = wattif(*sweep, "--vary=seed=1", "--speedup=2")
     assert result.code == 2
     assert "had a different --speedup, --workload" in result.err
+
+
+def test_a_carbon_series_counts_among_the_inputs(sweep, tmp_path):
+    simulation = {"apiVersion": "sim.wattif.dev/v1alpha1", "kind": "Simulation"}
+    (tmp_path / "carbon.json").write_text(
+        json.dumps(simulation | {"spec": {"carbon": {"series": "grid.csv"}}})
+    )
+    series = "time,carbon intensity\n2020-01-01 00:00,400\n2020-01-01 03:00,{}\n"
+    (tmp_path / "grid.csv").write_text(series.format(100))
+    arguments = *sweep, "--cluster", tmp_path / "carbon.json", "--vary=seed=1"
+    assert "would be overwritten" in wattif(*arguments, "--report", tmp_path / "grid.csv").err
+    assert "set carbon.configMap" in wattif(*arguments).err
+    (tmp_path / "grid.csv").write_text(series.format(200))
+    assert "had a different carbon series" in wattif(*arguments).err
 
 
 def test_dask_gives_the_same_results_though_a_worker_is_killed(moody, tmp_path):

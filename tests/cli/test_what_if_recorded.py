@@ -36,16 +36,27 @@ def test_a_pattern_takes_out_the_last_nodes_or_adds_copies(tape):
     assert "The added nodes are copies of gpu-10, without its pods." in more["notes"]
 
 
-def test_a_node_that_is_taken_out_takes_its_daemons_and_says_what_else_went(tape):
+def test_a_node_that_is_taken_out_takes_its_daemons_and_its_other_pods_move(tape):
     tape.pod("old", None, "gpu-10", ended=50, cpu="100m")
     for name, at in (("first-agent", None), ("next-agent", 5)):
         pod = manifest("Pod", name, DAEMON, spec={"nodeName": "gpu-10", "containers": [{"name": "agent"}]})
         tape.put(at, pod)
     tape.put(20, manifest("Node", "gpu-10", status={"allocatable": {"cpu": "8", "pods": "110"}}))
     summary = swept(tape, "--vary=nodes.*=2")["nodes.*=2"]
-    assert (summary["pods"]["completed"], summary["pods"]["unschedulable"]) == (3, 0)
+    assert (summary["pods"]["completed"], summary["pods"]["unschedulable"]) == (4, 0)
     assert summary["node_hours"] == pytest.approx(2 * summary["makespan_seconds"] / 3600, abs=1e-5)
-    assert any(note.endswith("that run nowhere else: 1.") for note in summary["notes"])
+    assert any(note.endswith("are submitted at time 0: 1.") for note in summary["notes"])
+
+
+def test_taking_out_a_node_whose_pod_fits_nowhere_else_is_no_saving(tmp_path):
+    tape = Tape(tmp_path, "a", "b", "c", cpu="4")
+    tape.pod("on-a", None, "a", cpu="3", schedulerName="default-scheduler")
+    tape.pod("on-c", None, "c", cpu="3", schedulerName="default-scheduler")
+    tape.pod("service", 1, "a", cpu="1")
+    arguments = "--workload", tape.write(), "--out", tmp_path / "sweep", "--vary=nodes.*=1,2", "-o", "json"
+    document = wattif("sweep", *arguments).json()
+    assert [run["summary"]["pods"]["unschedulable"] for run in document["runs"]] == [0, 1, 0]
+    assert document["chosen"] == "nodes.*=2"
 
 
 def test_a_pattern_that_fits_no_node_is_refused(tape):

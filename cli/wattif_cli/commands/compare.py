@@ -54,9 +54,9 @@ def command(
     for path in config:
         named[_name(path, named)] = path
     variants = [Variant(name, path, out=out and out / name) for name, path in named.items()]
+    if report or recorded_baseline:  # Otherwise only the workers need to read the files.
+        study = _checked(study, recorded_baseline)
     check_outputs(study, variants, report)
-    if recorded_baseline:
-        _check_recorded_config(study)
     outcomes = compare(study, variants, report is not None, jobs)
     with printing():
         if output is options.Format.JSON:
@@ -70,15 +70,17 @@ def command(
         raise WattifError("\n  ".join(["--fail-if:", *breaches]))
 
 
-def _check_recorded_config(study: Study) -> None:
-    """Without one, the run called "recorded" would be of the default config."""
-    recording = study.scenario().recording
-    if recording is None:
+def _checked(study: Study, recorded_baseline: bool) -> Study:
+    """Without a recorded config, the run called "recorded" would be of the default one."""
+    scenario = study.scenario()
+    recording = scenario.recording
+    if recorded_baseline and recording is None:
         raise InputError("--recorded-baseline: no --workload is a recording")
-    if recording.config is None or recording.config.document is None:
+    if recorded_baseline and not (recording and recording.config and recording.config.document):
         raise InputError(
-            "--recorded-baseline: the recording holds no config; give the baseline with --config"
+            "--recorded-baseline: the recording holds no config; name the baseline with --config"
         )
+    return study.knowing(scenario)
 
 
 def _name(path: Path, taken: Container[str]) -> str:

@@ -2,11 +2,11 @@
 
 import re
 from typing import Annotated
-from urllib.parse import urlsplit
 
 import typer
 
 from wattif.errors import InputError
+from wattif.reading.urls import split_server_url
 from wattif_cli import carbon_options, options
 from wattif_cli.flags import parse_address
 from wattif_cli.logs import LogFormat, LogFormatOption, LogLevel, LogLevelOption, set_up_logs
@@ -115,11 +115,7 @@ def _service(text: str) -> tuple[str, int]:
 
 
 def _url(text: str) -> str:
-    try:
-        parts = urlsplit(text)
-        valid = parts.scheme == "https" and parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid or parts.path.strip("/") or parts.query or parts.fragment or parts.username:
+    parts = split_server_url(text, ("https",))
+    if parts is None or parts.path.strip("/") or parts.username:
         raise InputError(f"--webhook-url: expected https://HOST:PORT, not {text!r}")
     return text.rstrip("/")

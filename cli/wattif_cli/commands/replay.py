@@ -32,8 +32,9 @@ def command(
 ) -> None:
     """Replay a workload through a scheduler config, offline."""
     variant = Variant(config.stem if config else "replay", config, out=out)
-    check_outputs(study, [variant], report)
     scenario = study.scenario()
+    study = study.knowing(scenario)
+    check_outputs(study, [variant], report)
     with (
         redirect_stdout(sys.stderr),  # A plugin may print, and stdout is for the results.
         Replay(scenario, study.config(variant, scenario), out, express=True) as replay,

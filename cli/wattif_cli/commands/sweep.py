@@ -13,7 +13,7 @@ from wattif_cli import options
 from wattif_cli.chart_values import plugin_values
 from wattif_cli.flags import parse_seconds
 from wattif_cli.printing import printing
-from wattif_cli.whatif.deployment import deployment_files
+from wattif_cli.whatif.deployment import write_deployment
 from wattif_cli.whatif.options import Jobs, ReportFile, takes_study
 from wattif_cli.whatif.progress import progress
 from wattif_cli.whatif.reporting import check_outputs, save_report
@@ -65,8 +65,10 @@ def command(
     variants += [Variant(" ".join(map(str, changes)), config, changes) for changes in grid(vary)]
     if choose is not None and choose not in (names := [variant.name for variant in variants]):
         raise InputError(f"--choose: no variant is named {choose!r}{did_you_mean(choose, names)}")
+    scenario = study.scenario()
+    study = study.knowing(scenario)
     check_outputs(study, variants, report)
-    study.check(variants)
+    study.check(variants, scenario)
     plugins = plugin_values(study.plugins, study.skip_unknown_plugins)
     folder = SweepFolder(out, study, config)
     outcomes = _run(study, variants, folder, jobs, dask)
@@ -77,9 +79,7 @@ def command(
     if not finished:
         raise WattifError("every variant failed")
     sweep = Sweep(variants, outcomes, front.choose(finished, choose, wait_limit))
-    (out / "queues.yaml").unlink(missing_ok=True)
-    for name, text in deployment_files(study, sweep.chosen_variant, plugins).items():
-        print(f"Wrote {folder.write(name, text)}", file=sys.stderr)
+    write_deployment(folder, study, scenario, sweep.chosen_variant, plugins)
     with printing():
         if output is options.Format.JSON:
             sys.stdout.write(to_json(sweep.document()))

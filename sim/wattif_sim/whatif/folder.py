@@ -72,6 +72,7 @@ def _inputs(study: Study, config: Path | None) -> dict[str, Any]:
     inputs = {
         "--cluster": [digest(path) for path in study.cluster],
         "--workload": [digest(path) for path in study.workload],
+        "carbon series": [digest(path) for path in study.series],
         "--config": config and digest(config),
         "--plugin": [digest(path) for path in study.plugins],
         "--until": None if study.until == math.inf else str(study.until),

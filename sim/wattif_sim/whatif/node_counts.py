@@ -1,15 +1,23 @@
 """Gives a scenario fewer or more nodes: those of a NodeGroup, or those whose names fit a pattern."""
 
+import math
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from itertools import chain
+
+from msgspec import structs
 
 from wattif.errors import InputError
+from wattif.model.pod import Pod
 from wattif.reading.convert import did_you_mean
 from wattif_sim.inputs.draft import MAX_NODES
-from wattif_sim.job import Job
+from wattif_sim.job import Job, unscheduled
 from wattif_sim.recordings.recording import RecordedJob
 from wattif_sim.report.details import natural_order
 from wattif_sim.scenario import NodeGroup, Scenario, node_like
+
+_GO_WITH_THEIR_NODE = ("DaemonSet", "Node")
+"""The owner of a static pod is its Node."""
 
 
 def set_node_count(scenario: Scenario, name: str, count: int) -> None:
@@ -41,21 +49,31 @@ def _resized(group: NodeGroup, count: int) -> NodeGroup:
 
 
 def _take_out(scenario: Scenario, names: set[str]) -> None:
-    """As though they had never been there."""
-    lost = sum(pod.node_name in names and pod.owner_kind != "DaemonSet" for pod in scenario.resident_pods)
-    if lost:
-        note = (
-            f"Pods that were bound at the start to the nodes taken out, and that run nowhere else: {lost:,}."
-        )
+    """Their pods must find room elsewhere, or taking out a busy node would look like a free saving."""
+    moved = [
+        _moved(pod, scenario.resident_ends.get(pod.uid, math.inf))
+        for pod in scenario.resident_pods
+        if pod.node_name in names and pod.owner_kind not in _GO_WITH_THEIR_NODE
+    ]
+    if moved:
+        note = f"Pods that were bound to the nodes taken out, and are submitted at time 0: {len(moved):,}."
         scenario.notes = [*scenario.notes, note]
     scenario.nodes = [node for node in scenario.nodes if node.name not in names]
     scenario.node_events = [event for event in scenario.node_events if event.name not in names]
     scenario.resident_pods = [pod for pod in scenario.resident_pods if pod.node_name not in names]
-    scenario.jobs = (job for job in scenario.jobs if _daemons_node(job) not in names)
+    scenario.jobs = chain(moved, (job for job in scenario.jobs if _home(job) not in names))
 
 
-def _daemons_node(job: Job) -> str:
-    if isinstance(job, RecordedJob) and job.pod and job.pod.owner_kind == "DaemonSet":
+def _moved(pod: Pod, seconds: float) -> Job:
+    """A plain pod of the first profile: it has been admitted already, and its scheduler may not be ours."""
+    shape = structs.replace(pod.shape, scheduler_name="")
+    plain = structs.replace(unscheduled(pod, pod.uid), node_name="", queue="", group="", shape=shape)
+    return Job.of(plain, 0, seconds)
+
+
+def _home(job: Job) -> str:
+    """The node of a recorded pod that makes no sense on another."""
+    if isinstance(job, RecordedJob) and job.pod and job.pod.owner_kind in _GO_WITH_THEIR_NODE:
         return job.life.node
     return ""
 

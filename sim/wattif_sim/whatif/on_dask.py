@@ -23,6 +23,7 @@ def on_dask(address: str, study: Study, variants: list[Variant], detailed: bool)
         study,
         cluster=_absolute(study.cluster),
         workload=_absolute(study.workload),
+        series=_absolute(study.series),
         plugins=_absolute(study.plugins),
     )
     variants = [replace(variant, config=variant.config and variant.config.absolute()) for variant in variants]

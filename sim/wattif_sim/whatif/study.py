@@ -5,7 +5,7 @@ import math
 from copy import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from wattif.config import Config, parse_config
 from wattif.errors import InputError, WattifError
@@ -51,6 +51,11 @@ class Study:
     plugins: tuple[Path, ...] = ()
     skip_unknown_plugins: bool = False
     kube_version: str | None = None
+    series: tuple[Path, ...] = ()
+    """The carbon series that the files name. It is empty until `knowing` has been asked."""
+
+    def knowing(self, scenario: Scenario) -> Self:
+        return replace(self, series=tuple(scenario.settings.carbon.series.values()))
 
     def scenario(self) -> Scenario:
         scenario = load_scenario(self.cluster, self.workload, self.options)
@@ -68,9 +73,8 @@ class Study:
             document = change.apply(document, scenario)
         return config if document is config.document else parse_config(document, *reading, where=variant.name)
 
-    def check(self, variants: list[Variant]) -> None:
+    def check(self, variants: list[Variant], scenario: Scenario) -> None:
         """Tries each change once, so that a misspelling is an error now and not a night of failures."""
-        scenario = self.scenario()
         self.config(variants[0], copy(scenario))
         tried: set[str] = set()
         for variant in variants:
@@ -80,7 +84,7 @@ class Study:
 
     def files(self, variants: list[Variant]) -> list[Path]:
         configs = (variant.config for variant in variants if variant.config)
-        return list(dict.fromkeys((*self.cluster, *self.workload, *configs, *self.plugins)))
+        return list(dict.fromkeys((*self.cluster, *self.workload, *self.series, *configs, *self.plugins)))
 
 
 def digest(path: Path) -> str:
