@@ -19,7 +19,7 @@ from wattif.config.schema import DEFAULT_SCHEDULER
 from wattif.framework import Framework
 from wattif.keys import GATE
 from wattif.model.pod import Pod
-from wattif_sim.clock import Clock, Timer, without_float_error
+from wattif_sim.clock import Clock, without_float_error
 from wattif_sim.fleet import Fleet
 from wattif_sim.job import Job
 from wattif_sim.queued.race import settle_both
@@ -71,26 +71,23 @@ class Engine(Clock):
 
     def step(self, until: float = math.inf, instants: int = 1) -> bool:
         """Plays that many instants, or all if it is negative. Says whether there were enough by `until`."""
-        times, due, scheduler, queued, period = (
-            self._times,
-            self._due,
-            self.scheduler,
-            self.queued,
-            self.timing.period,
-        )
+        times, due, period = self._times, self._due, self.timing.period
+        scheduler, queued = self.scheduler, self.queued
         while instants:
             job = self._next_job
-            if job is not None:
-                now = times[0] if times and times[0] < job.submit else job.submit
-            elif self._foreground:
-                now = times[0]
-            else:
+            if job is None and not self._foreground:
                 return False
+            now = times[0] if job is None or (times and times[0] < job.submit) else job.submit
             if now > until:
                 return False
             self.now = now
             while times and times[0] <= now:
-                self._fire(due.pop(heappop(times)))
+                for timer in due.pop(heappop(times)):
+                    self._foreground -= 1
+                    if isinstance(timer, Run):
+                        self.stop(timer)
+                    else:
+                        timer()
             while job is not None and job.submit <= now:
                 self.submit(job)
                 self.jobs_read += 1
@@ -104,14 +101,6 @@ class Engine(Clock):
                 hook()
             instants -= 1
         return True
-
-    def _fire(self, timers: list[Timer]) -> None:
-        for timer in timers:
-            self._foreground -= 1
-            if isinstance(timer, Run):
-                self.stop(timer)
-            else:
-                timer()
 
     def has_jobs(self) -> bool:
         return self._next_job is not None
@@ -130,8 +119,8 @@ class Engine(Clock):
 
     def lend_jobs(self) -> Iterator[Job]:
         """Gives up the jobs, before the first step, until `resume`."""
-        self._fire(self._due.pop(heappop(self._times)))
         first, self._next_job = self._next_job, None
+        self.step(until=0)
         return chain([first] if first else [], self._jobs)
 
     def resume(self, running: list[tuple[int, Job, str]], jobs: Iterator[Job]) -> None:

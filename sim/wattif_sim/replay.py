@@ -15,7 +15,6 @@ from wattif_sim.recordings.playback import Playback
 from wattif_sim.recordings.routing import as_recorded
 from wattif_sim.results.carbon import Carbon
 from wattif_sim.results.files import PARTIAL_PODS, PodsFile, to_json, write_timeline
-from wattif_sim.results.never_ran import DeletedBeforeStart
 from wattif_sim.results.recorder import Recorder
 from wattif_sim.results.summary import summarize, timeline_columns
 from wattif_sim.scenario import Scenario
@@ -38,7 +37,6 @@ class Replay:
         self.engine = Engine(as_recorded(scenario, config), self._carbon.with_delay(config))
         self.recorder = Recorder(self.engine)
         self._carbon.listen_to(self.recorder)
-        self._deleted = DeletedBeforeStart(self.engine)
         self.dynamics = Dynamics(self.engine)
         self._playback = Playback(scenario.recording, self.recorder) if scenario.recording else None
         self._out = out
@@ -101,7 +99,6 @@ class Replay:
         cut_short = until < math.inf and self._is_cut_short()
         self.recorder.finish(until if cut_short or (until < math.inf and self._is_endless()) else None)
         result = Result(summarize(self.recorder, cut_short), timeline_columns(self.recorder))
-        result.summary["deleted_before_start"] = self._deleted.summary()
         if self.engine.has_jobs():
             result.summary["notes"].append("Jobs that arrive after --until are in none of the counts.")
         self.dynamics.add_figures(result.summary, until)

@@ -128,14 +128,17 @@ class Scheduler:
         placed = False
         line = self.lines.get(run.pod.shape) if self.lines else None
         while line is None:
-            if not (node := self._find_room(run)):
+            if not (room := self._find_room(run)):
                 need = self._engine.frameworks[run.pod.shape.scheduler_name].need(run.pod)
                 line = self._pending.open(run.pod.shape, need)
                 self._pending.join(line, run, self._engine.now)
                 self._classify(line)
                 return placed
             successor = self._engine.maker.next_member(run) if run.behind else None
-            self._take_room(run, node)
+            if isinstance(room, str):
+                self._engine.bind(run, room)
+            else:
+                self._preempt(run, room)
             if successor is None:
                 return True
             run, placed = successor, True
@@ -144,12 +147,15 @@ class Scheduler:
 
     def _try_line(self, line: Line) -> bool:
         run = line.first
-        if not (node := self._find_room(run)):
+        if not (room := self._find_room(run)):
             self._pending.tried(line)
             self._classify(line)
             return False
         self._pending.leave(line, run, self._engine.maker.next_member(run) if run.behind else None)
-        self._take_room(run, node)
+        if isinstance(room, str):
+            self._engine.bind(run, room)
+        else:
+            self._preempt(run, room)
         return True
 
     def _find_room(self, run: Run) -> str | Preemption | None:
@@ -164,11 +170,8 @@ class Scheduler:
             return None
         return find_preemption(framework, pod, self._nominations, engine.now)
 
-    def _take_room(self, run: Run, room: str | Preemption) -> None:
+    def _preempt(self, run: Run, room: Preemption) -> None:
         engine = self._engine
-        if isinstance(room, str):
-            engine.bind(run, room)
-            return
         self._evicted = True
         self._nominees[run.pod.uid] = run
         self._nominations.nominate(run.pod, room.node)

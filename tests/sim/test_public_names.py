@@ -57,7 +57,7 @@ def test_every_summary_and_timeline_has_these_fields():
         "version jobs pods evictions node_failure_losses wait_seconds queue_seconds scheduling_seconds "
         "makespan_seconds energy_kwh energy_lower_bound_kwh idle_energy_kwh energy_kwh_by_node_group "
         "peak_watts cost utilization node_hours fairness gangs queues priority_classes never_ran "
-        "never_restarted approximate unmodelled left_out notes deleted_before_start autoscaler controllers "
+        "never_restarted deleted_before_start approximate unmodelled left_out notes autoscaler controllers "
         "carbon_kg carbon recording"
     )
     assert " ".join(result.summary["pods"]) == "submitted completed unschedulable waiting running deleted"

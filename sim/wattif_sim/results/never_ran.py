@@ -17,18 +17,14 @@ _NAMED_POD = re.compile(r"^pod .+(?= is larger than any node)")
 
 
 class DeletedBeforeStart:
-    """Make it before the replay runs."""
-
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self) -> None:
         self._count = 0
         self._examples: list[str] = []
-        engine.on_stop.append(self._stopped)
 
-    def _stopped(self, run: Run) -> None:
-        if run.start is None and is_gone_unstarted(run):
-            self._count += 1
-            if len(self._examples) < MAX_EXAMPLES:
-                self._examples.append(run.pod.name)
+    def add(self, run: Run) -> None:
+        self._count += 1
+        if len(self._examples) < MAX_EXAMPLES:
+            self._examples.append(run.pod.name)
 
     def summary(self) -> dict[str, Any]:
         return {"pods": self._count, "examples": self._examples}

@@ -7,6 +7,7 @@ import numpy as np
 
 from wattif_sim.engine import Engine
 from wattif_sim.results.meter import LOG_LENGTH, Meter
+from wattif_sim.results.never_ran import DeletedBeforeStart, is_gone_unstarted
 from wattif_sim.results.tally import Tally
 from wattif_sim.results.timeline import Timeline
 from wattif_sim.run import Run
@@ -32,6 +33,7 @@ class Recorder:
         self.scheduling_times = Tally()
         """A wait's two parts, before and after the start of the attempt that placed the pod."""
         self.outcomes = {"completed": 0, "evicted": 0, "failed": 0, "deleted": 0}
+        self.deleted_before_start = DeletedBeforeStart()
         self.queues: defaultdict[str, QueueRecord] = defaultdict(QueueRecord)
         self.gangs = {"started": 0, "largest": 0}
         self._gang: object = None
@@ -76,14 +78,17 @@ class Recorder:
             self.gangs["largest"] = max(self.gangs["largest"], self._gang_size)
 
     def _stopped(self, run: Run) -> None:
-        if run.start is not None:
-            self.meter.stopped(run)
         if run.resident:
+            if run.start is not None:
+                self.meter.stopped(run)
             self.outcomes[run.outcome] += run.outcome in ("evicted", "failed")
             return
         self.outcomes[run.outcome] += 1
         if run.start is not None:
+            self.meter.stopped(run)
             self.end = self.engine.now
+        elif is_gone_unstarted(run):
+            self.deleted_before_start.add(run)
         if run.pod.queue:
             record, now = self.queues[run.pod.queue], self.engine.now
             start = now if run.start is None else run.start

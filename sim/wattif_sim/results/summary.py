@@ -55,6 +55,7 @@ def summarize(recorder: Recorder, cut_short: bool) -> dict[str, Any]:
         "queues": _queues(recorder, admission.get("queues", {}), energy["energy_kwh"] is not None),
         "never_ran": still_waiting(engine, ran_before=False),
         "never_restarted": still_waiting(engine, ran_before=True),
+        "deleted_before_start": recorder.deleted_before_start.summary(),
         "approximate": engine.scheduler.samples,
         "unmodelled": dict(sorted(engine.maker.unmodelled.items())),
         "left_out": dict(sorted(engine.scenario.left_out.items())),
