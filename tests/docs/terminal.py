@@ -42,6 +42,8 @@ class Terminal:
             (self.bin / name).write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
             (self.bin / name).chmod(0o755)
         self.addresses = defaultdict(lambda: f"127.0.0.1:{claim_port()}")
+        for path in (self.folder / "examples").rglob("*.yaml"):
+            path.write_text(self._local(path.read_text()))
         self.env = {"PATH": self.bin, "HOME": folder, "KUBECONFIG": folder / "no-cluster"}
         # Without a kubeconfig, kubectl and Helm would try localhost:8080.
         self.env["KUBERNETES_MASTER"] = f"http://127.0.0.1:{claim_port()}"
@@ -93,7 +95,8 @@ class Terminal:
         return process
 
     def _local(self, text):
-        assert set(re.findall(r"://([^/:\s]*)", text)) <= {"127.0.0.1"}, f"another host in: {text}"
+        hosts = re.findall(r"://([^/:\s]*)", text) + re.findall(r"([\w.-]+):\d{4,5}\b", text)
+        assert set(hosts) <= {"127.0.0.1"}, f"another host in: {text}"
         return re.sub(r"127\.0\.0\.1:(\d+)", lambda found: self.addresses[found[1]], text)
 
 

@@ -3,6 +3,7 @@
 import json
 import shlex
 import time
+import zlib
 
 import grpc
 import pytest
@@ -12,6 +13,7 @@ from google.protobuf import json_format
 from tests.docs.pages import text_of
 from tests.docs.terminal import Terminal, ctrl_c
 from tests.kepler import kepler_series
+from tests.rig import wait_for
 from tests.rig.prometheus import start_prometheus  # noqa: F401
 from wattif import keys
 from wattif_extender.proto import extender_pb2, extender_pb2_grpc
@@ -41,24 +43,26 @@ def create(terminal, *manifests):
     terminal.run("kubectl create --filename made.yaml")
 
 
-def record_a_pod(terminal):
+def record_a_pod(terminal, file):
+    def is_recorded():
+        so_far = zlib.decompressobj(wbits=31).decompress((terminal.folder / file).read_bytes())
+        return b'"node":"small-draw"' in so_far
+
     def while_recording(recorder):
         terminal.run("kubectl apply --filename examples/pod.yaml")
-        terminal.run("kubectl wait pod/energy-example --for condition=Ready --timeout 2m")
+        wait_for(is_recorded, "the pod's binding to be recorded")
         ctrl_c(recorder)
 
-    return {"wattif record": while_recording}
+    return {f"wattif record --out {file}": while_recording}
 
 
 def test_readme(terminal):
-    assert "marginal-power" in terminal.follow("README.md", after=record_a_pod(terminal))
+    assert "marginal-power" in terminal.follow("README.md", after=record_a_pod(terminal, "month.jsonl.gz"))
     assert (terminal.folder / "what-if.html").exists()
 
 
 def test_recording(terminal):
-    terminal.follow("recording.md", after=record_a_pod(terminal))
-    summary = json.loads(terminal.run("wattif replay --workload week.jsonl.gz -o json").output())
-    assert summary["recording"]["placements"]["matched"] == 1
+    assert "1 of 1" in terminal.follow("recording.md", after=record_a_pod(terminal, "week.jsonl.gz"))
 
 
 def test_configuration(terminal):
