@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from wattif.config import Config
 from wattif.errors import InputError, WattifError
+from wattif_sim.carbon_delay import read_grid, with_carbon_delay
 from wattif_sim.dynamics import Dynamics
 from wattif_sim.engine import Engine
 from wattif_sim.express.driver import Express, suits
@@ -33,10 +34,11 @@ class Replay:
         self, scenario: Scenario, config: Config, out: Path | None = None, express: bool = False
     ) -> None:
         """With `express`, the engine's hooks may miss the first pods, and `advance` may overshoot."""
-        self._carbon = Carbon(scenario.settings)
-        self.engine = Engine(as_recorded(scenario, config), self._carbon.with_delay(config))
+        grid = read_grid(scenario.settings.carbon)
+        delaying = with_carbon_delay(config, grid, scenario.settings.carbon)
+        self.engine = Engine(as_recorded(scenario, config), delaying)
         self.recorder = Recorder(self.engine)
-        self._carbon.listen_to(self.recorder)
+        self._carbon = Carbon(grid, self.recorder)
         self.dynamics = Dynamics(self.engine)
         self._playback = Playback(scenario.recording, self.recorder) if scenario.recording else None
         self._out = out

@@ -1,19 +1,16 @@
-"""Carbon in a replay: reads the series, switches the delay on, and weighs the metered watts by it."""
+"""The summary's carbon figures: the metered watts, weighed by the grid's intensity."""
 
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 
-from wattif.carbon import ANY_REGION, CarbonDelay, Grid, Series, read_series
-from wattif.config import Config
+from wattif.carbon import ANY_REGION, Grid, Series
 from wattif.power import Floats
 from wattif_sim.results.energy import JOULES_PER_KWH
 from wattif_sim.results.meter import Batch
 from wattif_sim.results.recorder import Recorder
 from wattif_sim.run import Run
-from wattif_sim.scenario import Settings
 
 _KG_PER_SECOND, _GRID_WATTS = "carbon_kg_per_second", "grid_watts"
 
@@ -21,26 +18,15 @@ _KG_PER_SECOND, _GRID_WATTS = "carbon_kg_per_second", "grid_watts"
 class Carbon:
     """Without a series it does nothing, and costs nothing."""
 
-    def __init__(self, settings: Settings) -> None:
-        carbon = settings.carbon
-        series = {region or ANY_REGION: read_series(path) for region, path in carbon.series.items()}
-        self._grid = Grid(series, carbon.region_label)
-        self._forecast = carbon.forecast
+    def __init__(self, grid: Grid, recorder: Recorder) -> None:
+        settings = recorder.engine.scenario.settings
+        self._grid = grid
+        self._recorder = recorder
+        self._forecast = settings.carbon.forecast
         self._start = settings.start_timestamp
         self._time = 0.0
         self._node_watts = np.zeros(0)
         self._plain_pods = 0
-
-    def with_delay(self, config: Config) -> Config:
-        if not self._grid.series:
-            return config
-        check = CarbonDelay(self._grid, foresight=self._forecast == "perfect")
-        return replace(
-            config, profiles={name: check.added_to(each) for name, each in config.profiles.items()}
-        )
-
-    def listen_to(self, recorder: Recorder) -> None:
-        self._recorder = recorder
         if self._grid.series:
             recorder.meter.consumers.append(self._meter)
             recorder.engine.on_start.append(self._count_plain)
