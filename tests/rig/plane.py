@@ -10,12 +10,14 @@ from typing import ClassVar
 import urllib3
 import yaml
 
+from tests.shared import ROOT
 from wattif_cli.sandbox.control_plane import ControlPlane
 from wattif_cli.sandbox.ports import claim_port
 from wattif_cli.sandbox.programs import find_programs
 from wattif_cli.sandbox.waiting import wait_for
 
 WATTIF = (sys.executable, "-m", "wattif_cli")
+CRDS = ROOT / "manifests" / "crds"
 
 
 def http_get(url):
@@ -87,6 +89,15 @@ class Rig(ControlPlane):
         path = self.api.path(manifest["kind"], metadata["name"], metadata.get("namespace") or "default")
         content = "application/apply-patch+yaml"
         return self.api.request("PATCH", path, manifest, content, fieldManager="tests", force="true")
+
+    def apply_class(self, name, value, **fields):
+        head = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}}
+        return self.apply(head | {"value": value} | fields)
+
+    def apply_definitions(self):
+        """Those of Queue and PodGroup. It returns once they are served."""
+        self.kubectl("apply", "-f", CRDS)
+        self.kubectl("wait", "--for=condition=Established", "--timeout=90s", "-f", CRDS)
 
     def create_all(self, manifests):
         """Creates many objects at once, in no set order."""

@@ -77,14 +77,7 @@ def test_a_namespaces_editor_may_manage_its_groups_but_not_their_status_or_queue
 
 
 def test_the_schedulers_rights_cover_preemption(sandbox):
-    sandbox.apply(
-        {
-            "apiVersion": "scheduling.k8s.io/v1",
-            "kind": "PriorityClass",
-            "metadata": {"name": "high"},
-            "value": 9,
-        }
-    )
+    sandbox.apply_class("high", 9)
     whole_node = {"cpu": "4", "nodeSelector": {keys.HOSTNAME: "frugal"}}
     sandbox.api.create(pod_manifest("victim", **whole_node))
     sandbox.wait_phase("victim", "Running")

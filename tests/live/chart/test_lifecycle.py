@@ -51,9 +51,7 @@ def penalise(sandbox, name):
     penalty = {"perRun": 100, "halfLife": "1000h", "recreate": True, "minInterval": "1s"}
     queue = {"priorityClassName": name, "penalty": penalty, "capability": {"cpu": "100m"}}
     metadata = {"metadata": {"name": name}}
-    sandbox.api.create(
-        {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "value": 1000} | metadata
-    )
+    sandbox.apply_class(name, 1000)
     sandbox.api.create(
         {"apiVersion": "scheduling.wattif.dev/v1alpha1", "kind": "Queue", "spec": queue} | metadata
     )

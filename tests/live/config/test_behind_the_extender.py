@@ -126,9 +126,8 @@ def test_explain_foretells_the_node_and_grpc_agrees(rig, running):
     ],
 )
 def test_the_summary_is_kube_schedulers_own_message(rig, running, spec):
-    for name, more in {"high": {}, "polite": {"preemptionPolicy": "Never"}}.items():
-        head = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}}
-        rig.apply(head | {"value": 10} | more)
+    rig.apply_class("high", 10)
+    rig.apply_class("polite", 10, preemptionPolicy="Never")
     place(rig, running, pod_manifest("low", 1, nodeName="dear"))
     for node in NODES[:2]:
         place(

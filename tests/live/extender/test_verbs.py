@@ -20,16 +20,8 @@ CONFIG = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeScheduler
 
 @pytest.fixture(scope="module")
 def extender(rig):
-    rig.kubectl("apply", "-f", ROOT / "manifests/crds")
-    rig.kubectl("wait", "--for=condition=Established", "crd", "--all")
-    rig.api.create(
-        {
-            "apiVersion": "scheduling.k8s.io/v1",
-            "kind": "PriorityClass",
-            "metadata": {"name": "high"},
-            "value": 9,
-        }
-    )
+    rig.apply_definitions()
+    rig.apply_class("high", 9)
     reserved = node_manifest("reserved", labels={keys.ENERGY_SCORE: "99", "reserved": "yes"})
     rig.create_all([scored_node("a", 90), scored_node("b", 90), scored_node("c", 10), reserved])
     config = rig.write("config.json", CONFIG | {"profiles": PROFILES})

@@ -10,14 +10,7 @@ from wattif_operator.classes import Classes
 
 async def recreate(rig, name, before_the_delete):
     """Tries as the operator's writer does, and gives the class's value after that."""
-    rig.api.create(
-        {
-            "apiVersion": "scheduling.k8s.io/v1",
-            "kind": "PriorityClass",
-            "metadata": {"name": name},
-            "value": 9,
-        }
-    )
+    rig.apply_class(name, 9)
     async with relayed_client(rig) as (client, relay):
         request = client.request
 

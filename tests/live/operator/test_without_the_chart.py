@@ -2,19 +2,18 @@
 
 import json
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
 from tests.cli.run import wattif
 from tests.live.operator.scene import SYSTEM, Scene, is_gated, refusal, until
 from tests.rig import ApiError
+from tests.rig.plane import CRDS
 from wattif import keys
 from wattif.config import DEFAULT_DOCUMENT
 from wattif.wire.custom import API_VERSION
 from wattif.wire.kinds import parse_object
 
-CRDS = Path(__file__).parents[3] / "manifests" / "crds"
 PICKY = """
 from wattif.admission import CheckPlugin
 
@@ -28,8 +27,7 @@ class Picky(CheckPlugin):
 
 @pytest.fixture(scope="module")
 def scene(rig):
-    rig.kubectl("apply", "-f", CRDS)
-    rig.kubectl("wait", "--for=condition=Established", "--timeout=90s", "-f", CRDS)
+    rig.apply_definitions()
     return Scene(rig)
 
 

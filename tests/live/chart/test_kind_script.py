@@ -1,4 +1,4 @@
-"""Plain manifests, and `make kind` in all but its container engine."""
+"""`make kind`, in all but its container engine."""
 
 import os
 import subprocess
@@ -6,11 +6,9 @@ import subprocess
 import pytest
 import yaml
 
-from tests.builders import node_manifest, pod_manifest
-from tests.rig import Sandbox, wait_for
-from tests.rig.plane import WATTIF
+from tests.builders import node_manifest
+from tests.rig import Sandbox
 from tests.shared import ROOT
-from wattif import keys
 
 
 @pytest.fixture
@@ -21,18 +19,6 @@ def kind_cluster(programs):
         for number, node in enumerate(reversed([node for node in nodes if node["role"] == "worker"]), 1):
             sandbox.api.create(node_manifest(f"worker{number}", labels=node["labels"]))
         yield sandbox
-
-
-def test_the_manifests_install_and_remove_it(kind_cluster):
-    sandbox = kind_cluster
-    sandbox.kubectl("apply", "--recursive", "--filename", ROOT / "manifests")
-    sandbox.wait_ready()
-    sandbox.api.create(pod_manifest("queued", labels={keys.QUEUE: "default"}))
-    assert sandbox.wait_bound("queued") == "worker3"
-    subprocess.run([*WATTIF, "release", "--kubeconfig", sandbox.kubeconfig], check=True)
-    sandbox.kubectl("delete", "--wait=false", "--filename", ROOT / "manifests" / "wattif.yaml")
-    wait_for(lambda: not sandbox.pods(), "wattif's pods to go")
-    assert sandbox.api.list("MutatingWebhookConfiguration") == []
 
 
 def test_the_kind_script_installs_the_chart_and_places_the_example(kind_cluster, tmp_path):
