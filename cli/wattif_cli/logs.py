@@ -1,4 +1,4 @@
-"""Logs of the long-running commands, on stderr, as text or as one JSON object a line."""
+"""Logs, on stderr. The long-running commands write them as text or as one JSON object a line."""
 
 import json
 import logging
@@ -43,6 +43,20 @@ class _JsonFormatter(logging.Formatter):
         if record.exc_info:
             entry["exception"] = self.formatException(record.exc_info)
         return json.dumps(entry)
+
+
+def set_up_warnings() -> None:
+    """For the commands that end. Each is said once, though a sweep reads its config many times."""
+    said: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        count = len(said)
+        said.add(record.getMessage())
+        return len(said) > count
+
+    handler = logging.StreamHandler()
+    handler.addFilter(is_new)
+    logging.basicConfig(format="%(levelname)s: %(message)s", handlers=[handler])
 
 
 def set_up_logs(log_format: LogFormat = LogFormat.TEXT, level: LogLevel = LogLevel.INFO) -> None:

@@ -2,7 +2,6 @@
 
 import importlib
 import io
-import logging
 import pkgutil
 import sys
 from contextvars import ContextVar
@@ -13,6 +12,7 @@ import typer
 
 from wattif.errors import InputError, WattifError
 from wattif_cli import commands
+from wattif_cli.logs import set_up_warnings
 
 ARGUMENTS: ContextVar[list[str]] = ContextVar("arguments")
 """The command line, which a report quotes."""
@@ -49,7 +49,7 @@ def main(arguments: list[str] | None = None) -> None:
     ARGUMENTS.set(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name need not fit the locale.
-    logging.basicConfig(format="%(levelname)s: %(message)s")
+    set_up_warnings()
     try:
         _app(arguments)(arguments, prog_name="wattif")
     except WattifError as error:

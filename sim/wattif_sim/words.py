@@ -1,5 +1,7 @@
 """Results as people read them."""
 
+import math
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -12,11 +14,18 @@ def duration(seconds: float) -> str:
 
 
 def amount(value: float) -> str:
+    if value == math.inf:
+        return "unknown"
     return f"{value:,.1f}" if abs(value) >= 100 else f"{value:.4g}"
 
 
 def percent(share: float) -> str:
     return f"{share:.1%}"
+
+
+def natural_order(name: str) -> list[tuple[int, str]]:
+    """A key that sorts node-9 before node-10."""
+    return [(len(part) if part.isdigit() else 0, part) for part in re.split(r"(\d+)", name)]
 
 
 def unstarted(summary: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str, Any]]]:

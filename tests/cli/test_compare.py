@@ -50,6 +50,8 @@ def test_the_table_opens_with_the_answer_and_shows_the_change(compare):
         ("energy_kwh > -40%", 1, "energy: energy_kwh > -40%: energy_kwh is 1.23333, and the limit is 1.1"),
         ("queues.red.completed<7", 1, "queues.red.completed is 6"),
         ("wait_seconds.p95>+60", 0, ""),
+        ("makespan_seconds>2h", 1, "the limit is 7200"),
+        ("energy_kwh>2h", 2, "not a time"),
         ("energy_khw>1", 2, "did you mean 'energy_kwh'"),
         ("cost>1", 2, "cost is unknown for energy"),
         ("energy_kwh>5%", 2, "write + or -"),
@@ -60,6 +62,29 @@ def test_fail_if(compare, limit, code, message):
     result = wattif(*compare, "--fail-if", limit)
     assert result.code == code
     assert message in result.err
+
+
+def test_files_of_one_name_are_told_apart_by_their_folders(study, tmp_path):
+    for branch in ("main", "pr"):
+        (tmp_path / branch).mkdir()
+        (tmp_path / branch / "scheduler.yaml").write_text((tmp_path / "default.yaml").read_text())
+    flags = (f"--config={tmp_path / branch / 'scheduler.yaml'}" for branch in ("main", "pr"))
+    runs = wattif("compare", *study, *flags, "-o", "json").json()["runs"]
+    assert [run["name"] for run in runs] == ["main-scheduler", "pr-scheduler"]
+
+
+def test_the_answer_tells_of_pods_that_no_policy_ran(compare, tmp_path):
+    (tmp_path / "jobs.csv").write_text("name,submit,duration,cpu,memory\nhuge,0,10,99,1Gi\n")
+    assert wattif(*compare).out.startswith("No pod ran under any policy, of the 1 submitted.")
+    with (tmp_path / "jobs.csv").open("a") as file:
+        file.write("small,0,10,1,1Gi\n")
+    assert wattif(*compare).out.splitlines()[0].endswith("Both leave 1 of the pods unrun.")
+
+
+def test_only_compare_takes_several_configs(compare):
+    result = wattif("replay", *compare[1:])
+    assert result.code == 2
+    assert "`wattif compare` is the command for several" in result.err
 
 
 def test_a_bad_workload_is_reported_once(compare, tmp_path):

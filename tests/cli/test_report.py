@@ -5,10 +5,11 @@ import shutil
 from contextlib import contextmanager
 
 import pytest
+import yaml
 from playwright.sync_api import sync_playwright
 
 from tests.cli.run import wattif
-from tests.cli.whatif import write_study
+from tests.cli.whatif import group, write_study
 
 HOSTILE = "</script><img src=x onerror=alert(1)><b>bold</b>"
 
@@ -100,3 +101,25 @@ def test_a_sweep_that_finds_nothing_better_says_so(browser, tmp_path):
     assert wattif("sweep", *write_study(tmp_path), *flags).out.startswith("The baseline is chosen")
     with opened(browser, tmp_path / "report.html") as page:
         assert page.inner_text("h1").startswith("The baseline is chosen")
+
+
+def test_the_winner_of_many_is_charted_with_carbon_and_short_node_names(browser, tmp_path):
+    prefix = "gke-production-europe-west4-accelerated-pool"
+    groups = [group(f"{prefix}-dear", "10", "100,500"), group(f"{prefix}-frugal", "90", "100,200")]
+    carbon = {
+        "apiVersion": "sim.wattif.dev/v1alpha1",
+        "kind": "Simulation",
+        "spec": {"carbon": {"series": "grid.csv"}},
+    }
+    study = write_study(tmp_path)
+    (tmp_path / "cluster.yaml").write_text(yaml.safe_dump_all([*groups, carbon]))
+    (tmp_path / "grid.csv").write_text("time,carbon intensity\n2020-01-01 00:00,400\n2020-01-01 03:00,100\n")
+    configs = (f"--config={tmp_path / name}.yaml" for name in (*["default"] * 6, "energy"))
+    assert wattif("compare", *study, *configs, "--report", tmp_path / "report.html").code == 0
+    with opened(browser, tmp_path / "report.html") as page:
+        assert page.inner_text("h1").startswith("energy uses 32.7% less")
+        assert page.inner_text("h1").endswith("Carbon falls by 32.7%.")
+        assert {"energy", "Emissions over time"} <= set(drawn(page))
+        assert "The charts show 6 of the 7 runs." in page.inner_text("main")
+        assert "…d-pool-frugal-2" in page.locator(".ytick").all_text_contents()
+        assert cut_off(page) == []

@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from tests.cli.run import wattif
-from tests.cli.whatif import write_study
+from tests.cli.whatif import group, write_study
 from tests.rig import claim_port, wait_for
 from tests.runtime.profiles import config_document
 
@@ -145,6 +145,8 @@ def test_a_variant_that_strands_pods_is_never_chosen(sweep):
         ("nodes.frugl=1", "did you mean 'frugal'"),
         ("nodes.frugal=100001", "the limit is 100,000 nodes"),
         ("seed=", "expected values"),
+        ("seed=1..2:0", "expected values"),
+        ("nodes.*=1", "expected one of dear, frugal"),
         ("seed=[1", "--vary seed"),
         ("seed=1..99999", "the limit is 10,000"),
     ],
@@ -153,6 +155,40 @@ def test_a_bad_axis_is_refused_before_anything_runs(sweep, tmp_path, axis, messa
     result = wattif(*sweep, "--vary", axis)
     assert (result.code, (tmp_path / "out").exists()) == (2, False)
     assert message in result.err
+
+
+def test_a_range_may_have_fractions(sweep):
+    runs = wattif(*sweep, "--vary=queue.red.weight=0.8..1.1:0.1", "-o", "json").json()["runs"]
+    assert [run["changes"]["queue.red.weight"] for run in runs[1:]] == [0.8, 0.9, 1, 1.1]
+
+
+def test_a_variant_without_curves_is_not_ranked_by_its_node_hours(sweep, tmp_path):
+    unrated = group("unrated", "50", "")
+    del unrated["spec"]["template"]["metadata"]["annotations"]
+    (tmp_path / "cluster.yaml").write_text(yaml.safe_dump_all([group("rated", "50", "900,999"), unrated]))
+    lines = wattif(*sweep, "--vary=nodes.rated=0,1", "--max-wait=10h").out.splitlines()
+    assert lines[0].startswith("nodes.rated=1 uses")
+    assert next(line for line in lines if line.startswith("nodes.rated=0")).split()[1] == "unknown"
+
+
+def test_a_wait_that_none_meets_fails_after_the_results_are_shown(sweep, tmp_path):
+    (tmp_path / "cluster.yaml").write_text(yaml.safe_dump(group("only", "50", "100,200", count=1)))
+    result = wattif(*sweep, "--vary=seed=1", "--max-wait=1s")
+    assert (result.code, "chosen" in result.out) == (1, True)
+    assert "--max-wait isn't met" in result.err
+
+
+def test_a_queue_that_names_what_does_not_exist_is_noted(sweep):
+    runs = wattif(*sweep, "--vary=queue.red.parent=nope", "-o", "json").json()["runs"]
+    assert ["parent Queue 'nope' does not exist" in str(run["summary"]["notes"]) for run in runs] == [
+        False,
+        True,
+    ]
+
+
+def test_the_report_may_not_replace_the_values(sweep, tmp_path):
+    result = wattif(*sweep, "--vary=seed=1", "--report", tmp_path / "out" / "values.yaml")
+    assert (result.code, (tmp_path / "out").exists()) == (2, False)
 
 
 def test_a_misspelt_choice_is_refused_before_anything_runs(sweep, tmp_path):

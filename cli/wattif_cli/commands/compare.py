@@ -52,7 +52,7 @@ def command(
         load_config(path, study.plugins, study.skip_unknown_plugins, study.kube_version)
     named: dict[str, Path | None] = {"recorded": None} if recorded_baseline else {}
     for path in config:
-        named[_name(path, named)] = path
+        named[_name(path, config, named)] = path
     variants = [Variant(name, path, out=out and out / name) for name, path in named.items()]
     if report or recorded_baseline:  # Otherwise only the workers need to read the files.
         study = _checked(study, recorded_baseline)
@@ -83,9 +83,13 @@ def _checked(study: Study, recorded_baseline: bool) -> Study:
     return study.knowing(scenario)
 
 
-def _name(path: Path, taken: Container[str]) -> str:
-    """The file's name without its endings, and numbered if that is taken."""
-    stem = name = Path(path.name.removesuffix(".gz")).stem
+def _name(path: Path, paths: list[Path], taken: Container[str]) -> str:
+    """The file's name without its endings, after its folder's if that tells it apart, or else numbered."""
+    stem = Path(path.name.removesuffix(".gz")).stem
+    folder = path.absolute().parent.name
+    if any(other.name == path.name and other.absolute().parent.name != folder for other in paths):
+        stem = f"{folder}-{stem}"
+    name = stem
     count = 1
     while name in taken:
         count += 1

@@ -9,11 +9,11 @@ import typer
 
 from wattif_cli import options
 from wattif_cli.printing import printing
-from wattif_cli.whatif.options import ReportFile, takes_study
+from wattif_cli.whatif.options import OneConfig, ReportFile, only_config, takes_study
 from wattif_cli.whatif.progress import progress
 from wattif_cli.whatif.reporting import check_outputs, save_report
 from wattif_sim.replay import Replay
-from wattif_sim.report.details import Details
+from wattif_sim.results.details import Details
 from wattif_sim.results.files import to_json
 from wattif_sim.whatif.study import Outcome, Study, Variant
 
@@ -23,7 +23,7 @@ INSTANTS_PER_REDRAW = 2000
 @takes_study
 def command(
     study: Study,
-    config: options.ConfigFile = None,
+    configs: OneConfig = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write summary.json, timeline.csv and pods.csv here.")
     ] = None,
@@ -31,6 +31,7 @@ def command(
     report: ReportFile = None,
 ) -> None:
     """Replay a workload through a scheduler config, offline."""
+    config = only_config(configs)
     variant = Variant(config.stem if config else "replay", config, out=out)
     scenario = study.scenario()
     study = study.knowing(scenario)

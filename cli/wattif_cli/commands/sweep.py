@@ -14,18 +14,19 @@ from wattif_cli.chart_values import plugin_values
 from wattif_cli.flags import parse_seconds
 from wattif_cli.printing import printing
 from wattif_cli.whatif.deployment import write_deployment
-from wattif_cli.whatif.options import Jobs, ReportFile, takes_study
+from wattif_cli.whatif.options import Jobs, OneConfig, ReportFile, only_config, takes_study
 from wattif_cli.whatif.progress import progress
 from wattif_cli.whatif.reporting import check_outputs, save_report
 from wattif_cli.whatif.tables import print_sweep
 from wattif_sim.results.files import to_json
 from wattif_sim.whatif import front
-from wattif_sim.whatif.folder import SweepFolder
+from wattif_sim.whatif.folder import SWEEP_FILES, SweepFolder
 from wattif_sim.whatif.grid import KEYS, grid
 from wattif_sim.whatif.on_dask import on_dask
 from wattif_sim.whatif.processes import in_processes, usable_cores
 from wattif_sim.whatif.study import Outcome, Study, Variant
 from wattif_sim.whatif.sweep import Sweep
+from wattif_sim.words import duration
 
 
 @takes_study
@@ -43,7 +44,7 @@ def command(
         Path,
         typer.Option(metavar="DIR", help="The sweep's folder. The same command goes on where it stopped."),
     ],
-    config: options.ConfigFile = None,
+    configs: OneConfig = None,
     max_wait: Annotated[
         str | None,
         typer.Option(
@@ -61,13 +62,14 @@ def command(
 ) -> None:
     """Replay a grid of variants, and write the best as Helm values."""
     wait_limit = None if max_wait is None else parse_seconds("--max-wait", max_wait)
+    config = only_config(configs)
     variants = [Variant("baseline", config)]
     variants += [Variant(" ".join(map(str, changes)), config, changes) for changes in grid(vary)]
     if choose is not None and choose not in (names := [variant.name for variant in variants]):
         raise InputError(f"--choose: no variant is named {choose!r}{did_you_mean(choose, names)}")
     scenario = study.scenario()
     study = study.knowing(scenario)
-    check_outputs(study, variants, report)
+    check_outputs(study, variants, report, [out / name for name in SWEEP_FILES])
     study.check(variants, scenario)
     plugins = plugin_values(study.plugins, study.skip_unknown_plugins)
     folder = SweepFolder(out, study, config)
@@ -92,6 +94,8 @@ def command(
             f"{len(outcomes) - len(finished)} of {len(outcomes)} variants failed; "
             "the same command tries them again"
         )
+    if choose is None and wait_limit is not None and (shortest := front.wait(sweep.chosen)) > wait_limit:
+        raise WattifError(f"--max-wait isn't met: the shortest p95 wait on the front is {duration(shortest)}")
 
 
 def _run(

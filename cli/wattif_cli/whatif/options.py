@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
+from wattif.errors import InputError
 from wattif_cli import options
 from wattif_cli.flags import parse_seconds
 from wattif_sim.inputs import FORMATS, WorkloadOptions
@@ -17,9 +18,25 @@ from wattif_sim.whatif.study import Study
 ReportFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Write a report: one HTML file that works offline.")
 ]
+OneConfig = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--config",
+        metavar="FILE",
+        help="A KubeSchedulerConfiguration, alone or in a ConfigMap. Without it: a recording's own, "
+        "or else the default plugins and EnergyScore at weight 2.",
+    ),
+]
 Jobs = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="How many replays run at once.  [default: the cores]")
 ]
+
+
+def only_config(paths: list[Path] | None) -> Path | None:
+    """Whoever edits a `compare` command leaves two, and keeping the last would answer another question."""
+    if paths and len(paths) > 1:
+        raise InputError("--config is given more than once; `wattif compare` is the command for several")
+    return paths[0] if paths else None
 
 
 def _option(metavar: str, help: str) -> Any:

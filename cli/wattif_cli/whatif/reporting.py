@@ -12,13 +12,17 @@ from wattif_sim.whatif.study import Outcome, Study, Variant
 from wattif_sim.whatif.sweep import Sweep
 
 
-def check_outputs(study: Study, variants: list[Variant], report: Path | None) -> None:
-    """Refuses now what would fail, or overwrite an input, after the replays."""
+def check_outputs(
+    study: Study, variants: list[Variant], report: Path | None, others: Sequence[Path] = ()
+) -> None:
+    """Refuses now what would fail, or overwrite an input or a result, after the replays."""
     if report and report.is_dir():
         raise InputError(
             f"--report {report}: this is a folder; name a file, such as {report / 'report.html'}"
         )
     written = [variant.out / name for variant in variants if variant.out for name in RESULT_FILES]
+    if report and report.resolve() in (path.resolve() for path in (*written, *others)):
+        raise InputError(f"--report {report}: the results go there; name another file")
     inputs = [path for path in study.files(variants) if path.is_file()]
     for path in (*written, report):
         if path and path.is_file() and any(map(path.samefile, inputs)):

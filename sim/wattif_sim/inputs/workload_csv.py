@@ -1,6 +1,6 @@
 """wattif's own workload table: one row for each job."""
 
-import math
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -20,6 +20,10 @@ from wattif_sim.inputs.store import JobStore, Rows
 
 _REQUIRED = ("name", "submit", "duration", "cpu", "memory")
 _OPTIONAL = ("gpu", "members", "queue", "priority", "expected_duration", "max_delay")
+_DAY_NUMBERS = 36_526, 73_050
+"""This century, as spreadsheets count days."""
+_MOST_DAYS = 1000
+_COMPACT_DATE = re.compile(r"20\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 _to_millicores = partial(parse_amount, CPU)
 _to_bytes = partial(parse_amount, MEMORY)
 _to_priority = cells.whole(-(2**31), 2**31 - 1)
@@ -35,12 +39,13 @@ def read(source: Source, draft: Draft) -> None:
     store = JobStore()
     dated = None
     for block in table.blocks():
+        is_first = dated is None
         if dated is None:
             dated = _is_date(block.cells["submit"][0])
-            if not dated and _are_day_numbers(cells.seconds(block, "submit")):
-                cause = "these look like a spreadsheet's day numbers; format them as dates and save again"
-                raise block.error(0, "submit", cause)
-        store.add(_rows(block, dated, draft))
+        rows = _rows(block, dated, draft)
+        if is_first:
+            _note_doubts(block, rows, dated, draft)
+        store.add(rows)
     store.finish(source, draft, dated=bool(dated))
 
 
@@ -62,11 +67,20 @@ def _is_date(cell: str) -> bool:
     return sum(map(str.isdigit, cell)) >= 3 and len(cell) >= 6
 
 
-def _are_day_numbers(values: list[float]) -> bool:
-    """Days of this century since 1900, whose long fractions all come to whole seconds."""
-    whole_seconds = all(abs(math.remainder(value * 86_400, 1)) < 0.001 for value in values)
-    long_fractions = any(round(value, 4) != value for value in values)
-    return whole_seconds and long_fractions and min(values) > 36_526 and max(values) < 73_050
+def _note_doubts(block: Block, rows: Rows, dated: bool, draft: Draft) -> None:
+    """Bare numbers that are valid, but were most likely meant otherwise."""
+    if any(size and size < 2**20 for size in rows.memory_bytes):
+        draft.note("Some jobs ask for under 1Mi of memory. A bare number is bytes, and `m` is a thousandth.")
+    times, first = rows.submits, block.cells["submit"][0]
+    if dated or not first[-1].isdigit():
+        return
+    if min(times) > _DAY_NUMBERS[0] and max(times) < min(_DAY_NUMBERS[1], min(times) + _MOST_DAYS):
+        cause = "these look like a spreadsheet's day numbers; format them as dates and save again"
+        if any(round(time, 4) != time for time in times):
+            raise block.error(0, "submit", f"{cause}, or end the first with s if they are seconds")
+        draft.note("`submit` was read as seconds. If it holds a spreadsheet's day numbers, save it as dates.")
+    elif all(_COMPACT_DATE.fullmatch(cell) for cell in block.cells["submit"]):
+        draft.note(f"`submit` was read as seconds. If {first} is a date, write it like 2024-03-31.")
 
 
 def _rows(block: Block, dated: bool, draft: Draft) -> Rows:

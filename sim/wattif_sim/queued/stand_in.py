@@ -42,7 +42,7 @@ class Queued:
             settings.start_timestamp,
             request_nodes=engine.scenario.autoscales,
         )
-        load_objects(self.admission, engine.scenario.origin)
+        engine.scenario.notes = engine.scenario.notes + load_objects(self.admission, engine.scenario.origin)
         self.waiting = Waiting()
         self.changed = False
         self._seen = (-1, -1)

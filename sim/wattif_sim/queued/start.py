@@ -3,15 +3,15 @@
 from msgspec.structs import replace
 
 from wattif.admission.admission import Admission
-from wattif.admission.rules import queue_problem
+from wattif.admission.rules import queue_problem, queue_warning
 from wattif.errors import InputError
 from wattif.model.frozen import FrozenMap
 from wattif.model.objects import PriorityClass
 from wattif.model.queue import GroupStatus, Ledger, Phase, PodGroup, Queue
 
 
-def load_objects(admission: Admission, origin: float) -> None:
-    """`origin` is the timestamp that time 0 stands for."""
+def load_objects(admission: Admission, origin: float) -> list[str]:
+    """`origin` is the timestamp that time 0 stands for. Gives the warnings that the webhook would."""
     cluster = admission.cluster
     for item in list(cluster.objects(PriorityClass).values()):
         admission.put(item, 0)
@@ -24,6 +24,8 @@ def load_objects(admission: Admission, origin: float) -> None:
         succeeded = group.status.succeeded if group.status.phase is Phase.RUNNING else 0
         status = GroupStatus(succeeded=succeeded, succeeded_deleted=succeeded)
         admission.put(replace(group, status=status, made=False), 0)
+    warnings = ((queue.name, queue_warning(queue, cluster)) for queue in queues.values())
+    return [f"Queue {name}: {warning}." for name, warning in warnings if warning]
 
 
 def _rebased(ledger: Ledger | None, origin: float) -> Ledger | None:

@@ -1,9 +1,10 @@
 """The answer, in a sentence."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from wattif_sim.whatif.front import costs, front, stranded
+from wattif_sim.whatif.front import energy, front, is_metered, stranded, wait
 from wattif_sim.whatif.study import Outcome
 from wattif_sim.whatif.sweep import Sweep
 from wattif_sim.words import amount, duration, percent
@@ -11,16 +12,24 @@ from wattif_sim.words import amount, duration, percent
 _SAME = 0.0005
 
 
+def best_of(outcomes: Sequence[Outcome]) -> Outcome:
+    """The run that the answer speaks of: the one after the baseline that uses the least energy."""
+    return front(outcomes[1:] or outcomes)[0]
+
+
 def answer(outcomes: Sequence[Outcome]) -> str:
-    """The first outcome is the baseline. Of the others, it speaks of the one that uses the least energy."""
-    baseline = outcomes[0]
+    """The first outcome is the baseline."""
+    baseline, best = outcomes[0], best_of(outcomes)
     if len(outcomes) == 1:
         return _alone(baseline)
-    best = front(outcomes[1:])[0]
-    more = stranded(best) - stranded(baseline)
-    text = f"{_energy(best, baseline)}, and the p95 wait {_wait(costs(best)[1], costs(baseline)[1])}."
-    if more:
+    submitted = best.summary["pods"]["submitted"]
+    if stranded(best) == stranded(baseline) == submitted:
+        return f"No pod ran under any policy, of the {submitted:,} submitted."
+    text = f"{_energy(best, baseline)}, and the p95 wait {_wait(wait(best), wait(baseline))}."
+    if more := stranded(best) - stranded(baseline):
         text += f" It starts {abs(more):,} {'fewer' if more > 0 else 'more'} of the pods."
+    elif stranded(best):
+        text += f" Both leave {stranded(best):,} of the pods unrun."
     return text + _carbon(best, baseline)
 
 
@@ -42,17 +51,17 @@ def _carbon(best: Outcome, baseline: Outcome) -> str:
 
 
 def _energy(best: Outcome, baseline: Outcome) -> str:
-    energy, before = costs(best)[0], costs(baseline)[0]
-    if best.summary["energy_kwh"] is None:
-        hours = f"{amount(energy)} node-hours and {baseline.name} {amount(before)}"
-        return f"The nodes have no power curves; {best.name} takes {hours}"
-    change = energy / before - 1 if before else 0
+    metered = is_metered([best, baseline])
+    used, before = energy(best, metered), energy(baseline, metered)
+    if math.inf in (used, before):
+        return f"{best.name} can't be set against {baseline.name}, as only one has nodes with power curves"
+    what, unit = ("energy", "kWh") if metered else ("node time", "node-hours")
+    change = used / before - 1 if before else 0
     if abs(change) < _SAME:
-        return f"{best.name} uses as much energy as {baseline.name} ({amount(energy)} kWh)"
+        return f"{best.name} uses as much {what} as {baseline.name} ({amount(used)} {unit})"
     size = f"{percent(abs(change))} {'less' if change < 0 else 'more'}"
-    return (
-        f"{best.name} uses {size} energy than {baseline.name} ({amount(energy)} kWh against {amount(before)})"
-    )
+    figures = f"{amount(used)} {unit} against {amount(before)}"
+    return f"{best.name} uses {size} {what} than {baseline.name} ({figures})"
 
 
 def _wait(seconds: float, before: float) -> str:

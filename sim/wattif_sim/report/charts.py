@@ -1,11 +1,13 @@
 """The report's charts, as the data and layout that Plotly draws."""
 
 import html
-from collections.abc import Sequence
+import math
+from collections.abc import Container, Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
-from wattif_sim.whatif.front import costs
+from wattif_sim.whatif.front import contenders, energy, wait
 from wattif_sim.whatif.study import Outcome
 from wattif_sim.whatif.sweep import Sweep
 
@@ -14,6 +16,7 @@ Chart = dict[str, Any]
 COLOURS = ("#5f6b7a", "#0a8f62", "#d9730d", "#2f6fd6", "#b5368f", "#8a6d1d", "#11a3b8", "#c43c35", "#6b4fd0")
 MAX_POINTS = 200
 MAX_SERIES = len(COLOURS)
+MAX_TICKS, MAX_TICK_CHARACTERS = 20, 16
 _HEAT = ((0, "#eef3f7"), (0.5, "#6aa5cf"), (1, "#0b3566"))
 
 
@@ -49,7 +52,7 @@ def _line(
 def _chart(data: list[Chart], x_title: str, y_title: str, **layout: Any) -> Chart | None:
     axes = {
         "xaxis": {"title": {"text": x_title}},
-        "yaxis": {"title": {"text": y_title}, "rangemode": "tozero"},
+        "yaxis": {"title": {"text": y_title}, "rangemode": "tozero", "exponentformat": "none"},
     }
     for axis in axes:
         axes[axis] |= layout.pop(axis, {})
@@ -68,10 +71,22 @@ def over_time(
     shown = [(index, each) for index, each in enumerate(outcomes) if any(each.timeline.get(column, ()))]
     data = [line(outcome.name, outcome, column, index) for index, outcome in shown]
     if bound and shown:  # Each run has a bound of its own, and more than one is clutter.
-        best = min((outcome for _, outcome in shown), key=costs)
+        best = min((outcome for _, outcome in shown), key=lambda outcome: energy(outcome, True))
         name = f"bound for {best.name}" if len(outcomes) > 1 else "lower bound"
         data.append(line(name, best, bound, 0, color="#111", dash="dot", width=1.2))
     return _chart(data, unit, title)
+
+
+def carbon(outcomes: Sequence[Outcome]) -> Chart | None:
+    """In kilograms an hour, since runs of different lengths have bins of different widths."""
+
+    def as_rate(outcome: Outcome) -> Outcome:
+        timeline = outcome.timeline
+        pairs = zip(timeline["watts"], timeline.get("carbon_grams_per_kwh", ()), strict=False)
+        rates: list[float | None] = [(watts or 0) * (grams or 0) / 1e6 for watts, grams in pairs]
+        return replace(outcome, timeline=timeline | {"rate": rates})
+
+    return over_time(list(map(as_rate, outcomes)), "rate", "kg CO2e an hour")
 
 
 def waits(outcomes: Sequence[Outcome]) -> Chart | None:
@@ -94,6 +109,7 @@ def heat(outcome: Outcome) -> Chart | None:
     cells = outcome.details["heat"]
     unit, seconds = _unit(outcome.summary["makespan_seconds"])
     step = cells["column_seconds"] / seconds
+    every = len(cells["nodes"]) // MAX_TICKS + 1
     trace = {
         "type": "heatmap",
         "z": cells["percent"],
@@ -111,11 +127,24 @@ def heat(outcome: Outcome) -> Chart | None:
         "type": "category",
         "autorange": "reversed",
         "showgrid": False,
-        "nticks": 18,
+        "tickvals": trace["y"][::every],
+        "ticktext": list(map(label, _shortened(cells["nodes"])[::every])),
         "rangemode": "normal",
     }
     layout = {"xaxis": {"showgrid": False}, "yaxis": rows, "hovermode": "closest", "showlegend": False}
     return _chart([trace] if cells["nodes"] else [], unit, "", **layout)
+
+
+def _shortened(rows: list[str]) -> list[str]:
+    """Each row's first node. Of long names, such as a cloud gives, only the part that differs is kept."""
+    names = [row.partition(" to ")[0] for row in rows]
+    if all(len(name) <= MAX_TICK_CHARACTERS for name in names):
+        return names
+    while len(names) > 1 and all(names) and len({name[-1] for name in names}) == 1:
+        names = [name[:-1] for name in names]
+    return [
+        name if len(name) <= MAX_TICK_CHARACTERS else f"…{name[1 - MAX_TICK_CHARACTERS :]}" for name in names
+    ]
 
 
 def _busiest(outcome: Outcome) -> list[str]:
@@ -141,7 +170,7 @@ def _histories(outcome: Outcome, series: dict[str, Any], title: str, size: float
     unit, seconds = _unit(end)
     data = []
     for index, (name, points) in enumerate(series.items()):
-        if any(value for _, value in points):
+        if end and any(value for _, value in points):
             held = [(end, points[-1][1])] if shape == "hv" and points[-1][0] < end else []
             times, values = zip(*points, *held, strict=True)
             data.append(_line(name, _scaled(times, seconds), _scaled(values, size), index + 1, shape=shape))
@@ -149,33 +178,34 @@ def _histories(outcome: Outcome, series: dict[str, Any], title: str, size: float
 
 
 def sweep_front(sweep: Sweep) -> Chart | None:
-    outcomes, chosen = sweep.finished, sweep.chosen
-    unit, seconds = _unit(max(costs(outcome)[1] for outcome in outcomes))
+    known = [outcome for outcome in sweep.finished if energy(outcome, sweep.metered) < math.inf]
+    unit, seconds = _unit(max(map(wait, known)))
+    fair = {outcome.name for outcome in contenders(known)}
 
-    def points(name: str, shown: Sequence[Outcome], mode: str, **marker: object) -> Chart:
-        energies, wait_seconds = zip(*map(costs, shown), strict=True)
-        place = {
-            "x": _scaled(wait_seconds, seconds),
-            "y": energies,
-            "text": [label(each.name) for each in shown],
-        }
+    def points(name: str, names: Container[str], mode: str = "markers", **marker: object) -> Chart:
+        shown = sorted((outcome for outcome in known if outcome.name in names), key=wait)
         return {
             "type": "scatter",
             "name": name,
             "mode": mode,
             "marker": marker,
             "hoverinfo": "text+x+y",
-            **place,
+            "x": _scaled(list(map(wait, shown)), seconds),
+            "y": [energy(outcome, sweep.metered) for outcome in shown],
+            "text": [label(outcome.name) for outcome in shown],
         }
 
+    unfair = {outcome.name for outcome in known} - fair
     data = [
-        points("variants", outcomes, "markers", color="#b4bdc8", size=8),
-        points("front", sweep.front, "lines+markers", color=COLOURS[3], size=8),
+        points("variants", fair, color="#b4bdc8", size=8),
+        points("leave pods unrun", unfair, color=COLOURS[7], size=8, symbol="triangle-down-open"),
+        points("front", {outcome.name for outcome in sweep.front}, "lines+markers", color=COLOURS[3], size=8),
         points(
-            "chosen", [chosen], "markers", color=COLOURS[1], size=18, symbol="circle-open", line={"width": 3}
+            "chosen", [sweep.chosen.name], color=COLOURS[1], size=18, symbol="circle-open", line={"width": 3}
         ),
+        points("baseline", [sweep.outcomes[0].name], color="#111", size=13, symbol="x-thin-open"),
     ]
-    if not (baseline := sweep.outcomes[0]).error:
-        data.append(points("baseline", [baseline], "markers", color="#111", size=13, symbol="x-thin-open"))
-    layout = {"yaxis": {"rangemode": "normal"}, "hovermode": "closest"}
-    return _chart(data, f"p95 wait in {unit}", sweep.energy_heading, **layout)
+    waited = any(map(wait, known))
+    layout = {"yaxis": {"rangemode": "normal"}, "xaxis": {} if waited else {"tickvals": [0]}}
+    shown = [trace for trace in data if trace["x"]]
+    return _chart(shown, f"p95 wait in {unit}", sweep.energy_heading, hovermode="closest", **layout)

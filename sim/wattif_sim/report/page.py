@@ -13,7 +13,7 @@ from wattif.errors import InputError
 from wattif.reading.text import rereadable
 from wattif_sim import words
 from wattif_sim.report import charts
-from wattif_sim.report.answer import answer, sweep_answer
+from wattif_sim.report.answer import answer, best_of, sweep_answer
 from wattif_sim.whatif import figures
 from wattif_sim.whatif.study import Outcome, digest
 from wattif_sim.whatif.sweep import Sweep
@@ -38,6 +38,12 @@ def _keep_units(text: str) -> str:
     return re.sub(r"(?<=\d) (?=(?:kWh|s|min|h|d)\b)", "\N{NO-BREAK SPACE}", text)
 
 
+def _charted(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """The first few, among them the one that the answer speaks of."""
+    first, best = list(outcomes[:MAX_DETAILED_RUNS]), best_of(outcomes)
+    return first if best in first else [*first[:-1], best]
+
+
 def write_report(report: Report, path: Path) -> None:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
@@ -56,7 +62,7 @@ def write_report(report: Report, path: Path) -> None:
         report=report,
         answer=sweep_answer(sweep, "The chosen variant") if sweep else answer(outcomes),
         outcomes=outcomes,
-        runs=outcomes[:MAX_DETAILED_RUNS],
+        runs=_charted(outcomes),
         table=figures.table(outcomes),
         sweep=sweep,
         charts=charts,

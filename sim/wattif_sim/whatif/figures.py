@@ -30,6 +30,7 @@ FIGURES = (
     Figure("p95 wait", "wait_seconds.p95", duration, relative=False),
     Figure("p99 wait", "wait_seconds.p99", duration, relative=False),
     Figure("Makespan", "makespan_seconds", duration),
+    Figure("Node-hours", "node_hours", amount),
     Figure("CPU requested", "utilization.cpu", percent, 0),
     Figure("GPUs requested", "utilization.gpu", percent, 0),
     Figure("Fairness", "fairness", "{:.3f}".format, 1),

@@ -11,6 +11,7 @@ from wattif.errors import InputError, WattifError
 from wattif_sim.whatif.study import Outcome, Study, Variant, digest
 
 FORMAT_VERSION = 1
+SWEEP_FILES = ("sweep.json", "values.yaml", "queues.yaml", "variants")
 
 
 class SweepFolder:
@@ -21,7 +22,7 @@ class SweepFolder:
         index = path / "sweep.json"
         if index.exists():
             _check(index, inputs)
-        elif any((path / name).exists() for name in ("values.yaml", "queues.yaml", "variants")):
+        elif any((path / name).exists() for name in SWEEP_FILES):
             raise InputError(f"{path}: a sweep would overwrite files there; give --out an empty folder")
         else:
             self.write(

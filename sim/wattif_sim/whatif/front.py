@@ -1,20 +1,28 @@
 """The front of energy against wait, and the choice of one variant."""
 
+import math
 from collections.abc import Sequence
 
 from wattif.errors import InputError
 from wattif_sim.whatif.study import Outcome
-from wattif_sim.words import duration
 
 SLACK = 0.01
 """How many pods happen to be waiting at some moment differs a little between any two policies."""
 
 
-def costs(outcome: Outcome) -> tuple[float, float]:
-    """Energy and p95 wait. Without power curves, node-hours stand in for energy."""
-    summary = outcome.summary
-    energy = summary["node_hours"] if summary["energy_kwh"] is None else summary["energy_kwh"]
-    return energy, summary["wait_seconds"]["p95"]
+def is_metered(outcomes: Sequence[Outcome]) -> bool:
+    """Where no run has power curves, node-hours stand in for energy."""
+    return any(outcome.summary["energy_kwh"] is not None for outcome in outcomes)
+
+
+def energy(outcome: Outcome, metered: bool) -> float:
+    """Infinite for a run that has lost every node with a curve, so that it can't pass for a saving."""
+    value: float | None = outcome.summary["energy_kwh" if metered else "node_hours"]
+    return math.inf if value is None else value
+
+
+def wait(outcome: Outcome) -> float:
+    return float(outcome.summary["wait_seconds"]["p95"])
 
 
 def stranded(outcome: Outcome) -> int:
@@ -29,15 +37,21 @@ def front(outcomes: Sequence[Outcome]) -> list[Outcome]:
 
     One that would save energy by not doing the work is left out.
     """
+    metered = is_metered(outcomes)
     kept: list[Outcome] = []
-    for outcome in sorted(_doing_the_work(outcomes), key=costs):
-        if not kept or costs(outcome)[1] < costs(kept[-1])[1] or costs(outcome) == costs(kept[-1]):
+    last = math.inf, math.inf
+    for outcome in sorted(contenders(outcomes), key=lambda each: (energy(each, metered), wait(each))):
+        costs = energy(outcome, metered), wait(outcome)
+        if costs[1] < last[1] or costs == last:
             kept.append(outcome)
+            last = costs
     return kept
 
 
-def _doing_the_work(outcomes: Sequence[Outcome]) -> list[Outcome]:
+def contenders(outcomes: Sequence[Outcome]) -> list[Outcome]:
     """Waits count only the pods that started, so a variant that starts few can look best on both axes."""
+    metered = is_metered(outcomes)
+    outcomes = [outcome for outcome in outcomes if energy(outcome, metered) < math.inf]
     fewest = min(map(stranded, outcomes), default=0)
     near = [each for each in outcomes if stranded(each) <= fewest + SLACK * each.summary["pods"]["submitted"]]
     hopeless = min((each.summary["pods"]["unschedulable"] for each in near), default=0)
@@ -45,17 +59,15 @@ def _doing_the_work(outcomes: Sequence[Outcome]) -> list[Outcome]:
 
 
 def choose(outcomes: Sequence[Outcome], name: str | None, max_wait: float | None) -> Outcome:
-    """By name, or else the least energy within `max_wait`, which defaults to the first outcome's wait."""
+    """By name, or else the least energy within `max_wait`, which defaults to the first outcome's wait.
+
+    If none on the front is within it, that is the one with the shortest wait.
+    """
     if name is not None:
         by_name = {outcome.name: outcome for outcome in outcomes}
         if name not in by_name:
             raise InputError(f"--choose: the variant {name!r} failed")
         return by_name[name]
     best = front(outcomes)
-    allowed = costs(outcomes[0])[1] if max_wait is None else max_wait
-    within = [outcome for outcome in best if costs(outcome)[1] <= allowed]
-    if not within and max_wait is not None:
-        raise InputError(
-            f"--max-wait: the shortest p95 wait of any variant is {duration(costs(best[-1])[1])}"
-        )
-    return within[0] if within else min(best, key=lambda outcome: costs(outcome)[1])
+    allowed = wait(outcomes[0]) if max_wait is None else max_wait
+    return next((outcome for outcome in best if wait(outcome) <= allowed), min(best, key=wait))

@@ -2,6 +2,7 @@
 
 import math
 import re
+from decimal import Decimal
 from itertools import product
 
 from wattif.errors import InputError
@@ -13,7 +14,8 @@ MAX_VARIANTS = 10_000
 KEYS = "weight.PLUGIN, args.PLUGIN.FIELD, queue.NAME.FIELD, nodes.GROUP, nodes.PATTERN or seed"
 
 _PARTS = {"weight": (2, 2), "args": (3, 99), "queue": (3, 99), "nodes": (2, 99), "seed": (1, 1)}
-_RANGE = re.compile(r"(-?\d{1,9})\.\.(-?\d{1,9})(?::([1-9]\d{0,8}))?")
+_NUMBER = r"\d{1,9}(?:\.\d{1,9})?"
+_RANGE = re.compile(rf"(-?{_NUMBER})\.\.(-?{_NUMBER})(?::({_NUMBER}))?")
 
 
 def grid(flags: list[str]) -> list[tuple[Change, ...]]:
@@ -34,9 +36,16 @@ def _axis(flag: str) -> list[Change]:
         hint = "" if kind in _PARTS else did_you_mean(kind, _PARTS)
         raise InputError(f"--vary {flag}: the key must be {KEYS}{hint}")
     if bounds := _RANGE.fullmatch(text):
-        values = list(range(int(bounds[1]), int(bounds[2]) + 1, int(bounds[3] or 1))[: MAX_VARIANTS + 1])
+        values = _range(*map(Decimal, bounds.groups("1")))
     else:
         values = next(iter(parse_objects(f"values: [{text}]", f"--vary {key}"))).value["values"]
     if not values:
         raise InputError(f"--vary {flag}: expected values after the key, such as {key}=1,2,4 or {key}=1..4")
     return list({str(change): change for change in (Change(key, value) for value in values)}.values())
+
+
+def _range(first: Decimal, last: Decimal, step: Decimal) -> list[int | float]:
+    """It ends just past the limit on variants, so that a huge range is refused quickly."""
+    count = min(int((last - first) // step), MAX_VARIANTS) + 1 if step and first <= last else 0
+    values = (first + index * step for index in range(count))
+    return [int(value) if value == int(value) else float(value) for value in values]

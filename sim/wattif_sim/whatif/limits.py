@@ -11,7 +11,10 @@ from wattif_sim.whatif.figures import numbers
 from wattif_sim.whatif.study import Outcome
 
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
-_FORM = re.compile(r"\s*([^<>=\s]+)\s*([<>]=?)\s*(([+-]?)(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,2})?)\s*(%?)\s*")
+_FORM = re.compile(
+    r"\s*([^<>=\s]+)\s*([<>]=?)\s*(([+-]?)(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,2})?)\s*([%smhd]?)\s*"
+)
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 @dataclass(frozen=True)
@@ -30,10 +33,12 @@ class Limit:
             raise InputError(
                 f"--fail-if {text!r}: expected a figure, < or >, and a number, such as {examples}"
             )
-        path, comparison, number, sign, percent = found.groups()
-        if percent and not sign:
+        path, comparison, number, sign, unit = found.groups()
+        if unit in _SECONDS and "_seconds" not in path:
+            raise InputError(f"--fail-if {text!r}: {path} is not a time, so its limit takes no unit")
+        if unit == "%" and not sign:
             raise InputError(f"--fail-if {text!r}: a percentage is a change from the baseline; write + or -")
-        return cls(text, path, comparison, float(number), bool(sign), bool(percent))
+        return cls(text, path, comparison, float(number) * _SECONDS.get(unit, 1), bool(sign), unit == "%")
 
     def breaches(self, outcomes: Sequence[Outcome]) -> Iterator[str]:
         """Judges every run but the baseline, or the baseline if it is alone."""

@@ -13,8 +13,8 @@ from wattif.reading.convert import did_you_mean
 from wattif_sim.inputs.draft import MAX_NODES
 from wattif_sim.job import Job, unscheduled
 from wattif_sim.recordings.recording import RecordedJob
-from wattif_sim.report.details import natural_order
 from wattif_sim.scenario import NodeGroup, Scenario, node_like
+from wattif_sim.words import natural_order
 
 _GO_WITH_THEIR_NODE = ("DaemonSet", "Node")
 """The owner of a static pod is its Node."""
@@ -33,8 +33,9 @@ def set_node_count(scenario: Scenario, name: str, count: int) -> None:
         (node.name for node in scenario.nodes if fnmatchcase(node.name, name)), key=natural_order
     )
     if not fitting:
-        known = [*groups, *(node.name for node in scenario.nodes[:1])]
-        hint = did_you_mean(name, groups) or (f"; one name there is {known[0]!r}" if known else "")
+        if not scenario.nodes:
+            raise InputError(f"there is no NodeGroup {name!r}{did_you_mean(name, groups)}")
+        hint = did_you_mean(name, groups) or f"; one name there is {scenario.nodes[0].name!r}"
         raise InputError(f"{name!r} is no NodeGroup, and fits the name of no Node{hint}")
     if count < len(fitting):
         _take_out(scenario, set(fitting[count:]))

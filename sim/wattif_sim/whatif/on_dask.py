@@ -1,5 +1,6 @@
 """Replays variants on a Dask cluster. Its workers have wattif, and see the files at the same paths."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib.metadata import version
@@ -33,6 +34,8 @@ def on_dask(address: str, study: Study, variants: list[Variant], detailed: bool)
     except (OSError, ValueError) as error:
         raise WattifError(f"--dask {address}: can't reach a Dask scheduler: {error}") from error
     with client:
+        if not client.nthreads():
+            logging.warning("--dask %s: it has no workers yet; waiting for some", address)
         # Dask takes dataclasses among a task's arguments apart, and leaves a callable whole.
         tasks = (_Task(study, variant, detailed, digests) for variant in variants)
         names = {client.submit(task, pure=False): task.variant.name for task in tasks}

@@ -13,7 +13,7 @@ from wattif.reading.text import rereadable
 from wattif_sim.inputs import WorkloadOptions, load_scenario
 from wattif_sim.recordings.config import config_for
 from wattif_sim.replay import Replay
-from wattif_sim.report.details import Details
+from wattif_sim.results.details import Details
 from wattif_sim.scenario import Scenario
 from wattif_sim.whatif.changes import Change
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from wattif_sim.whatif.front import costs, front, stranded
+from wattif_sim.whatif.front import energy, front, is_metered, stranded, wait
 from wattif_sim.whatif.study import Outcome, Variant
 
 
@@ -42,15 +42,25 @@ class Sweep:
         baseline = self.outcomes[0]
         return [self.chosen] if baseline.error or baseline is self.chosen else [baseline, self.chosen]
 
+    @cached_property
+    def metered(self) -> bool:
+        return is_metered(self.finished)
+
     @property
     def energy_heading(self) -> str:
-        return "Node-hours" if self.chosen.summary["energy_kwh"] is None else "kWh"
+        return "kWh" if self.metered else "Node-hours"
 
     def rows(self) -> list[Row]:
         """The variants that finished, least energy first."""
         marks = {outcome.name: "front" for outcome in self.front} | {self.chosen.name: "chosen"}
         rows = (
-            Row(variant, *costs(outcome), stranded(outcome), marks.get(outcome.name, ""))
+            Row(
+                variant,
+                energy(outcome, self.metered),
+                wait(outcome),
+                stranded(outcome),
+                marks.get(outcome.name, ""),
+            )
             for variant, outcome in zip(self.variants, self.outcomes, strict=True)
             if not outcome.error
         )

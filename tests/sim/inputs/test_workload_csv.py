@@ -101,6 +101,7 @@ def test_a_bad_row_far_down_is_found_before_the_replay(load):
         (HEADER + " ,0,5,1,1", "w0:2: column name: the cell is empty"),
         (HEADER + "a,1710410400000,5,1,1", "milliseconds"),
         (HEADER + "a,45327.0069444444,5,1,1", "day numbers"),
+        (HEADER + "a,45365.41667,5,1,1\nb,45395.58333,5,1,1", "day numbers"),
         (HEADER + "a,01/02/2024,5,1,1", "w0:2: column submit: '01/02/2024' is ambiguous"),
         (HEADER + "a,2024-01-02,5,1,1\nb,30,5,1,1", "w0:3: column submit: '30' is not a date"),
         (CSV.replace(",4,", ",0,"), "w0:2: column members: '0' is not between 1"),
@@ -121,7 +122,7 @@ def test_refusals(load, text, message):
 
 
 def test_unread_columns_are_named(load):
-    assert load(HEADER.strip() + ",owner\na,0,1,1,1,kim").notes == [
+    assert load(HEADER.strip() + ",owner\na,0,1,1,1Gi,ops").notes == [
         "Columns of w0 that wattif doesn't read: owner."
     ]
 
@@ -138,3 +139,17 @@ def test_files_in_the_wrong_role(load):
         load(NODE_GROUP, clusters=[CSV])
     with pytest.raises(InputError, match="--cluster"):
         load(CSV, clusters=[])
+
+
+@pytest.mark.parametrize(
+    ("rows", "note"),
+    [
+        ("a,45365,5,1,1Gi\nb,45366.5,5,1,1Gi", "day numbers"),
+        ("a,20240314,5,1,1Gi\nb,20240315,5,1,1Gi", "If 20240314 is a date"),
+        ("a,0,5,1,512m", "under 1Mi of memory"),
+        ("a,45365.41667s,5,1,1Gi\nb,45395.58333,5,1,0", None),
+        ("a,45365.41667,5,1,1Gi\nb,55365.41667,5,1,1Gi", None),
+    ],
+)
+def test_a_number_that_was_likely_meant_otherwise_gets_a_note(load, rows, note):
+    assert [note in text for text in load(HEADER + rows).notes] == [True] * bool(note)

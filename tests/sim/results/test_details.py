@@ -2,8 +2,7 @@ from tests.builders import node
 from tests.sim.replays import job
 from wattif.config import load_config
 from wattif_sim.replay import Replay
-from wattif_sim.report import details
-from wattif_sim.results import meter
+from wattif_sim.results import details, meter
 from wattif_sim.scenario import NodeEvent, Scenario
 
 

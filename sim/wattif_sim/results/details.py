@@ -1,6 +1,5 @@
 """What a replay gathers for the report alone: the node-by-time heat map and the wait distribution."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from wattif.power import Floats
 from wattif.tables import Ints
 from wattif_sim.results.meter import Batch
 from wattif_sim.results.recorder import Recorder
+from wattif_sim.words import natural_order
 
 MAX_ROWS, MAX_COLUMNS = 120, 256
 PERCENTS = (*range(90), *(90 + step / 10 for step in range(101)))
@@ -59,11 +59,6 @@ class Details:
                 [round(100 * part / whole) if whole else None for part, whole in zip(load, on, strict=True)]
             )
         return {"column_seconds": self._seconds, "nodes": labels, "percent": rows}
-
-
-def natural_order(name: str) -> list[tuple[int, str]]:
-    """A key that sorts node-9 before node-10."""
-    return [(len(part) if part.isdigit() else 0, part) for part in re.split(r"(\d+)", name)]
 
 
 @kernel
