@@ -21,7 +21,7 @@ from wattif.keys import GATE
 from wattif.model.pod import Pod
 from wattif_sim.clock import Clock, without_float_error
 from wattif_sim.fleet import Fleet
-from wattif_sim.job import Job
+from wattif_sim.job import Job, unscheduled
 from wattif_sim.queued.race import settle_both
 from wattif_sim.queued.stand_in import Queued
 from wattif_sim.run import Outcome, Run
@@ -186,12 +186,18 @@ class Engine(Clock):
         return ""
 
     def _house_residents(self) -> None:
-        for pod in self.scenario.resident_pods:
-            pod = self.maker.as_created(pod)
+        for pod in map(self.maker.as_created, self.scenario.resident_pods):
+            seconds = self.scenario.resident_ends.get(pod.uid, math.inf)
+            if not pod.node_name:
+                pod.node_name = self.frameworks[""].select(pod) or ""
+            if not pod.node_name:  # It joins the workload, so that the result shows it waiting.
+                pod.shape, pod.group = replace(pod.shape, scheduler_name=""), ""
+                self.submit(Job.of(unscheduled(pod, pod.uid), 0, seconds))
+                continue
             self.cluster.place(pod, pod.node_name)
             self.scheduler.note_priority(pod.priority)
             if pod.node_name in self.fleet.nodes:
-                self._start(self.maker.resident(pod, self.scenario.resident_ends.get(pod.uid, math.inf)))
+                self._start(self.maker.resident(pod, seconds))
 
     # Running
 

@@ -124,7 +124,10 @@ class Scenario:
     node_events: list[NodeEvent] = field(default_factory=list)
     """In time order."""
     resident_pods: list[Pod] = field(default_factory=list)
-    """Bound pods of the cluster files. They hold their room, and are not part of the workload."""
+    """Bound pods of the cluster files. They hold their room, and are not part of the workload.
+
+    Those whose node a sweep has taken out come last, and have none.
+    """
     resident_ends: dict[str, float] = field(default_factory=dict)
     """By UID, when those resident pods end that say how long they run."""
     waiting_pods: list[Pod] = field(default_factory=list)

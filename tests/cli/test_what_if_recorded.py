@@ -3,6 +3,7 @@
 import pytest
 import yaml
 
+from tests.builders import node_manifest
 from tests.cli.run import wattif
 from tests.cli.whatif import write_study
 from tests.runtime.profiles import config_document
@@ -43,20 +44,32 @@ def test_a_node_that_is_taken_out_takes_its_daemons_and_its_other_pods_move(tape
         tape.put(at, pod)
     tape.put(20, manifest("Node", "gpu-10", status={"allocatable": {"cpu": "8", "pods": "110"}}))
     summary = swept(tape, "--vary=nodes.*=2")["nodes.*=2"]
-    assert (summary["pods"]["completed"], summary["pods"]["unschedulable"]) == (4, 0)
+    assert (summary["pods"]["completed"], summary["pods"]["unschedulable"]) == (3, 0)
     assert summary["node_hours"] == pytest.approx(2 * summary["makespan_seconds"] / 3600, abs=1e-5)
-    assert any(note.endswith("are submitted at time 0: 1.") for note in summary["notes"])
+    assert any(note.endswith("must fit elsewhere: 1.") for note in summary["notes"])
 
 
 def test_taking_out_a_node_whose_pod_fits_nowhere_else_is_no_saving(tmp_path):
     tape = Tape(tmp_path, "a", "b", "c", cpu="4")
     tape.pod("on-a", None, "a", cpu="3", schedulerName="default-scheduler")
     tape.pod("on-c", None, "c", cpu="3", schedulerName="default-scheduler")
-    tape.pod("service", 1, "a", cpu="1")
+    tape.pod("brief", 1, "a", ended=11, cpu="1")
     arguments = "--workload", tape.write(), "--out", tmp_path / "sweep", "--vary=nodes.*=1,2", "-o", "json"
     document = wattif("sweep", *arguments).json()
     assert [run["summary"]["pods"]["unschedulable"] for run in document["runs"]] == [0, 1, 0]
     assert document["chosen"] == "nodes.*=2"
+
+
+def test_pods_that_move_change_neither_the_waits_nor_the_span_of_the_energy(tmp_path):
+    tape = Tape(tmp_path, "a", cpu="4")
+    tape.put(None, node_manifest("b", cpu="1"))
+    for number in range(40):
+        tape.pod(f"small-{number}", None, "b", ended=90, cpu="1m", memory="1Mi")
+    tape.pod("first", 1, "a", ended=11, cpu="3")
+    tape.pod("second", 1, "a", bound=11, ended=21, cpu="3")
+    before, after = swept(tape, "--vary=nodes.*=1").values()
+    assert before["wait_seconds"]["p95"] > 0
+    assert all(after[key] == before[key] for key in ("wait_seconds", "makespan_seconds", "pods"))
 
 
 def test_a_pattern_that_fits_no_node_is_refused(tape):

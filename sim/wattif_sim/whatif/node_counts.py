@@ -1,23 +1,17 @@
 """Gives a scenario fewer or more nodes: those of a NodeGroup, or those whose names fit a pattern."""
 
-import math
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from itertools import chain
 
 from msgspec import structs
 
 from wattif.errors import InputError
-from wattif.model.pod import Pod
 from wattif.reading.convert import did_you_mean
 from wattif_sim.inputs.draft import MAX_NODES
-from wattif_sim.job import Job, unscheduled
+from wattif_sim.job import Job
 from wattif_sim.recordings.recording import RecordedJob
 from wattif_sim.scenario import NodeGroup, Scenario, node_like
 from wattif_sim.words import natural_order
-
-_GO_WITH_THEIR_NODE = ("DaemonSet", "Node")
-"""The owner of a static pod is its Node."""
 
 
 def set_node_count(scenario: Scenario, name: str, count: int) -> None:
@@ -51,32 +45,24 @@ def _resized(group: NodeGroup, count: int) -> NodeGroup:
 
 def _take_out(scenario: Scenario, names: set[str]) -> None:
     """Their pods must find room elsewhere, or taking out a busy node would look like a free saving."""
+    staying = [pod for pod in scenario.resident_pods if pod.node_name not in names]
     moved = [
-        _moved(pod, scenario.resident_ends.get(pod.uid, math.inf))
+        structs.replace(pod, node_name="")
         for pod in scenario.resident_pods
-        if pod.node_name in names and pod.owner_kind not in _GO_WITH_THEIR_NODE
+        if pod.node_name in names and not pod.belongs_to_node
     ]
     if moved:
-        note = f"Pods that were bound to the nodes taken out, and are submitted at time 0: {len(moved):,}."
+        note = f"Pods that were bound to the nodes taken out, and must fit elsewhere: {len(moved):,}."
         scenario.notes = [*scenario.notes, note]
     scenario.nodes = [node for node in scenario.nodes if node.name not in names]
     scenario.node_events = [event for event in scenario.node_events if event.name not in names]
-    scenario.resident_pods = [pod for pod in scenario.resident_pods if pod.node_name not in names]
-    scenario.jobs = chain(moved, (job for job in scenario.jobs if _home(job) not in names))
-
-
-def _moved(pod: Pod, seconds: float) -> Job:
-    """A plain pod of the first profile: it has been admitted already, and its scheduler may not be ours."""
-    shape = structs.replace(pod.shape, scheduler_name="")
-    plain = structs.replace(unscheduled(pod, pod.uid), node_name="", queue="", group="", shape=shape)
-    return Job.of(plain, 0, seconds)
+    scenario.resident_pods = staying + moved
+    scenario.jobs = (job for job in scenario.jobs if _home(job) not in names)
 
 
 def _home(job: Job) -> str:
     """The node of a recorded pod that makes no sense on another."""
-    if isinstance(job, RecordedJob) and job.pod and job.pod.owner_kind in _GO_WITH_THEIR_NODE:
-        return job.life.node
-    return ""
+    return job.life.node if isinstance(job, RecordedJob) and job.pod and job.pod.belongs_to_node else ""
 
 
 def _add_copies(scenario: Scenario, name: str, count: int) -> None:
