@@ -6,10 +6,12 @@ import pytest
 from msgspec.structs import replace
 
 from tests.builders import node, pod
+from tests.runtime.admission.world import queue
 from tests.sim.replays import job, replay
 from wattif.config import load_config
 from wattif.decision import decide
 from wattif.model.frozen import FrozenMap
+from wattif.model.objects import PriorityClass
 from wattif.model.queue import Queue
 from wattif_sim.replay import Replay
 from wattif_sim.scenario import Delays, Scenario, Settings
@@ -89,16 +91,28 @@ def test_a_gang_starts_as_soon_as_its_plain_victim_has_gone():
     ]
 
 
+def test_a_penalised_gang_follows_a_plain_pod_whatever_waits_above_both():
+    penalty = {"perRun": 900, "recreate": True}
+    objects = [PriorityClass("high", 1000), queue("q", priorityClassName="high", penalty=penalty)]
+    jobs = [
+        job("first", 0, 100, cpu=4, queue="q"),
+        job("stuck", 40, cpu=4, members=2, priority=500, preempts=False),
+        job("plain", 50, cpu=4, priority=300, preempts=False),
+        job("gang", 60, cpu=2, members=2, queue="q"),
+    ]
+    started = starts(replay([node("a")], jobs, objects=objects)[1])
+    assert (started["plain"], started["gang"]) == (100, 200)
+
+
 def test_a_victim_that_has_yet_to_come_back_at_until_is_waiting():
     settings = Settings(delays=Delays(api_to_node=5))
     summary, _ = replay([node("a")], [plain(0), gang(10, priority=9)], until=12, settings=settings)
     assert (summary["evictions"], summary["pods"]["waiting"], summary["pods"]["deleted"]) == (1, 3, 0)
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_no_instant_ends_with_a_pod_that_could_start_or_a_node_overfull(seed):
-    chance = random.Random(seed)
-    jobs = [
+def mixed_jobs(chance, counts):
+    submits = sorted(chance.randrange(0, 300, 5) for _ in range(chance.choice(counts)))
+    return [
         job(
             f"job{index}",
             submit,
@@ -108,11 +122,41 @@ def test_no_instant_ends_with_a_pod_that_could_start_or_a_node_overfull(seed):
             members=chance.choice([1, 1, 1, 2, 3]),
             queue=chance.choice(["", "", "", "red", "blue"]),
         )
-        for index, submit in enumerate(sorted(chance.randrange(0, 300, 5) for _ in range(30)))
+        for index, submit in enumerate(submits)
     ]
-    nodes = [node("a"), node("b"), node("c", cpu="2"), node("d")]
-    red = Queue(name="red", deserved=FrozenMap({"cpu": 4000}))
-    running = Replay(Scenario(nodes=nodes, jobs=jobs, objects=[red]), load_config(None))
+
+
+def four_nodes():
+    return [node("a"), node("b"), node("c", cpu="2"), node("d")]
+
+
+def deserving(name, cores, parent=""):
+    return Queue(name=name, parent=parent, deserved=FrozenMap({"cpu": 1000 * cores}))
+
+
+ONE = [deserving("red", 4)]
+TWO = [*ONE, deserving("blue", 6)]
+TREE = [deserving("top", 8), deserving("red", 3, "top"), deserving("blue", 4, "top")]
+CIRCLES = ((ONE, (19, 37, 38, 141, 237)), (TWO, (35, 56, 62, 214)), (TREE, (101, 116, 142)))
+"""Seeds in which priority and reclaim go round in a circle, unless admission ends it."""
+
+
+@pytest.mark.parametrize(("queues", "seed"), [(queues, seed) for queues, seeds in CIRCLES for seed in seeds])
+def test_evictions_do_not_go_round_in_a_circle(queues, seed):
+    jobs = mixed_jobs(random.Random(seed), [30, 30, 100])
+    running = Replay(Scenario(nodes=four_nodes(), jobs=jobs, objects=queues), load_config(None))
+
+    def stopped(_):
+        assert running.recorder.outcomes["evicted"] < 500
+
+    running.engine.on_stop.append(stopped)
+    assert running.run().summary["pods"]["completed"] == sum(each.members for each in jobs)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_no_instant_ends_with_a_pod_that_could_start_or_a_node_overfull(seed):
+    jobs, nodes = mixed_jobs(random.Random(seed), [30]), four_nodes()
+    running = Replay(Scenario(nodes=nodes, jobs=jobs, objects=ONE), load_config(None))
     engine = running.engine
     while running.advance(instants=1):
         for each in nodes:

@@ -113,6 +113,9 @@ def test_windows_that_never_overlap_do_not_keep_a_replay_going(monkeypatch):
     objects = [queue("q", parent="p", windows=[{"days": ["Sat"]}]), queue("p", windows=[{"days": ["Mon"]}])]
     summary, _ = replay([node("a")], [job("a", queue="q")], objects=objects)
     assert summary["pods"]["unschedulable"] == 1
+    between = [job("high", queue="q", priority=9), job("low", queue="q"), job("plain", cpu=99, priority=5)]
+    summary, _ = replay([node("a")], between, objects=objects)
+    assert summary["pods"]["unschedulable"] == 3
 
 
 def test_a_parent_cycle_is_an_input_error():

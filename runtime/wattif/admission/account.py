@@ -7,7 +7,7 @@ import math
 
 from wattif.model.frozen import FrozenMap
 from wattif.model.queue import Ledger, Queue
-from wattif.model.resources import CPU, EPHEMERAL_STORAGE, HUGEPAGES, MEMORY, PODS, Amounts
+from wattif.model.resources import CPU, EPHEMERAL_STORAGE, HUGEPAGES, MEMORY, PODS, Amounts, Resources
 
 WORKFLOW = "workflow/"
 """Starts the key of a charge that all the steps of a workflow share."""
@@ -40,6 +40,8 @@ class Account:
         """Quota that is kept for lost members, and for groups whose victims are leaving."""
         self.promised: set[str] = set()
         """The charges of groups that are admitted and not yet running."""
+        self.setbacks: dict[tuple[int, Resources], tuple[int, float]] = {}
+        """By priority and request, how often and when last such pods lost their room: see `circles`."""
         self.class_written_at: float | None = None
         self.at = now
         self._usage: dict[str, float] = {}

@@ -118,8 +118,8 @@ class Admission:
     def cycle(self, now: float, floor: float = -math.inf) -> Actions:
         """Call it after any events, and again at the `wake_at` that it gives.
 
-        With `floor`, it stops at the first group of a lower priority, so that plain pods can go in between.
-        `wake_at` is then `now`.
+        With `floor`, it stops at the first group whose pods have a lower priority, penalty included, so that
+        plain pods can go in between. `wake_at` is then `now`.
         """
         books, lifecycle = self._books, self._lifecycle
         lifecycle.run(now)

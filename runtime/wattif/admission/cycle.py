@@ -3,6 +3,7 @@
 import math
 
 from wattif.admission.books import Books
+from wattif.admission.circles import note_setback
 from wattif.admission.eviction_search import EvictionSearch
 from wattif.admission.group import Group
 from wattif.admission.holding import Holding
@@ -30,7 +31,7 @@ class Cycle:
         self._lifecycle = lifecycle
         self._prospects = Prospects(books)
         self._quota = Quota(books, order)
-        self._holding = Holding(books, order)
+        self._holding = Holding(books, order, self._set_aside)
         self._requests_nodes = requests_nodes
         self._seen = (-1, -1)
         self._claimed: set[Group] = set()
@@ -51,7 +52,7 @@ class Cycle:
             while not self._steps(now, floor):
                 pass
             if self._requests_nodes and self.wake_at > now:  # Groups below `floor` may yet fit.
-                request_nodes(books, self._order, self._quota, now)
+                request_nodes(books, self._order, self._quota, self._set_aside, now)
         line.changed = False
         self._seen = cluster.changes.position, cluster.context
 
@@ -64,7 +65,7 @@ class Cycle:
         buckets = prospects.buckets()
         # 1. Order by effective priority, then by decayed share over weight, then by age.
         for bucket in self._order.turns(buckets, prospects.remain_for, now) if buckets else ():
-            if bucket.priority < floor:
+            if floor > -math.inf and all(pod.priority < floor for pod in bucket.demand.pods):
                 prospects.generation += 1
                 self._wake(now)
                 return True
@@ -178,7 +179,7 @@ class Cycle:
         if nodes is None and yielding:
             released = released + [uid for holder in yielding for uid in holder.held]
             if (nodes := self._room.place(group.batch, demand, released)) is not None:
-                self._displace(yielding, nodes)
+                self._displace(yielding, group, nodes, now)
         if nodes is not None:
             self._admit(group, nodes, now)
         return nodes is not None
@@ -213,7 +214,7 @@ class Cycle:
         nodes, victims = found
         for victim in victims:
             victim.evict(books, group, now)
-        self._displace(yielding, nodes)
+        self._displace(yielding, group, nodes, now)
         books.drop_hold(group)
         books.claim(group, nodes, now)
         self._claimed.add(group)
@@ -221,9 +222,15 @@ class Cycle:
         self._lifecycle.settle_changed(now)
         self._room_came_free()
 
-    def _displace(self, holders: list[Group], nodes: list[str]) -> None:
+    def _displace(self, holders: list[Group], winner: Group, nodes: list[str], now: float) -> None:
         for holder in holders:
             if holder.hold is not None and not holder.hold.nodes.isdisjoint(nodes):
+                if (
+                    holder.hold.claim
+                    and holder.priority >= winner.priority
+                    and self._books.accounts.any_deserved
+                ):
+                    note_setback(holder, holder.hold.members, now)
                 self._books.drop_hold(holder)
                 self._books.dirty[holder] = None
                 self._room_came_free()

@@ -1,6 +1,7 @@
 """Holds room for groups that have waited too long, on the nodes that should be free soonest."""
 
 import math
+from collections.abc import Callable
 
 from wattif.admission.books import Books
 from wattif.admission.forecast import Forecast
@@ -9,16 +10,21 @@ from wattif.admission.line import Bucket
 from wattif.admission.order import Order
 from wattif.admission.quota import over_ceiling
 from wattif.admission.room import Placed
+from wattif.errors import PluginError
 
 MAX_HOLDS = 4
 FIRST_REVIEW_SECONDS = 1800
 RETRY_SECONDS = 60
 
+SetAside = Callable[[Group, PluginError, float], None]
+"""Takes a group about which a plugin has raised out of the line."""
+
 
 class Holding:
-    def __init__(self, books: Books, order: Order) -> None:
+    def __init__(self, books: Books, order: Order, set_aside: SetAside) -> None:
         self._books = books
         self._order = order
+        self._set_aside = set_aside
         self._forecast = Forecast(books)
         self._epoch = self._times_of = -1
         self._known_times = math.inf, -math.inf
@@ -34,8 +40,11 @@ class Holding:
             if not (nodes_changed or hold.review_at <= now or group.account.limited):
                 continue
             stale = nodes_changed or hold.review_at <= now
-            if bucket is None or not self._admissible(bucket, now) or (stale and not self._hold(group, now)):
-                books.drop_hold(group)
+            try:
+                if not (bucket and self._admissible(bucket, now)) or (stale and not self._hold(group, now)):
+                    books.drop_hold(group)
+            except PluginError as error:
+                self._set_aside(group, error, now)
 
     def extend(self, now: float) -> float:
         """Gives the first starving group a hold, and says when to look again.
@@ -52,17 +61,21 @@ class Holding:
                 wake_at = min(wake_at, due)
             elif head.hold is None and bucket.demand.hold_after <= now:
                 starving.append(bucket)
-        if not starving:
-            return wake_at
+        return self.extend(now) if starving and self._hold_first(starving, now) else wake_at
+
+    def _hold_first(self, starving: list[Bucket], now: float) -> bool:
         for bucket in self._order.turns(starving, lambda bucket: bucket.demand.hold_after <= now, now):
-            if not self._admissible(bucket, now) or not self._books.room.could_ever_fit(bucket.demand):
-                continue
-            if self._among_equals(bucket):
-                break
-            if self._hold(bucket.head, now):
-                return self.extend(now)
-            bucket.demand.hold_after = now + RETRY_SECONDS
-        return wake_at
+            try:
+                if not self._admissible(bucket, now) or not self._books.room.could_ever_fit(bucket.demand):
+                    continue
+                if self._among_equals(bucket):
+                    break
+                if self._hold(bucket.head, now):
+                    return True
+                bucket.demand.hold_after = now + RETRY_SECONDS
+            except PluginError as error:
+                self._set_aside(bucket.head, error, now)
+        return False
 
     def _times(self) -> tuple[float, float]:
         """The next review, and the time from which there may be another hold."""

@@ -1,6 +1,7 @@
 """Who may evict whom: by priority, or to reclaim what a queue deserves."""
 
 from wattif.admission.account import Account
+from wattif.admission.circles import is_circling
 from wattif.admission.group import Group, total_requests
 from wattif.admission.line import Bucket
 from wattif.model.resources import Amounts
@@ -8,8 +9,10 @@ from wattif.model.resources import Amounts
 
 def outranks(bucket: Bucket, account: Account, priority: int, now: float) -> bool:
     """Both with and without penalties, or a recovering queue would evict its own groups."""
-    return bucket.priority > priority and (
-        bucket.account.lowered(bucket.priority, now) > account.lowered(priority, now)
+    return (
+        bucket.priority > priority
+        and bucket.account.lowered(bucket.priority, now) > account.lowered(priority, now)
+        and not is_circling(bucket.head)
     )
 
 

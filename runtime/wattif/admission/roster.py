@@ -5,6 +5,7 @@ from itertools import count
 from wattif import keys
 from wattif.admission.account import Account
 from wattif.admission.books import Books
+from wattif.admission.circles import note_end
 from wattif.admission.group import Group, Member, charge_key
 from wattif.admission.rules import queue_of
 from wattif.model.pod import Pod
@@ -153,6 +154,8 @@ class Roster:
             self._lose(member)
         if not group.charge_key:
             group.charge_key = charge_key(group, member.pod)
+        if group.account.setbacks:
+            note_end(member)
         self._books.give_up(member, now)
         self._books.actions.plans.pop(member.pod.uid, None)
         member.move(group.ended)

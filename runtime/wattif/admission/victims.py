@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from wattif.admission.account import Account
 from wattif.admission.actions import Cause
 from wattif.admission.books import Books
+from wattif.admission.circles import is_circling, note_setback
 from wattif.admission.group import Group, total_requests
 from wattif.admission.line import Bucket
 from wattif.admission.rights import deserves, entitled, outranks
@@ -40,6 +41,8 @@ class Victim:
         if self.group is None:
             books.evict([pod for pod, _ in self.pods], cause, message, now)
         else:
+            if not self.outranked:
+                note_setback(self.group, self.group.active, now)
             books.evict_group(self.group, cause, message, now)
 
 
@@ -106,22 +109,13 @@ class Victims:
             for group in self._books.active:
                 if group.lone and any(each.queue.deserved for each in group.account.chain):
                     highest = min([highest, *(member.pod.priority for member in group.active)])
-            for waiting in self._books.line.buckets():
-                if waiting.head.lone and self._would_reclaim(waiting):
-                    highest = min(highest, waiting.demand.pods[0].priority)
         return highest
-
-    def _would_reclaim(self, waiting: Bucket) -> bool:
-        """Whether its first group would take the room from this one as soon as it was free."""
-        return (
-            entitled(waiting, self._bucket.account)
-            and self._books.accounts.block(waiting.account, self._now) is None
-            and self._books.room.could_ever_fit(waiting.demand)
-        )
 
     def _outranks_plain(self, pod: Pod) -> bool:
         bucket = self._bucket
         if pod.group or pod.belongs_to_node:  # Another scheduler's gang, or a pod that returns.
+            return False
+        if is_circling(bucket.head):
             return False
         original = self._books.classes.originals.get(pod.shape.priority_class, pod.priority)
         return (

@@ -45,6 +45,7 @@ class Queued:
         engine.scenario.notes = engine.scenario.notes + load_objects(self.admission, engine.scenario.origin)
         self.waiting = Waiting()
         self.changed = False
+        self._stopped_at_floor = False
         self._seen = (-1, -1)
         self._alarm = Alarm(engine)
         self._gangs = Gangs(self.admission)
@@ -126,14 +127,14 @@ class Queued:
     # What admission decides
 
     def settle(self, floor: float = -math.inf) -> None:
-        """With `floor`, groups of a lower priority are left for the next call."""
+        """With `floor`, groups whose pods have a lower priority are left for the next call."""
         engine, cluster, alarm = self._engine, self._cluster, self._alarm
         now = engine.now
         if self.changed or self._seen != (cluster.changes.position, cluster.context):
             alarm.idle_wakes = 0
         elif now >= alarm.time:
             alarm.idle_wakes += 1
-        else:
+        elif not self._stopped_at_floor:
             return
         self.changed, self._reasons = True, None
         while self.changed:
@@ -141,8 +142,8 @@ class Queued:
             actions = self.admission.cycle(now, floor)
             self._carry_out(actions, now)
         self._seen = cluster.changes.position, cluster.context
-        if floor > -math.inf:
-            self.changed = True
+        self._stopped_at_floor = floor > -math.inf
+        if self._stopped_at_floor:
             return
         alarm.set(actions.wake_at, needed=engine.waiting > 0)
         if now >= self._history.next_at:

@@ -189,12 +189,33 @@ def test_a_victim_that_is_not_bound_yet_only_loses_its_admission():
     assert (world.planned, world.evictions) == ({"high": "n1"}, [])
 
 
+def reclaimed(world, times):
+    """A borrower of high priority loses its card that often, and then finds a low priority on it."""
+    for number in range(times):
+        world.submit(f"borrower-{number}", queue="other", priority=10)
+        world.submit(f"reclaimer-{number}", queue="owner")
+        assert world.running == [f"reclaimer-{number}"]
+        world.finish(f"reclaimer-{number}")
+    world.submit("low", queue="other")
+
+
 @pytest.mark.parametrize(
-    ("state", "gpu", "running"), [("Open", 1, "plain"), ("Closed", 1, "borrower"), ("Open", 2, "borrower")]
+    ("times", "later", "running"), [(1, 0, "again"), (2, 0, "low"), (2, 2 * HOUR, "again")]
 )
-def test_a_plain_pod_is_not_evicted_for_room_that_it_would_preempt_back_from_a_reclaimer(state, gpu, running):
-    world = World(*gpu_nodes(1), queue("owner", deserved={GPU: 2}, state=state), queue("other"))
-    world.submit("plain", queue="", priority=5, nodeName="n1")
-    world.submit("reclaimer", gpu=gpu, queue="owner")
-    world.submit("borrower", queue="other", priority=10)
+def test_a_kind_that_keeps_being_reclaimed_stops_preempting(times, later, running):
+    world = World(*gpu_nodes(1), queue("owner", deserved={GPU: 1}), queue("other"))
+    reclaimed(world, times)
+    world.wait(later)
+    world.submit("again", queue="other", priority=10)
     assert world.running == [running]
+
+
+def test_it_preempts_again_once_one_of_its_kind_has_ended():
+    world = World(*gpu_nodes(1), queue("owner", deserved={GPU: 1}), queue("other"))
+    reclaimed(world, 2)
+    world.finish("low")
+    world.submit("finishes", queue="other", priority=10)
+    world.finish("finishes")
+    world.submit("next-low", queue="other")
+    world.submit("again", queue="other", priority=10)
+    assert world.running == ["again"]

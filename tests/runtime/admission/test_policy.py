@@ -3,6 +3,7 @@ import math
 
 import pytest
 
+from tests.builders import node
 from tests.runtime.admission.world import HOUR, PROFILE, World, gpu_nodes, queue
 from wattif import keys
 from wattif.admission import CheckPlugin, OrderPlugin, Wait
@@ -129,7 +130,11 @@ class OddQueueRank(OrderPlugin):
 
 
 def isolating(*objects, **options):
-    plugins = {name: (options.pop(name),) for name in ("policies", "filters", "scorers") if name in options}
+    plugins = {
+        name: (*getattr(PROFILE, name), options.pop(name))
+        for name in ("policies", "filters", "scorers")
+        if name in options
+    }
     profile = dataclasses.replace(PROFILE, **plugins)
     return World(*objects, profile=profile, isolate_plugin_errors=True, **options)
 
@@ -153,6 +158,22 @@ class Outage(FilterPlugin):
         if self.down and "odd" in pod.labels:
             raise ConnectionError
         return [True] * len(nodes)
+
+
+@pytest.mark.parametrize("held_first", [False, True])
+@pytest.mark.parametrize("request_nodes", [False, True])
+def test_a_starving_group_that_breaks_a_plugin_stops_only_itself(request_nodes, held_first):
+    plugin = Outage()
+    world = isolating(*gpu_nodes(2), filters=plugin, request_nodes=request_nodes)
+    world.submit("blocker")
+    world.submit("big", gpu=2, labels={"odd": "yes"})
+    world.wait(3600 * held_first)
+    plugin.down = True
+    world.put(node("no-cards"))
+    world.wait(7200)
+    world.submit("usual")
+    assert sorted(world.running) == ["blocker", "usual"]
+    assert "ConnectionError" in world.report("big").message
 
 
 def test_a_replacement_that_breaks_a_plugin_stops_only_its_gang_and_is_tried_again():
