@@ -7,9 +7,10 @@ from typing import Any
 from msgspec import Struct
 
 from wattif import keys
+from wattif.errors import InputError
 from wattif.model.duration import parse_duration
 from wattif.model.pod import Pod
-from wattif.reading.convert import convert, located
+from wattif.reading.convert import convert
 from wattif.wire.meta import seconds, text
 
 
@@ -29,8 +30,10 @@ def annotated_seconds(manifest: dict[str, Any], key: str, pod: Pod, where: str) 
     annotations = manifest["metadata"].get("annotations") or {}
     if key not in annotations:
         return None
-    with located(f"{where}: Pod {pod.name}: annotation {key}"):
+    try:  # `located` would cost more than the parsing, for every pod.
         return parse_duration(text(annotations[key]))
+    except InputError as error:
+        raise InputError(f"{where}: Pod {pod.name}: annotation {key}: {error}") from None
 
 
 def run_seconds_of(manifest: dict[str, Any], pod: Pod, where: str) -> float:
