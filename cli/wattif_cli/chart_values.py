@@ -1,4 +1,4 @@
-"""Plugin files as the chart takes it."""
+"""Plugin files as the chart takes them."""
 
 from collections.abc import Sequence
 from pathlib import Path

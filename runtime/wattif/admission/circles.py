@@ -9,6 +9,7 @@ An evicted pod comes back under another UID, so a kind is a queue's pods of one 
 """
 
 from wattif.admission.group import Group, Member
+from wattif.model.resources import Resources
 
 MAX_SETBACKS = 2
 NEWCOMER_SECONDS = 3600
@@ -22,8 +23,7 @@ def note_setback(group: Group, members: list[Member], now: float) -> None:
     if len(setbacks) >= MAX_KINDS:
         del setbacks[next(iter(setbacks))]
     for kind in {(group.priority, member.pod.requests) for member in members}:
-        count, last = setbacks.get(kind, (0, now))
-        setbacks[kind] = 1 + (count if group.created <= last + NEWCOMER_SECONDS else 0), now
+        setbacks[kind] = 1 + _count(group, kind), now
 
 
 def note_end(member: Member) -> None:
@@ -34,8 +34,12 @@ def note_end(member: Member) -> None:
 
 def is_circling(group: Group) -> bool:
     """For a group in the line."""
-    setbacks = group.account.setbacks
-    if not setbacks:
+    if not group.account.setbacks:
         return False
-    count, last = setbacks.get((group.priority, group.batch[0].pod.requests), (0, 0.0))
-    return count >= MAX_SETBACKS and group.created <= last + NEWCOMER_SECONDS
+    return _count(group, (group.priority, group.batch[0].pod.requests)) >= MAX_SETBACKS
+
+
+def _count(group: Group, kind: tuple[int, Resources]) -> int:
+    """The kind's setbacks, or none if the group is a newcomer."""
+    count, last = group.account.setbacks.get(kind, (0, 0.0))
+    return count if group.created <= last + NEWCOMER_SECONDS else 0

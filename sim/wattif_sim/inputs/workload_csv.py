@@ -37,16 +37,15 @@ def read(source: Source, draft: Draft) -> None:
     table = source.required_table(_REQUIRED)
     _check_other_columns(table, draft)
     store = JobStore()
-    dated = None
-    for block in table.blocks():
-        is_first = dated is None
-        if dated is None:
+    dated = False
+    for index, block in enumerate(table.blocks()):
+        if index == 0:
             dated = _is_date(block.cells["submit"][0])
         rows = _rows(block, dated, draft)
-        if is_first:
+        if index == 0:
             _note_doubts(block, rows, dated, draft)
         store.add(rows)
-    store.finish(source, draft, dated=bool(dated))
+    store.finish(source, draft, dated=dated)
 
 
 def _check_other_columns(table: Table, draft: Draft) -> None:

@@ -136,7 +136,7 @@ def heat(outcome: Outcome) -> Chart | None:
 
 
 def _shortened(rows: list[str]) -> list[str]:
-    """Each row's first node. Of long names, such as a cloud gives, only the part that differs is kept."""
+    """Each row's first node. Long names, as a cloud gives, lose their shared ending and then their start."""
     names = [row.partition(" to ")[0] for row in rows]
     if all(len(name) <= MAX_TICK_CHARACTERS for name in names):
         return names

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from wattif.errors import InputError
+from wattif.model.duration import parse_duration
 from wattif.reading.convert import did_you_mean
 from wattif_sim.whatif.figures import numbers
 from wattif_sim.whatif.study import Outcome
@@ -14,7 +15,6 @@ _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": ope
 _FORM = re.compile(
     r"\s*([^<>=\s]+)\s*([<>]=?)\s*(([+-]?)(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,2})?)\s*([%smhd]?)\s*"
 )
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,13 @@ class Limit:
                 f"--fail-if {text!r}: expected a figure, < or >, and a number, such as {examples}"
             )
         path, comparison, number, sign, unit = found.groups()
-        if unit in _SECONDS and "_seconds" not in path:
+        is_time = unit not in ("", "%")
+        if is_time and "_seconds" not in path:
             raise InputError(f"--fail-if {text!r}: {path} is not a time, so its limit takes no unit")
         if unit == "%" and not sign:
             raise InputError(f"--fail-if {text!r}: a percentage is a change from the baseline; write + or -")
-        return cls(text, path, comparison, float(number) * _SECONDS.get(unit, 1), bool(sign), unit == "%")
+        scale = parse_duration(f"1{unit}") if is_time else 1
+        return cls(text, path, comparison, float(number) * scale, bool(sign), unit == "%")
 
     def breaches(self, outcomes: Sequence[Outcome]) -> Iterator[str]:
         """Judges every run but the baseline, or the baseline if it is alone."""
