@@ -13,7 +13,7 @@ from typing import Any
 
 from benchmarks.process import print_table, replay
 from tests.builders import node_manifest, pod_manifest
-from wattif.keys import ENERGY_SCORE, HOSTNAME, RUN_FOR, ZONE
+from wattif.api.keys import ENERGY_SCORE, HOSTNAME, RUN_FOR, ZONE
 
 TARGET_PODS_PER_SECOND = 5000
 RUNNING_PER_NODE = 20

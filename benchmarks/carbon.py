@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.process import print_table, replay
 from tests.shared import SHARED
-from wattif import keys
+from wattif.api import keys
 
 GRID = SHARED / "data" / "carbon-europe-2020" / "ger_ci.csv"
 START, DELAY_SECONDS, TARGET = "2020-01-01 00:00:00", 86_400, 0.8

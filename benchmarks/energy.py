@@ -14,10 +14,10 @@ import yaml
 
 from benchmarks.process import print_table, replay
 from tests.shared import SHARED
-from wattif import keys
-from wattif.calibration.curves import Curves, energy_scores
-from wattif.calibration.specpower import matching, median_curve, read_servers
-from wattif.power import Power
+from wattif.api import keys
+from wattif.energy.calibration.curves import Curves, energy_scores
+from wattif.energy.calibration.specpower import matching, median_curve, read_servers
+from wattif.energy.power import Power
 
 SCENARIOS, SWF = SHARED / "scenarios", SHARED / "data" / "swf" / "wagap-2013.swf"
 PHILLY = SHARED / "data" / "philly" / "philly.csv"

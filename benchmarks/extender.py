@@ -19,7 +19,7 @@ from benchmarks.process import print_table
 from tests.builders import node_manifest, pod_manifest
 from tests.cli.run import wattif
 from tests.rig import Rig, claim_port, http_get
-from wattif import keys
+from wattif.api import keys
 
 TARGET, TARGET_NODES = 0.8, 1000
 KINDS = ("silent", "zeros", "wattif")

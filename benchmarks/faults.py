@@ -32,7 +32,7 @@ def main():
     parser.add_argument("--slack-seconds", type=float, default=5, help="allowed beyond a gang's timeout")
     parser.add_argument("--logs", type=Path, help="a folder to copy the processes' logs to")
     flags = parser.parse_args()
-    logging.getLogger("wattif_cli.sandbox").setLevel(logging.ERROR)  # It warns of every kill.
+    logging.getLogger("wattif_sandbox").setLevel(logging.ERROR)  # It warns of every kill.
     by_kind = {kind: [] for kind in KINDS}
     with fault_run(None, flags.lease_seconds, flags.slack_seconds) as run:
         try:

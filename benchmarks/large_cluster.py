@@ -3,8 +3,8 @@
 import uuid
 
 from tests.builders import node_manifest, pod_manifest
-from wattif import keys
-from wattif.wire.custom import API_VERSION
+from wattif.api import keys
+from wattif.api.types.custom import API_VERSION
 
 WORKLOAD_PODS = 50
 """Pods come in workloads of this size. Every second one is a gang, and the others are StatefulSets."""

@@ -18,8 +18,8 @@ from benchmarks.process import print_table
 from tests.builders import pod_manifest
 from tests.live.extender.stack import metric
 from tests.rig import ApiError, Rig, claim_port, http_get, wait_for
-from wattif import keys
-from wattif.framework import MAX_CACHED_CELLS
+from wattif.api import keys
+from wattif.framework.runtime import MAX_CACHED_CELLS
 
 LIMIT_MIB = 1024
 MAX_GROWTH = 0.05

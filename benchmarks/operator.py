@@ -15,7 +15,7 @@ from benchmarks.process import print_table
 from tests.builders import node_manifest
 from tests.live.operator.scene import Scene
 from tests.rig import Sandbox, wait_for
-from wattif import keys
+from wattif.api import keys
 
 TARGET_PODS_PER_SECOND = 50
 GANG_SIZE = 8

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from benchmarks.process import print_table, replay
 from tests.shared import SHARED
-from wattif.model.resources import GPU
-from wattif.wire.custom import API_VERSION
+from wattif.api.resources import GPU
+from wattif.api.types.custom import API_VERSION
 
 TRACE = SHARED / "data" / "philly" / "philly.csv"
 FLEET = SHARED / "scenarios" / "philly-tight.yaml"

@@ -7,8 +7,8 @@ from benchmarks.process import print_table, replay
 from tests.live.recording.recorder import Recorder, add_nodes, one_at_a_time, varied_pods
 from tests.rig import wait_for
 from tests.rig.sandbox import Sandbox
-from wattif import keys
-from wattif.wire.custom import API_VERSION
+from wattif.api import keys
+from wattif.api.types.custom import API_VERSION
 
 QUEUES = ("a", "b", "c")
 

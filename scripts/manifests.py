@@ -3,8 +3,8 @@
 import subprocess
 from pathlib import Path
 
-from wattif_cli.sandbox.host import NAMESPACE
-from wattif_cli.sandbox.programs import KUBERNETES_VERSION, find_programs
+from wattif_sandbox.host import NAMESPACE
+from wattif_sandbox.programs import KUBERNETES_VERSION, find_programs
 
 ROOT = Path(__file__).parents[1]
 

@@ -1,8 +1,8 @@
 """Small builders, so that a test case reads as data."""
 
-from wattif import keys
-from wattif.model.resources import GPU
-from wattif.wire.kinds import parse_node, parse_pod
+from wattif.api import keys
+from wattif.api.resources import GPU
+from wattif.api.types.kinds import parse_node, parse_pod
 
 
 def node_manifest(name, cpu="4", memory="16Gi", gpu=0, pods=110, labels=None, annotations=None, **spec):

@@ -1,6 +1,6 @@
 """Builders for scheduler configs."""
 
-from wattif import keys
+from wattif.api import keys
 
 
 def config_document(*profiles, **settings):

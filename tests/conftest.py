@@ -5,7 +5,7 @@ import os
 import pytest
 
 from tests.rig import Rig, Sandbox
-from wattif_cli.sandbox.programs import ProgramsMissingError, find_programs
+from wattif_sandbox.programs import ProgramsMissingError, find_programs
 
 
 @pytest.fixture(scope="session")

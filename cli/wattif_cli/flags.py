@@ -2,8 +2,8 @@
 
 import math
 
+from wattif.api.duration import parse_duration
 from wattif.errors import InputError
-from wattif.model.duration import parse_duration
 from wattif.reading.convert import located
 
 

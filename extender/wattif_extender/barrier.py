@@ -8,9 +8,9 @@ import asyncio
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from wattif import plans
-from wattif.model.pod import Pod
-from wattif.model.queue import Phase, PodGroup
+from wattif.admission import plans
+from wattif.api.pod import Pod
+from wattif.api.queue import Phase, PodGroup
 from wattif_extender.errors import BindError, GangIncompleteError
 from wattif_extender.limits import MAX_HOLD_SECONDS
 from wattif_kube import Event, Mirror

@@ -9,9 +9,9 @@ from typing import TypeVar
 
 import msgspec
 
-from wattif.model.pod import Pod
-from wattif.wire.pod_spec import WirePod
-from wattif.wire.pods import convert_pod
+from wattif.api.pod import Pod
+from wattif.api.types.pod_spec import ApiPod
+from wattif.api.types.pods import convert_pod
 from wattif_extender.barrier import NOT_ADMITTED, Barrier
 from wattif_extender.errors import BindError
 from wattif_extender.limits import BIND_SECONDS
@@ -26,7 +26,7 @@ T = TypeVar("T")
 _ATTEMPT_SECONDS = 5.0
 _RETRY_SECONDS = 0.5
 _MAX_CONFLICTS = 3
-_POD = msgspec.json.Decoder(WirePod)
+_POD = msgspec.json.Decoder(ApiPod)
 
 
 class Binder:
@@ -85,10 +85,10 @@ class Binder:
     async def _fetch(self, request: BindRequest) -> tuple[Pod, str]:
         """With its resource version."""
         path = api_path("v1", "pods", request.pod_namespace, request.pod_name)
-        wire = decode(_POD, await self._client.request("GET", path, timeout_seconds=_ATTEMPT_SECONDS))
-        if wire.metadata.uid != request.pod_uid:
+        written = decode(_POD, await self._client.request("GET", path, timeout_seconds=_ATTEMPT_SECONDS))
+        if written.metadata.uid != request.pod_uid:
             raise BindError("wattif: the pod was deleted")
-        return convert_pod(wire), str(wire.metadata.resource_version)
+        return convert_pod(written), str(written.metadata.resource_version)
 
     async def _create_binding(self, request: BindRequest, version: str) -> None:
         """An empty `version` stands for any."""

@@ -13,10 +13,10 @@ from google.protobuf.message import DecodeError, Message
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from wattif.api.node import Node
+from wattif.api.pod import Pod
 from wattif.errors import InputError, WattifError
 from wattif.explanation import explain
-from wattif.model.node import Node
-from wattif.model.pod import Pod
 from wattif_extender import messages, protocol
 from wattif_extender.errors import NotReadyError
 from wattif_extender.limits import MAX_PART_BYTES

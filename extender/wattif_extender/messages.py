@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from wattif.api.constraints import Toleration
+from wattif.api.frozen import FrozenMap
+from wattif.api.node import Node, Taint
+from wattif.api.pod import Pod, container_shape
 from wattif.errors import InputError
-from wattif.model.constraints import Toleration
-from wattif.model.frozen import FrozenMap
-from wattif.model.node import Node, Taint
-from wattif.model.pod import Pod, container_shape
 from wattif_extender.proto import extender_pb2 as pb
 
 MAX_MESSAGE_BYTES = 32 * 2**20

@@ -7,9 +7,9 @@ the same nodes over and over, each time in another order. Both hold only for sco
 
 import asyncio
 
+from wattif.api.pod import PodShape
 from wattif.errors import WattifError
-from wattif.model.pod import PodShape
-from wattif.plugin import Reads
+from wattif.framework.interface import Reads
 from wattif_extender import protocol
 from wattif_extender.protocol import Offer
 from wattif_extender.service import Service

@@ -6,14 +6,14 @@ from typing import Annotated, TypeVar
 import msgspec
 from msgspec import Meta, Raw, Struct, field
 
+from wattif.api.node import Node
+from wattif.api.pod import Pod
+from wattif.api.types.nodes import ApiNode, convert_node
+from wattif.api.types.pod_spec import ApiPod, Container
+from wattif.api.types.pods import convert_pod
 from wattif.errors import InputError
-from wattif.model.node import Node
-from wattif.model.pod import Pod
-from wattif.plugin import Refusal
+from wattif.framework.interface import Refusal
 from wattif.reading.convert import located
-from wattif.wire.nodes import WireNode, convert_node
-from wattif.wire.pod_spec import Container, WirePod
-from wattif.wire.pods import convert_pod
 from wattif_extender.limits import MAX_PART_BYTES
 
 T = TypeVar("T")
@@ -55,7 +55,7 @@ class MetaVictims(_Message):
 
 
 class _Victims(_Message):
-    pods: list[WirePod] | None = None
+    pods: list[ApiPod] | None = None
     violations: int = field(default=0, name="NumPDBViolations")
 
 
@@ -171,10 +171,10 @@ def _small(part: Raw) -> Raw:
 
 def read_pod(part: Raw) -> Pod:
     with located("Pod"):
-        return _convert(_decode(_small(part), WirePod))
+        return _convert(_decode(_small(part), ApiPod))
 
 
-def _convert(pod: WirePod) -> Pod:
+def _convert(pod: ApiPod) -> Pod:
     if not pod.spec.containers and (pod.metadata.name or pod.metadata.uid):
         pod.spec.containers = (Container(),)  # A request written by hand may leave out what we don't need.
     return convert_pod(pod)
@@ -182,7 +182,7 @@ def _convert(pod: WirePod) -> Pod:
 
 def _node(index: int, part: Raw) -> Node:
     with located(f"Nodes.items[{index}]"):
-        node = convert_node(_decode(_small(part), WireNode))
+        node = convert_node(_decode(_small(part), ApiNode))
         if not node.name:
             raise InputError("metadata.name is missing")
         return node

@@ -21,10 +21,10 @@ from wattif import (
     ScorePlugin,
     Scores,
 )
-from wattif.calls import SCORE_LIMIT
-from wattif.model.duration import parse_duration
+from wattif.api.duration import parse_duration
+from wattif.api.types.meta import Scalar, texts
+from wattif.framework.calls import SCORE_LIMIT
 from wattif.reading.convert import located
-from wattif.wire.meta import Scalar, texts
 from wattif_extender.messages import MAX_MESSAGE_BYTES, node_message, pod_message
 from wattif_extender.proto import extender_pb2 as pb
 from wattif_extender.proto.extender_pb2_grpc import ExtenderStub

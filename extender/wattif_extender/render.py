@@ -5,12 +5,12 @@ import logging
 from dataclasses import dataclass
 from typing import Any
 
-from wattif.calls import SCORE_LIMIT
 from wattif.config import Config
 from wattif.config.layout import POINTS, Layout, lay_out
 from wattif.config.schema import API_VERSION, DEFAULT_SCHEDULER, MAX_WEIGHT, PluginSet, Point
 from wattif.config.stock import Stock
 from wattif.errors import InputError
+from wattif.framework.calls import SCORE_LIMIT
 from wattif.reading.convert import convert
 from wattif.reading.urls import split_server_url
 from wattif_extender.limits import BIND_HTTP_TIMEOUT

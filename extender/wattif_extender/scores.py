@@ -4,9 +4,9 @@ from enum import StrEnum
 
 import numpy as np
 
+from wattif.cache.tables import Ints
 from wattif.config import Config
-from wattif.plugin import MAX_SCORE
-from wattif.tables import Ints
+from wattif.framework.interface import MAX_SCORE
 
 RANKS = 10_000
 WEIGHT_SCALE = 10 * RANKS

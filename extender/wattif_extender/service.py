@@ -9,14 +9,14 @@ from itertools import repeat
 import numpy as np
 from msgspec import structs
 
-from wattif import plans
+from wattif.admission import plans
+from wattif.api.node import Node
+from wattif.api.pod import Pod
+from wattif.cache.tables import Ints
 from wattif.config import Config
-from wattif.framework import Framework
-from wattif.model.node import Node
-from wattif.model.pod import Pod
-from wattif.plugin import Refusal
+from wattif.framework.interface import Refusal
+from wattif.framework.runtime import Framework
 from wattif.preemption import may_preempt
-from wattif.tables import Ints
 from wattif_extender.errors import NotReadyError
 from wattif_extender.metrics import Metrics
 from wattif_extender.scores import ScoreRange, exact_scores, extender_weight, standard_scores

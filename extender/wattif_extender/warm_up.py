@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 
-from wattif import keys
-from wattif.cluster import Cluster
+from wattif.api import keys
+from wattif.api.frozen import FrozenMap
+from wattif.api.node import Node
+from wattif.api.pod import Pod, container_shape
+from wattif.api.resources import CPU, MEMORY, PODS
+from wattif.cache.cluster import Cluster
 from wattif.config import Config
-from wattif.framework import Framework
-from wattif.model.frozen import FrozenMap
-from wattif.model.node import Node
-from wattif.model.pod import Pod, container_shape
-from wattif.model.resources import CPU, MEMORY, PODS
-from wattif.plugin import Plugin
+from wattif.framework.interface import Plugin
+from wattif.framework.runtime import Framework
 
 
 def warm_up(config: Config) -> None:

@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import Callable, Collection, Iterable
 
-from wattif.cluster import Cluster, Keyed
-from wattif.model.pod import Pod
-from wattif.plans import holds_room
+from wattif.admission.plans import holds_room
+from wattif.api.pod import Pod
+from wattif.cache.cluster import Cluster, Keyed
 from wattif_kube.client import Client
 from wattif_kube.watch import SILENCE_SECONDS, Event, Watch
 

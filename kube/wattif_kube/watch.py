@@ -11,8 +11,8 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
+from wattif.api.types.kinds import KINDS
 from wattif.errors import WattifError
-from wattif.wire.kinds import KINDS
 from wattif_kube.client import ApiError, Client, api_path, status_error
 from wattif_kube.nesting import decode
 
@@ -90,7 +90,7 @@ class Watch:
         self._on_event = on_event
         self._silence_seconds = silence_seconds
         self._path = api_path(KINDS[kind].api_version, KINDS[kind].plural)
-        self._decoder = msgspec.json.Decoder(KINDS[kind].wire)
+        self._decoder = msgspec.json.Decoder(KINDS[kind].api_type)
         self._convert = KINDS[kind].convert
         self._known: dict[tuple[str, str], tuple[str, str]] = {}
         self._version = ""

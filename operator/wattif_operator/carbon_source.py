@@ -8,11 +8,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from wattif.carbon import ANY_REGION, CarbonDelay, Grid, Series, read_series
-from wattif.carbon.forecast import DAY_SECONDS, HISTORY_DAYS, STEP_SECONDS
-from wattif.carbon.series import MAX_INTENSITY
+from wattif.energy.carbon import ANY_REGION, CarbonDelay, Grid, Series, read_series
+from wattif.energy.carbon.forecast import DAY_SECONDS, HISTORY_DAYS, STEP_SECONDS
+from wattif.energy.carbon.series import MAX_INTENSITY
 from wattif.errors import InputError, WattifError
-from wattif.profile import Profile
+from wattif.framework.profile import Profile
 from wattif_kube import Client, api_path
 from wattif_operator.prometheus import Prometheus
 from wattif_operator.settings import CarbonSettings

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from wattif.model.queue import Queue
+from wattif.api.queue import Queue
 
 # Flux comes before Helm, whose marks its releases carry too.
 _MARKS = {

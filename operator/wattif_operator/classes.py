@@ -9,8 +9,8 @@ import time
 from typing import Any
 
 from wattif.admission.rules import ORIGINAL_VALUE, may_recreate, original_value
+from wattif.api.types.kinds import parse_object
 from wattif.errors import WattifError
-from wattif.wire.kinds import parse_object
 from wattif_kube import ApiError, Client, Manifest, api_path
 from wattif_operator.objects import SAVED_CLASSES, create_if_absent, ensure_exists, path_of
 

@@ -6,7 +6,7 @@ from functools import partial
 
 from msgspec import Struct, structs
 
-from wattif.wire.kinds import KINDS
+from wattif.api.types.kinds import KINDS
 from wattif_kube import ApiError, Client, api_path
 from wattif_operator.conditions import MAX_MESSAGE_LENGTH
 from wattif_operator.objects import MANAGER, timestamp

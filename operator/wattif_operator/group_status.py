@@ -13,9 +13,9 @@ from functools import partial
 from msgspec.structs import replace
 
 from wattif.admission.actions import GroupReport, Reason
-from wattif.model.pod import Pod
-from wattif.model.queue import GroupStatus, PodGroup
-from wattif.wire.pod_groups import group_status_manifest
+from wattif.api.pod import Pod
+from wattif.api.queue import GroupStatus, PodGroup
+from wattif.api.types.pod_groups import group_status_manifest
 from wattif_kube import Client, Event
 from wattif_operator import pod_writes
 from wattif_operator.conditions import MAX_MESSAGE_LENGTH, Condition, find, following

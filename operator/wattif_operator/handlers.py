@@ -7,9 +7,9 @@ from typing import Any
 
 import kopf
 
-from wattif import keys
+from wattif.api import keys
+from wattif.api.types.custom import API_VERSION
 from wattif.errors import InputError
-from wattif.wire.custom import API_VERSION
 from wattif_kube import ApiError
 from wattif_operator.metrics import Metrics
 from wattif_operator.webhook import pods, queues

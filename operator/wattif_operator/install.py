@@ -5,9 +5,9 @@ import logging
 from contextlib import suppress
 from importlib.resources import files
 
-from wattif import keys
+from wattif.api import keys
+from wattif.api.types.custom import API_VERSION
 from wattif.reading.documents import parse_objects
-from wattif.wire.custom import API_VERSION
 from wattif_kube import ApiError, Client, Manifest, api_path
 from wattif_operator.objects import MANAGER, create_if_absent, path_of
 

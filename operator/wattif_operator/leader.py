@@ -12,11 +12,11 @@ from functools import partial
 
 from wattif.admission.actions import Actions, NewGroup
 from wattif.admission.admission import Admission
-from wattif.cluster import Cluster
-from wattif.framework import Framework
-from wattif.model.objects import PriorityClass
-from wattif.profile import Profile
-from wattif.wire.pod_groups import made_group_manifest
+from wattif.api.objects import PriorityClass
+from wattif.api.types.pod_groups import made_group_manifest
+from wattif.cache.cluster import Cluster
+from wattif.framework.profile import Profile
+from wattif.framework.runtime import Framework
 from wattif_kube import ApiError, Client
 from wattif_operator.carbon_source import CarbonSource
 from wattif_operator.class_actions import ClassActions

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from wattif.wire.kinds import KINDS
+from wattif.api.types.kinds import KINDS
 from wattif_kube import ApiError, Client, Manifest, api_path
 from wattif_kube.client import JSON_PATCH
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from wattif.admission.actions import Cause, Eviction, Plan
-from wattif.model.pod import Pod
+from wattif.api.pod import Pod
 from wattif_kube import ApiError, Client, Event
 from wattif_operator import pod_writes
 from wattif_operator.conditions import Condition

@@ -4,9 +4,9 @@ import time
 
 import msgspec
 
-from wattif import keys
 from wattif.admission.actions import Plan
-from wattif.model.pod import Pod
+from wattif.api import keys
+from wattif.api.pod import Pod
 from wattif_kube import Client, Manifest
 from wattif_kube.client import STRATEGIC_PATCH
 from wattif_kube.nesting import decode

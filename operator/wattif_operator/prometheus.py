@@ -6,8 +6,8 @@ import aiohttp
 import msgspec
 import numpy as np
 
+from wattif.energy.power import Floats
 from wattif.errors import InputError, WattifError
-from wattif.power import Floats
 from wattif.reading.urls import split_server_url
 
 

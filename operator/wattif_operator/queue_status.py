@@ -11,9 +11,9 @@ import msgspec
 from msgspec import Struct
 
 from wattif.admission.actions import QueueReport
-from wattif.model.quantity import format_amount
-from wattif.model.queue import Queue
-from wattif.wire.queues import ledger_manifest
+from wattif.api.quantity import format_amount
+from wattif.api.queue import Queue
+from wattif.api.types.queues import ledger_manifest
 from wattif_kube import Client, Event, Manifest
 from wattif_kube.nesting import decode
 from wattif_operator.class_owners import managed_warning, manager_of

@@ -10,14 +10,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from wattif import keys
 from wattif.admission.actions import Plan
+from wattif.admission.plans import is_queued
 from wattif.admission.rules import ORIGINAL_VALUE, original_value
+from wattif.api import keys
+from wattif.api.objects import PriorityClass
+from wattif.api.pod import Pod
 from wattif.config.schema import DEFAULT_SCHEDULER
 from wattif.errors import WattifError
-from wattif.model.objects import PriorityClass
-from wattif.model.pod import Pod
-from wattif.plans import is_queued
 from wattif_kube import Client, Election, Mirror
 from wattif_operator import pod_writes
 from wattif_operator.classes import Classes

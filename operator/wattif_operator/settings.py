@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from wattif.carbon import REGION_LABEL
+from wattif.energy.carbon import REGION_LABEL
 from wattif_kube.serving import Address
 from wattif_operator.objects import NAMESPACE
 from wattif_operator.prometheus import Prometheus

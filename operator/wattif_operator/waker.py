@@ -7,8 +7,8 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
-from wattif.model.pod import Pod
-from wattif.plans import holds_room
+from wattif.admission.plans import holds_room
+from wattif.api.pod import Pod
 from wattif.plugins.held_room import ROOM_HELD
 from wattif_kube import Client, Event
 from wattif_operator import pod_writes

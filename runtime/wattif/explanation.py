@@ -7,19 +7,19 @@ import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from wattif import plans
-from wattif.cluster import Cluster
+from wattif.admission import plans
+from wattif.api.pod import Pod
+from wattif.api.versions import as_seen_by
+from wattif.cache.cluster import Cluster
+from wattif.cache.nodes import Nodes
 from wattif.config import Config
-from wattif.decision import weighted_scores
-from wattif.fit_message import failed_preemption_message, fit_message
-from wattif.framework import Framework
-from wattif.model.pod import Pod
-from wattif.nodes import Nodes
-from wattif.nominations import Nominations
-from wattif.plugin import Refusal
+from wattif.framework.decision import weighted_scores
+from wattif.framework.fit_message import failed_preemption_message, fit_message
+from wattif.framework.interface import Refusal
+from wattif.framework.profile import Profile
+from wattif.framework.runtime import Framework
 from wattif.preemption import awaits_victims, find_preemption
-from wattif.profile import Profile
-from wattif.versions import as_seen_by
+from wattif.preemption.nominations import Nominations
 
 
 class Verdict(Struct):

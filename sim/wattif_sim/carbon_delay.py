@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from wattif.carbon import ANY_REGION, CarbonDelay, Grid, read_series
 from wattif.config import Config
+from wattif.energy.carbon import ANY_REGION, CarbonDelay, Grid, read_series
 from wattif_sim.scenario import CarbonSettings
 
 

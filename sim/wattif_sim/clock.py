@@ -5,7 +5,7 @@ from functools import partial
 from heapq import heappush
 from typing import TypeVar
 
-from wattif.power import Floats
+from wattif.energy.power import Floats
 from wattif_sim.run import Run
 
 Timer = Run | Callable[[], object]

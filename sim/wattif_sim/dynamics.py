@@ -3,8 +3,8 @@
 import math
 from typing import TYPE_CHECKING, Any
 
-from wattif.model.node import Node
-from wattif.model.pod import Pod
+from wattif.api.node import Node
+from wattif.api.pod import Pod
 from wattif_sim.engine import Engine
 from wattif_sim.node_events import NodeEvents
 from wattif_sim.taint_eviction import TaintEviction, evicts

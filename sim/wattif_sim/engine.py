@@ -13,12 +13,12 @@ from itertools import chain, count
 
 from msgspec.structs import replace
 
-from wattif.cluster import Cluster
+from wattif.api.keys import GATE
+from wattif.api.pod import Pod
+from wattif.cache.cluster import Cluster
 from wattif.config import Config
 from wattif.config.schema import DEFAULT_SCHEDULER
-from wattif.framework import Framework
-from wattif.keys import GATE
-from wattif.model.pod import Pod
+from wattif.framework.runtime import Framework
 from wattif_sim.clock import Clock, without_float_error
 from wattif_sim.fleet import Fleet
 from wattif_sim.job import Job, unscheduled

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from wattif.model.node import Node
+from wattif.api.node import Node
 from wattif_sim.run import Outcome, Run
 from wattif_sim.scenario import NodeGroup
 

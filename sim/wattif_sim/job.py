@@ -6,7 +6,7 @@ from typing import Any, Self
 from msgspec import Struct
 from msgspec.structs import replace
 
-from wattif.model.pod import Pod, PodShape
+from wattif.api.pod import Pod, PodShape
 
 
 class Job(Struct, gc=False):

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from wattif.calls import SCORE_LIMIT
+from wattif.api.node import Node
+from wattif.api.pod import Pod
+from wattif.cache.nodes import Nodes
 from wattif.config import Config
 from wattif.errors import PluginError
-from wattif.model.node import Node
-from wattif.model.pod import Pod
-from wattif.nodes import Nodes
-from wattif.plugin import ScorePlugin, Scores
+from wattif.framework.calls import SCORE_LIMIT
+from wattif.framework.interface import ScorePlugin, Scores
 
 ChooseNode = Callable[[Pod, Nodes], Node | str | None]
 _WEIGHT = 10**6

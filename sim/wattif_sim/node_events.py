@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from wattif.model.frozen import FrozenMap
-from wattif.model.node import Node
+from wattif.api.frozen import FrozenMap
+from wattif.api.node import Node
 from wattif_sim.engine import Engine
 from wattif_sim.scenario import NodeEvent
 

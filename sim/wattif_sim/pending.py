@@ -13,9 +13,9 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from wattif.api.pod import PodShape
+from wattif.cache.tables import ALLOCATABLE, REQUESTED, Ints
 from wattif.kernel import kernel
-from wattif.model.pod import PodShape
-from wattif.tables import ALLOCATABLE, REQUESTED, Ints
 from wattif_sim.run import Run
 
 _PRIORITY, _ORDER, _JOINED_AT, _JOINED_WAKE, _TRIED_PASS, _ANYWHERE = range(6)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from wattif.model.pod import Pod
+from wattif.api.pod import Pod
 from wattif_sim.job import Job
 
 Outcome = Literal["", "completed", "evicted", "failed", "deleted"]

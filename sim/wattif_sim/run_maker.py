@@ -4,10 +4,10 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from wattif.cluster import Cluster
-from wattif.model.pod import Pod
-from wattif.priority import with_priority
-from wattif.versions import as_seen_by
+from wattif.api.pod import Pod
+from wattif.api.versions import as_seen_by
+from wattif.cache.cluster import Cluster
+from wattif.cache.priority import with_priority
 from wattif_sim.job import Job, unscheduled
 from wattif_sim.run import Run
 

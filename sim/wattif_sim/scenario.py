@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from wattif import keys
-from wattif.cluster import Keyed
-from wattif.model.frozen import FrozenMap
-from wattif.model.node import Node, Taint
-from wattif.model.pod import Pod
+from wattif.api import keys
+from wattif.api.frozen import FrozenMap
+from wattif.api.node import Node, Taint
+from wattif.api.pod import Pod
+from wattif.cache.cluster import Keyed
 from wattif_sim.job import Job
 from wattif_sim.recordings.recording import Recording
 

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from wattif.framework import Framework
-from wattif.model.pod import Pod
-from wattif.nominations import Nominations
+from wattif.api.pod import Pod
+from wattif.cache.tables import Ints
+from wattif.framework.runtime import Framework
+from wattif.framework.sampling import Sampler
 from wattif.preemption import Preemption, find_preemption
-from wattif.sampling import Sampler
-from wattif.tables import Ints
+from wattif.preemption.nominations import Nominations
 from wattif_sim.pending import Line, Pending
 from wattif_sim.run import Rank, Run
 

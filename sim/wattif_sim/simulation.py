@@ -8,15 +8,15 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
-from wattif import keys
+from wattif.api import keys
+from wattif.api.duration import parse_duration
+from wattif.api.pod import Pod
+from wattif.api.types.kinds import parse_node, parse_pod
+from wattif.api.types.meta import text
+from wattif.cache.nodes import Nodes
+from wattif.cache.priority import with_priority
 from wattif.errors import InputError, WattifError
-from wattif.model.duration import parse_duration
-from wattif.model.pod import Pod
-from wattif.nodes import Nodes
-from wattif.priority import with_priority
 from wattif.reading.convert import did_you_mean
-from wattif.wire.kinds import parse_node, parse_pod
-from wattif.wire.meta import text
 from wattif_sim.controllers.limit_ranges import LimitRanges
 from wattif_sim.inputs import WorkloadOptions, load_scenario
 from wattif_sim.job import Job

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
-from wattif.model.node import Node
+from wattif.api.node import Node
 from wattif_sim.engine import Engine
 from wattif_sim.run import Run
 

@@ -9,8 +9,8 @@ import yaml
 
 from scripts.manifests import generated_files
 from tests.shared import ROOT
-from wattif_cli.sandbox.helm import CHART
-from wattif_cli.sandbox.programs import KUBERNETES_VERSION
+from wattif_sandbox.helm import CHART
+from wattif_sandbox.programs import KUBERNETES_VERSION
 
 CONFIG = {"kind": "KubeSchedulerConfiguration", "profiles": [{"schedulerName": "green"}]}
 

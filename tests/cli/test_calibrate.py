@@ -8,7 +8,7 @@ from tests.kepler import kepler_series
 from tests.rig import claim_port
 from tests.rig.prometheus import start_prometheus  # noqa: F401
 from tests.shared import shared
-from wattif import keys
+from wattif.api import keys
 
 BENT = (60, 120, 140, 155, 170, 185, 200, 220, 250, 290, 340)
 TABLE = """\

@@ -4,7 +4,7 @@ import pytest
 
 from tests.cli.run import wattif
 from tests.cli.whatif import write_study
-from wattif.model.duration import parse_duration
+from wattif.api.duration import parse_duration
 from wattif_sim.words import duration
 
 

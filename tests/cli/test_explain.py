@@ -7,7 +7,7 @@ from tests.builders import node_manifest, pod_manifest
 from tests.cli.run import wattif
 from tests.configs import config_document, profile
 from tests.shared import shared
-from wattif import keys
+from wattif.api import keys
 
 TAINT = [{"key": "dedicated", "effect": "NoSchedule"}]
 NODES = [

@@ -15,7 +15,7 @@ from tests.docs.pages import NOT_RUN, blocks
 from tests.rig import claim_port
 from tests.rig.plane import WATTIF
 from tests.shared import ROOT
-from wattif_cli.sandbox.processes import ProcessGroup
+from wattif_sandbox.processes import ProcessGroup
 
 SERVERS = {
     "wattif sandbox": "export KUBECONFIG",

@@ -1,8 +1,8 @@
 """An extender whose cache is filled by hand, with the events that a watch would give."""
 
 from tests.builders import node_manifest, pod_manifest
-from wattif import keys
-from wattif.wire.kinds import parse_object
+from wattif.api import keys
+from wattif.api.types.kinds import parse_object
 from wattif_kube import Event, Mirror
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.extender.cache import mirror_of, pod_group, queued_pod, show
 from tests.loops import on_loop
-from wattif import keys
+from wattif.api import keys
 from wattif_extender import barrier as barrier_module
 from wattif_extender.barrier import Barrier
 from wattif_extender.errors import BindError, GangIncompleteError

@@ -13,10 +13,11 @@ from tests.builders import node, node_manifest, pod, pod_manifest
 from tests.configs import config_document, profile
 from tests.extender.cache import mirror_of, queued_pod, scored_node
 from tests.rig import claim_port
-from wattif import WattifError, keys
-from wattif.cluster import Cluster
+from wattif import WattifError
+from wattif.api import keys
+from wattif.cache.cluster import Cluster
 from wattif.config import parse_config
-from wattif.decision import decide
+from wattif.framework.decision import decide
 from wattif_extender.grpc_server import serve_grpc
 from wattif_extender.messages import MAX_MESSAGE_BYTES
 from wattif_extender.proto import extender_pb2 as pb

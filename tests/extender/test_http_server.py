@@ -12,8 +12,8 @@ from tests.extender.cache import mirror_of, queued_pod, scored_node, show
 from tests.loops import on_loop
 from tests.rig import claim_port
 from wattif import PluginError
+from wattif.api.types.kinds import parse_pod
 from wattif.config import parse_config
-from wattif.wire.kinds import parse_pod
 from wattif_extender import service as service_module
 from wattif_extender.http_server import extender_app
 from wattif_extender.limits import MAX_BODY_BYTES

@@ -8,10 +8,10 @@ import pytest
 from tests.builders import node, pod
 from tests.configs import config_document, profile
 from wattif import InputError, PluginError, Refusal
-from wattif.cluster import Cluster
+from wattif.cache.cluster import Cluster
 from wattif.config import parse_config
-from wattif.decision import decide
-from wattif.framework import Framework
+from wattif.framework.decision import decide
+from wattif.framework.runtime import Framework
 from wattif_extender.proto import extender_pb2 as pb
 from wattif_extender.proto.extender_pb2_grpc import add_ExtenderServicer_to_server
 

@@ -1,7 +1,7 @@
 from prometheus_client import generate_latest
 
 from tests.runtime.admission.world import World, queue
-from wattif.model.queue import Queue
+from wattif.api.queue import Queue
 from wattif_operator.metrics import Metrics
 
 

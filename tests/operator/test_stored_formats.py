@@ -6,9 +6,9 @@ import yaml
 
 from tests.loops import on_loop
 from wattif.admission.rules import original_value
-from wattif.model.queue import GroupStatus, Phase
-from wattif.wire.kinds import parse_object
-from wattif.wire.pod_groups import group_status_manifest
+from wattif.api.queue import GroupStatus, Phase
+from wattif.api.types.kinds import parse_object
+from wattif.api.types.pod_groups import group_status_manifest
 from wattif_kube import Client
 from wattif_operator import install
 from wattif_operator.classes import Classes

@@ -2,8 +2,8 @@
 
 from tests.rig.plane import Rig, http_get
 from tests.rig.sandbox import Sandbox
-from wattif_cli.sandbox.api import Api, ApiError
-from wattif_cli.sandbox.ports import claim_port
-from wattif_cli.sandbox.waiting import wait_for
+from wattif_sandbox.api import Api, ApiError
+from wattif_sandbox.ports import claim_port
+from wattif_sandbox.waiting import wait_for
 
 __all__ = ["Api", "ApiError", "Rig", "Sandbox", "claim_port", "http_get", "wait_for"]

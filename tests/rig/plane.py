@@ -11,10 +11,10 @@ import urllib3
 import yaml
 
 from tests.shared import ROOT
-from wattif_cli.sandbox.control_plane import ControlPlane
-from wattif_cli.sandbox.ports import claim_port
-from wattif_cli.sandbox.programs import find_programs
-from wattif_cli.sandbox.waiting import wait_for
+from wattif_sandbox.control_plane import ControlPlane
+from wattif_sandbox.ports import claim_port
+from wattif_sandbox.programs import find_programs
+from wattif_sandbox.waiting import wait_for
 
 WATTIF = (sys.executable, "-m", "wattif_cli")
 CRDS = ROOT / "manifests" / "crds"

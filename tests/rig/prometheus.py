@@ -13,8 +13,8 @@ from urllib.parse import urlencode
 import pytest
 
 from tests.rig.plane import http_get
-from wattif_cli.sandbox.ports import claim_port
-from wattif_cli.sandbox.processes import ProcessGroup
+from wattif_sandbox.ports import claim_port
+from wattif_sandbox.processes import ProcessGroup
 
 
 def openmetrics(series):

@@ -4,9 +4,9 @@ import json
 from contextlib import ExitStack
 
 from tests.rig.plane import Rig
-from wattif_cli.sandbox.helm import CHART, RELEASE
-from wattif_cli.sandbox.installation import Installation
-from wattif_cli.sandbox.waiting import wait_for
+from wattif_sandbox.helm import CHART, RELEASE
+from wattif_sandbox.installation import Installation
+from wattif_sandbox.waiting import wait_for
 
 _COMPONENT_OF = {"operator": "operator", "extender": "scheduler", "kube-scheduler": "scheduler"}
 

@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from tests.builders import node, pod
-from wattif.model.frozen import FrozenMap
-from wattif.model.objects import Namespace
+from wattif.api.frozen import FrozenMap
+from wattif.api.objects import Namespace
 
 ZONE = "topology.kubernetes.io/zone"
 

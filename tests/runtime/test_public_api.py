@@ -8,7 +8,7 @@ import wattif
 from tests.builders import node
 from tests.runtime.admission.world import queue
 from wattif import admission
-from wattif.cluster import Cluster
+from wattif.cache.cluster import Cluster
 
 MEMBERS = {
     wattif: {

@@ -5,9 +5,9 @@ from collections import defaultdict
 
 from msgspec.structs import replace
 
+from wattif.api.pod import container_shape
+from wattif.api.resources import GPU
 from wattif.config import load_config
-from wattif.model.pod import container_shape
-from wattif.model.resources import GPU
 from wattif_sim.job import Job
 from wattif_sim.replay import Replay
 from wattif_sim.scenario import Scenario

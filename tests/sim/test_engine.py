@@ -6,11 +6,11 @@ import pytest
 from tests.builders import node, pod
 from tests.runtime.profiles import config_document
 from tests.sim.replays import job, job_of, replay
-from wattif.cluster import Cluster
+from wattif.api.pod import Pod
+from wattif.cache.cluster import Cluster
 from wattif.config import load_config, parse_config
-from wattif.decision import decide
-from wattif.framework import Framework
-from wattif.model.pod import Pod
+from wattif.framework.decision import decide
+from wattif.framework.runtime import Framework
 from wattif_sim import words
 from wattif_sim.scenario import Autoscale, Delays, NodeEvent, NodeGroup, Settings
 

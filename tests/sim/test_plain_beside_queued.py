@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from tests.builders import node, pod
 from tests.runtime.admission.world import queue
 from tests.sim.replays import job, replay
+from wattif.api.frozen import FrozenMap
+from wattif.api.objects import PriorityClass
+from wattif.api.queue import Queue
 from wattif.config import load_config
-from wattif.decision import decide
-from wattif.model.frozen import FrozenMap
-from wattif.model.objects import PriorityClass
-from wattif.model.queue import Queue
+from wattif.framework.decision import decide
 from wattif_sim.replay import Replay
 from wattif_sim.scenario import Delays, Scenario, Settings
 

@@ -7,12 +7,12 @@ from msgspec.structs import replace
 from tests.builders import node, pod
 from tests.runtime.admission.world import HOUR, gpu_nodes, queue
 from tests.sim.replays import job, job_of, peak_use, read_pods, replay
-from wattif import keys
+from wattif.api import keys
+from wattif.api.frozen import FrozenMap
+from wattif.api.objects import Namespace, PriorityClass
+from wattif.api.queue import Ledger
+from wattif.api.resources import GPU
 from wattif.errors import InputError
-from wattif.model.frozen import FrozenMap
-from wattif.model.objects import Namespace, PriorityClass
-from wattif.model.queue import Ledger
-from wattif.model.resources import GPU
 from wattif_sim.queued.history import MAX_POINTS
 from wattif_sim.scenario import Delays, Settings
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from wattif.calibration.curves import Curves
-from wattif.calibration.specpower import Server, matching, median_curve
+from wattif.api.node import Node
+from wattif.energy.calibration.curves import Curves
+from wattif.energy.calibration.specpower import Server, matching, median_curve
 from wattif.errors import InputError
-from wattif.model.node import Node
 from wattif_cli.calibration.finding import Finding
 
 SOURCE = "SPECpower"

@@ -6,13 +6,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from wattif import keys
-from wattif.calibration.curves import Curves, energy_scores
-from wattif.calibration.fit import HostFit
-from wattif.model.frozen import FrozenMap
-from wattif.model.node import Node
-from wattif.model.resources import CPU, GPU
-from wattif.power import power_or_unknown
+from wattif.api import keys
+from wattif.api.frozen import FrozenMap
+from wattif.api.node import Node
+from wattif.api.resources import CPU, GPU
+from wattif.energy.calibration.curves import Curves, energy_scores
+from wattif.energy.calibration.fit import HostFit
+from wattif.energy.power import power_or_unknown
 
 
 @dataclass

@@ -5,9 +5,9 @@ from collections import defaultdict
 
 import numpy as np
 
-from wattif.calibration.curves import Curves
-from wattif.calibration.fit import MIN_SAMPLES, NoFitError, fit_card, fit_host
-from wattif.power import Floats
+from wattif.energy.calibration.curves import Curves
+from wattif.energy.calibration.fit import MIN_SAMPLES, NoFitError, fit_card, fit_host
+from wattif.energy.power import Floats
 from wattif_cli.calibration.finding import Finding
 from wattif_operator.prometheus import Prometheus, Samples
 

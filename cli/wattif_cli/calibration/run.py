@@ -5,10 +5,10 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from wattif.calibration.specpower import read_servers
+from wattif.api.node import Node
+from wattif.api.resources import GPU
+from wattif.energy.calibration.specpower import read_servers
 from wattif.errors import InputError, WattifError
-from wattif.model.node import Node
-from wattif.model.resources import GPU
 from wattif.reading.convert import located
 from wattif_cli.calibration import catalogue, kepler
 from wattif_cli.calibration.finding import Finding, add_scores

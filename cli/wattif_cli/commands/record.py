@@ -33,7 +33,7 @@ def command(
     """Record a cluster until SIGINT or SIGTERM, for `wattif replay`. It only reads."""
     import asyncio
 
-    from wattif_cli.recording.session import Settings, record
+    from wattif_recorder.session import Settings, record
 
     seconds = math.inf if duration is None else parse_seconds("--duration", duration)
     set_up_logs(log_format, log_level)

@@ -31,8 +31,8 @@ def command(
     skip_unknown_plugins: options.SkipUnknownPlugins = False,
 ) -> None:
     """Run a real control plane with wattif installed, and no Docker, until Ctrl-C."""
-    from wattif_cli.sandbox.cluster_files import read_cluster
-    from wattif_cli.sandbox.session import run_sandbox
+    from wattif_sandbox.cluster_files import read_cluster
+    from wattif_sandbox.session import run_sandbox
 
     set_up_logs()
     own = _policy_values(config, plugin or [], skip_unknown_plugins)

@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from wattif.cluster import Cluster
+from wattif.admission.plans import holds_room
+from wattif.api.pod import Pod
+from wattif.api.queue import Queue
+from wattif.api.types.kinds import KINDS, parse_object, parse_pod
+from wattif.cache.cluster import Cluster
+from wattif.cache.priority import with_priority
 from wattif.errors import InputError
-from wattif.model.pod import Pod
-from wattif.model.queue import Queue
-from wattif.plans import holds_room
-from wattif.priority import with_priority
 from wattif.reading.convert import closest, located
 from wattif.reading.documents import read_objects
-from wattif.wire.kinds import KINDS, parse_object, parse_pod
 from wattif_sim.controllers.limit_ranges import LimitRanges
 
 

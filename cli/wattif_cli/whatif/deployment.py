@@ -7,8 +7,8 @@ from typing import Any
 
 import yaml
 
+from wattif.api.keys import SCHEDULER_NAME
 from wattif.config.schema import DEFAULT_SCHEDULER
-from wattif.keys import SCHEDULER_NAME
 from wattif_sim.scenario import Scenario
 from wattif_sim.whatif.changes import queue_manifest
 from wattif_sim.whatif.folder import SweepFolder

@@ -4,16 +4,16 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import TypeVar
 
-from wattif import keys
 from wattif.admission.admission import Admission
-from wattif.cluster import Keyed
+from wattif.api import keys
+from wattif.api.objects import Namespace
+from wattif.api.pod import Pod
+from wattif.api.queue import Queue
+from wattif.api.types.kinds import parse_object
+from wattif.cache.cluster import Keyed
 from wattif.errors import InputError
-from wattif.framework import Framework
-from wattif.model.objects import Namespace
-from wattif.model.pod import Pod
-from wattif.model.queue import Queue
-from wattif.profile import Profile
-from wattif.wire.kinds import parse_object
+from wattif.framework.profile import Profile
+from wattif.framework.runtime import Framework
 from wattif_kube import Client, Manifest, Mirror
 from wattif_operator.objects import path_of
 

@@ -1,7 +1,7 @@
 """The labels and annotations that settle a pod's place in line."""
 
-from wattif import keys
-from wattif.wire import pods
+from wattif.api import keys
+from wattif.api.types import pods
 
 OWN_QUEUE_LABELS = (keys.QUEUE, keys.POD_GROUP)
 """These opt a pod in. Other schedulers' keys count only on pods that are ours already."""

@@ -8,14 +8,14 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from wattif import keys
 from wattif.admission.rules import class_of, queue_of, submission_problem
-from wattif.cluster import Cluster, Keyed
+from wattif.api import keys
+from wattif.api.objects import Namespace, PriorityClass
+from wattif.api.pod import Pod
+from wattif.api.queue import Phase, PodGroup, Queue
+from wattif.api.types.kinds import parse_pod
+from wattif.cache.cluster import Cluster, Keyed
 from wattif.errors import InputError
-from wattif.model.objects import Namespace, PriorityClass
-from wattif.model.pod import Pod
-from wattif.model.queue import Phase, PodGroup, Queue
-from wattif.wire.kinds import parse_pod
 from wattif_kube import Manifest
 from wattif_operator.webhook.lookup import Lookup
 from wattif_operator.webhook.pod_keys import FIXED_ANNOTATIONS, FIXED_LABELS, MARKS

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from wattif.admission.rules import queue_problem, queue_warning, submission_problem
-from wattif.cluster import Cluster
+from wattif.api.objects import PriorityClass
+from wattif.api.queue import Phase, PodGroup, Queue
+from wattif.api.types.kinds import parse_object
+from wattif.cache.cluster import Cluster
 from wattif.errors import InputError
-from wattif.model.objects import PriorityClass
-from wattif.model.queue import Phase, PodGroup, Queue
-from wattif.wire.kinds import parse_object
 from wattif_operator.class_owners import managed_warning, manager_of
 from wattif_operator.webhook.lookup import Lookup
 

@@ -9,9 +9,9 @@ import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from wattif import keys
+from wattif.api import keys
+from wattif.api.types.custom import API_VERSION
 from wattif.config.schema import DEFAULT_SCHEDULER
-from wattif.wire.custom import API_VERSION
 from wattif_kube import Client, Manifest, api_path
 from wattif_operator.objects import MANAGER, NAME_LABEL, OWN_LABELS, WEBHOOK_CONFIGURATION
 from wattif_operator.webhook.pod_keys import (

@@ -5,9 +5,9 @@ Both decay in closed form from the last change, so nothing is sampled and an idl
 
 import math
 
-from wattif.model.frozen import FrozenMap
-from wattif.model.queue import Ledger, Queue
-from wattif.model.resources import CPU, EPHEMERAL_STORAGE, HUGEPAGES, MEMORY, PODS, Amounts, Resources
+from wattif.api.frozen import FrozenMap
+from wattif.api.queue import Ledger, Queue
+from wattif.api.resources import CPU, EPHEMERAL_STORAGE, HUGEPAGES, MEMORY, PODS, Amounts, Resources
 
 WORKFLOW = "workflow/"
 """Starts the key of a charge that all the steps of a workflow share."""

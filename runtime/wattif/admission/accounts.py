@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from wattif import keys
 from wattif.admission.account import Account
 from wattif.admission.actions import Reason
 from wattif.admission.windows import window_state
-from wattif.cluster import Cluster
-from wattif.model.queue import Queue
+from wattif.api import keys
+from wattif.api.queue import Queue
+from wattif.cache.cluster import Cluster
 
 AHEAD_SECONDS = 60
 """Present use counts as if it had already lasted this much longer, so an admission is felt at once."""

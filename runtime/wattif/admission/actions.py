@@ -5,9 +5,9 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from wattif.model.pod import Pod
-from wattif.model.queue import GroupStatus, Ledger, PodGroup
-from wattif.model.resources import Resources
+from wattif.api.pod import Pod
+from wattif.api.queue import GroupStatus, Ledger, PodGroup
+from wattif.api.resources import Resources
 
 
 class Plan(Struct, gc=False):

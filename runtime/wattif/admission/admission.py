@@ -16,12 +16,12 @@ from wattif.admission.reports import Reports
 from wattif.admission.room import Room
 from wattif.admission.roster import Roster
 from wattif.admission.spoiled import mend_plans
-from wattif.cluster import Keyed
-from wattif.framework import Framework
-from wattif.model.node import Node
-from wattif.model.objects import Namespace, PriorityClass
-from wattif.model.pod import Pod
-from wattif.model.queue import GroupStatus, PodGroup, Queue
+from wattif.api.node import Node
+from wattif.api.objects import Namespace, PriorityClass
+from wattif.api.pod import Pod
+from wattif.api.queue import GroupStatus, PodGroup, Queue
+from wattif.cache.cluster import Keyed
+from wattif.framework.runtime import Framework
 
 
 class Admission:

@@ -9,8 +9,8 @@ from wattif.admission.group import Group, Hold, Member, total_requests
 from wattif.admission.line import Line
 from wattif.admission.room import Room
 from wattif.admission.tiers import Tiers
-from wattif.model.pod import Pod
-from wattif.model.resources import add_amounts
+from wattif.api.pod import Pod
+from wattif.api.resources import add_amounts
 
 EVICTION_SECONDS = 60
 """An eviction that has not begun after this long was refused, and is forgotten."""

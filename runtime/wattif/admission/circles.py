@@ -9,7 +9,7 @@ An evicted pod comes back under another UID, so a kind is a queue's pods of one 
 """
 
 from wattif.admission.group import Group, Member
-from wattif.model.resources import Resources
+from wattif.api.resources import Resources
 
 MAX_SETBACKS = 2
 NEWCOMER_SECONDS = 3600

@@ -6,7 +6,7 @@ from wattif.admission.account import Account
 from wattif.admission.accounts import Accounts
 from wattif.admission.actions import ClassChange
 from wattif.admission.rules import may_recreate, original_value
-from wattif.model.objects import PriorityClass
+from wattif.api.objects import PriorityClass
 
 _MARGIN = 1e-6
 """A wake-up aims this far past a rounding boundary, so that it finds the new value."""

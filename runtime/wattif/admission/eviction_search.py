@@ -8,9 +8,9 @@ from wattif.admission.line import Bucket
 from wattif.admission.rights import entitled
 from wattif.admission.room import alone, hardest_first, has_slots
 from wattif.admission.victims import Victim, Victims
-from wattif.model.pod import Pod
-from wattif.model.resources import PODS, add_amounts
-from wattif.tables import REQUESTED, Ints
+from wattif.api.pod import Pod
+from wattif.api.resources import PODS, add_amounts
+from wattif.cache.tables import REQUESTED, Ints
 
 
 class EvictionSearch:

@@ -8,9 +8,9 @@ import numpy as np
 from wattif.admission.books import Books
 from wattif.admission.group import Hold, total_requests
 from wattif.admission.room import alone, hardest_first
-from wattif.model.frozen import FrozenMap
-from wattif.model.pod import Pod
-from wattif.model.resources import PODS, Resources, add_amounts
+from wattif.api.frozen import FrozenMap
+from wattif.api.pod import Pod
+from wattif.api.resources import PODS, Resources, add_amounts
 
 PERMANENT_SECONDS = 7 * 86400
 """A pod that has run this long with no estimate is not waited for."""

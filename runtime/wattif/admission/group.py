@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from wattif import keys
 from wattif.admission.account import WORKFLOW, Account
 from wattif.admission.actions import Reason
-from wattif.model.pod import Pod
-from wattif.model.queue import DEFAULT_TIMEOUT_SECONDS, Phase, PodGroup
-from wattif.model.resources import PODS, add_amounts
+from wattif.api import keys
+from wattif.api.pod import Pod
+from wattif.api.queue import DEFAULT_TIMEOUT_SECONDS, Phase, PodGroup
+from wattif.api.resources import PODS, add_amounts
 
 if TYPE_CHECKING:
     from wattif.admission.line import Bucket

@@ -12,8 +12,8 @@ from wattif.admission.policy import Wait
 from wattif.admission.readiness import Readiness
 from wattif.admission.roster import Roster
 from wattif.admission.runs import begin_run, begins_another_run
-from wattif.model.queue import Phase, PodGroup
-from wattif.model.resources import PODS, add_amounts
+from wattif.api.queue import Phase, PodGroup
+from wattif.api.resources import PODS, add_amounts
 
 FIRST_BACKOFF_SECONDS = 10
 MAX_BACKOFF_SECONDS = 600

@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 
 from wattif.admission.account import Account
 from wattif.admission.group import Group, total_requests
-from wattif.model.frozen import EMPTY
-from wattif.model.pod import Pod, PodShape
-from wattif.model.resources import Resources
-from wattif.tables import Ints
+from wattif.api.frozen import EMPTY
+from wattif.api.pod import Pod, PodShape
+from wattif.api.resources import Resources
+from wattif.cache.tables import Ints
 
 K = TypeVar("K")
 DemandKey = tuple[tuple[PodShape, ...], Resources | None]

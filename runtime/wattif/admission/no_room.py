@@ -5,10 +5,10 @@ import numpy as np
 from wattif.admission.actions import Reason
 from wattif.admission.line import Demand
 from wattif.admission.room import Room, alone, has_slots
-from wattif.decision import refusals
-from wattif.model.pod import Pod
-from wattif.model.quantity import format_amount
-from wattif.nodes import Nodes
+from wattif.api.pod import Pod
+from wattif.api.quantity import format_amount
+from wattif.cache.nodes import Nodes
+from wattif.framework.decision import refusals
 
 
 def why_no_room(room: Room, demand: Demand) -> tuple[Reason, str]:

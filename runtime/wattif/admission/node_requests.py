@@ -9,8 +9,8 @@ from wattif.admission.group import Group
 from wattif.admission.holding import SetAside
 from wattif.admission.order import Order
 from wattif.admission.quota import Quota, over_ceiling
+from wattif.api.resources import add_amounts
 from wattif.errors import PluginError
-from wattif.model.resources import add_amounts
 
 MIN_SHOWN, MAX_SHOWN = 5, 64
 """One group is shown for each node, within these bounds, so that a large cluster grows in proportion."""

@@ -11,10 +11,10 @@ from wattif.admission.books import Books
 from wattif.admission.group import Group, total_requests
 from wattif.admission.line import Bucket
 from wattif.admission.policy import CheckPlugin, Moment, OrderPlugin, Standing, Wait, WaitingGroup
-from wattif.calls import guarded
+from wattif.api.frozen import FrozenMap
+from wattif.api.resources import add_amounts
 from wattif.errors import PluginError
-from wattif.model.frozen import FrozenMap
-from wattif.model.resources import add_amounts
+from wattif.framework.calls import guarded
 
 ERROR_RETRY_SECONDS = 10
 

@@ -4,12 +4,12 @@ import math
 
 from msgspec import Struct
 
-from wattif.cluster import Cluster
-from wattif.model.pod import Pod
-from wattif.model.queue import Queue
-from wattif.model.resources import Resources
-from wattif.nodes import Nodes
-from wattif.plugin import Plugin
+from wattif.api.pod import Pod
+from wattif.api.queue import Queue
+from wattif.api.resources import Resources
+from wattif.cache.cluster import Cluster
+from wattif.cache.nodes import Nodes
+from wattif.framework.interface import Plugin
 
 
 class WaitingGroup(Struct, frozen=True):

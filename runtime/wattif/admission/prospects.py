@@ -6,7 +6,7 @@ from wattif.admission.books import Books
 from wattif.admission.line import Bucket, Demand
 from wattif.admission.rights import entitled
 from wattif.admission.room import Placed
-from wattif.tables import Ints
+from wattif.cache.tables import Ints
 
 RECHECKED_DEMANDS = 16
 

@@ -7,7 +7,7 @@ from wattif.admission.books import Books
 from wattif.admission.group import Group
 from wattif.admission.line import Bucket
 from wattif.admission.order import Order
-from wattif.model.resources import Amounts
+from wattif.api.resources import Amounts
 
 
 class Excess(NamedTuple):

@@ -10,8 +10,8 @@ from wattif.admission.policy import Wait
 from wattif.admission.roster import Roster
 from wattif.admission.rules import submission_problem
 from wattif.admission.runs import is_outdated
-from wattif.model.pod import Pod
-from wattif.model.queue import Queue
+from wattif.api.pod import Pod
+from wattif.api.queue import Queue
 
 
 class Readiness:

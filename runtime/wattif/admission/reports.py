@@ -12,8 +12,8 @@ from wattif.admission.no_room import why_no_room
 from wattif.admission.order import Order
 from wattif.admission.quota import Quota
 from wattif.admission.rules import queue_problem, queue_warning
-from wattif.model.quantity import format_amount
-from wattif.model.queue import GroupStatus, Phase, Queue
+from wattif.api.quantity import format_amount
+from wattif.api.queue import GroupStatus, Phase, Queue
 
 Why = tuple[Reason, str]
 

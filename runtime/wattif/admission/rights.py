@@ -4,7 +4,7 @@ from wattif.admission.account import Account
 from wattif.admission.circles import is_circling
 from wattif.admission.group import Group, total_requests
 from wattif.admission.line import Bucket
-from wattif.model.resources import Amounts
+from wattif.api.resources import Amounts
 
 
 def outranks(bucket: Bucket, account: Account, priority: int, now: float) -> bool:

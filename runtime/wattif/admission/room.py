@@ -8,15 +8,15 @@ from msgspec.structs import replace
 
 from wattif.admission.group import Member
 from wattif.admission.line import Demand, tally
-from wattif.cluster import Cluster
-from wattif.decision import active_filters
-from wattif.framework import Framework
+from wattif.api.pod import Pod, PodShape
+from wattif.api.resources import CPU, MEMORY
+from wattif.cache.cluster import Cluster
+from wattif.cache.nodes import Nodes
+from wattif.cache.tables import ALLOCATABLE, HELD, REQUESTED, Ints
+from wattif.framework.decision import active_filters
+from wattif.framework.interface import Mask, Reads
+from wattif.framework.runtime import Framework
 from wattif.kernel import kernel
-from wattif.model.pod import Pod, PodShape
-from wattif.model.resources import CPU, MEMORY
-from wattif.nodes import Nodes
-from wattif.plugin import Mask, Reads
-from wattif.tables import ALLOCATABLE, HELD, REQUESTED, Ints
 
 
 @kernel

@@ -2,14 +2,14 @@
 
 from itertools import count
 
-from wattif import keys
 from wattif.admission.account import Account
 from wattif.admission.books import Books
 from wattif.admission.circles import note_end
 from wattif.admission.group import Group, Member, charge_key
 from wattif.admission.rules import queue_of
-from wattif.model.pod import Pod
-from wattif.model.queue import PodGroup
+from wattif.api import keys
+from wattif.api.pod import Pod
+from wattif.api.queue import PodGroup
 
 
 class Roster:

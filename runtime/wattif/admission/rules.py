@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from wattif import keys
-from wattif.cluster import Cluster
-from wattif.model.objects import Namespace, PriorityClass
-from wattif.model.pod import Pod
-from wattif.model.queue import PodGroup, Queue
+from wattif.api import keys
+from wattif.api.objects import Namespace, PriorityClass
+from wattif.api.pod import Pod
+from wattif.api.queue import PodGroup, Queue
+from wattif.cache.cluster import Cluster
 from wattif.reading.convert import did_you_mean
 
 ORIGINAL_VALUE = "wattif.dev/original-value"

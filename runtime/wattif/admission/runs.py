@@ -7,7 +7,7 @@ again, with no successes to its name, and is charged again.
 import math
 
 from wattif.admission.group import Group
-from wattif.model.queue import Phase
+from wattif.api.queue import Phase
 
 
 def begins_another_run(group: Group) -> bool:

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from wattif.admission.group import Member
-from wattif.cluster import Cluster
-from wattif.model.resources import PODS
-from wattif.tables import REQUESTED, Ints
+from wattif.api.resources import PODS
+from wattif.cache.cluster import Cluster
+from wattif.cache.tables import REQUESTED, Ints
 
 MAX_TIERS = 32
 

@@ -9,9 +9,9 @@ from wattif.admission.circles import is_circling, note_setback
 from wattif.admission.group import Group, total_requests
 from wattif.admission.line import Bucket
 from wattif.admission.rights import deserves, entitled, outranks
-from wattif.budgets import Budgets
-from wattif.model.pod import Pod
-from wattif.model.resources import PODS, add_amounts
+from wattif.api.pod import Pod
+from wattif.api.resources import PODS, add_amounts
+from wattif.preemption.budgets import Budgets
 
 
 @dataclass(eq=False, slots=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
-from wattif.model.queue import MINUTES_PER_DAY, Window
+from wattif.api.queue import MINUTES_PER_DAY, Window
 
 
 def window_state(windows: Sequence[Window], timestamp: float) -> tuple[bool, float]:

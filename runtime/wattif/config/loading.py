@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
-from wattif import keys
+from wattif.api import keys
 from wattif.config.layout import Layout
 from wattif.config.profiles import ProfileBuilder
 from wattif.config.registry import Registry
 from wattif.config.schema import API_VERSION, KIND, Point, WrittenConfig, WrittenProfile
 from wattif.config.stock import TESTED_MINORS, Stock
 from wattif.errors import InputError
-from wattif.profile import Profile
+from wattif.framework.profile import Profile
 from wattif.reading.convert import convert, did_you_mean, located
 from wattif.reading.documents import Located, parse_objects, read_objects
 

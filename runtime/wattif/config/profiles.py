@@ -11,8 +11,8 @@ from wattif.config.registry import Registry
 from wattif.config.schema import Point, WrittenConfig, WrittenProfile
 from wattif.config.stock import NEEDS_EARLIER_POINT, Stock
 from wattif.errors import InputError, WattifError
-from wattif.plugin import FilterPlugin, Plugin, Reads, ScorePlugin
-from wattif.profile import PreemptionArgs, Profile
+from wattif.framework.interface import FilterPlugin, Plugin, Reads, ScorePlugin
+from wattif.framework.profile import PreemptionArgs, Profile
 from wattif.reading.convert import closest, convert, did_you_mean, located
 
 T = TypeVar("T")

@@ -17,7 +17,7 @@ from types import ModuleType
 
 from wattif import plugins
 from wattif.errors import InputError
-from wattif.plugin import Plugin
+from wattif.framework.interface import Plugin
 
 ENTRY_POINT_GROUP = "wattif.plugins"
 _IMPLICIT = ("HeldRoom",)

@@ -2,9 +2,9 @@
 
 import re
 
+from wattif.api.versions import DEFAULT_MINOR
 from wattif.config.schema import PluginEntry, Point
 from wattif.errors import InputError
-from wattif.versions import DEFAULT_MINOR
 
 SUPPORTED_MINORS = range(33, 37)
 TESTED_MINORS = (33, 34)

@@ -5,11 +5,11 @@ import math
 import numpy as np
 from msgspec import Struct
 
-from wattif import keys
-from wattif.calls import SCORE_LIMIT
-from wattif.model.pod import Pod
-from wattif.nodes import Nodes
-from wattif.plugin import Reads, ScorePlugin, Scores
+from wattif.api import keys
+from wattif.api.pod import Pod
+from wattif.cache.nodes import Nodes
+from wattif.framework.calls import SCORE_LIMIT
+from wattif.framework.interface import Reads, ScorePlugin, Scores
 
 
 class EnergyScore(ScorePlugin):

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wattif.compiled import CompiledFilter, Step
-from wattif.model.pod import Pod, PodShape
-from wattif.model.resources import PODS
-from wattif.nodes import Nodes
-from wattif.plugin import Refusal
-from wattif.tables import ALLOCATABLE, HELD, REQUESTED, Ints, Tables
+from wattif.api.pod import Pod, PodShape
+from wattif.api.resources import PODS
+from wattif.cache.nodes import Nodes
+from wattif.cache.tables import ALLOCATABLE, HELD, REQUESTED, Ints, Tables
+from wattif.framework.compiled import CompiledFilter, Step
+from wattif.framework.interface import Refusal
 
 ROOM_HELD = Refusal(("node(s) had their room held for queued pods",), resolvable=True)
 

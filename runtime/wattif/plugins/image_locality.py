@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from wattif.cluster import Cluster
-from wattif.model.pod import Pod
-from wattif.nodes import Nodes
-from wattif.plugin import MAX_SCORE, Reads, ScorePlugin, Scores
-from wattif.tables import Ints
+from wattif.api.pod import Pod
+from wattif.cache.cluster import Cluster
+from wattif.cache.nodes import Nodes
+from wattif.cache.tables import Ints
+from wattif.framework.interface import MAX_SCORE, Reads, ScorePlugin, Scores
 
 MIN_BYTES = 23 * 2**20
 MAX_BYTES_PER_CONTAINER = 1000 * 2**20

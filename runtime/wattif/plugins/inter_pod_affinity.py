@@ -8,18 +8,18 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta, Struct
 
-from wattif.cluster import Cluster
+from wattif.api.constraints import PodAffinity, PodTerm
+from wattif.api.objects import Namespace
+from wattif.api.pod import Pod, PodShape
+from wattif.api.selector import NOTHING
+from wattif.cache.cluster import Cluster
+from wattif.cache.nodes import Nodes
+from wattif.cache.tables import Ints
+from wattif.framework.interface import MAX_SCORE, FilterPlugin, Mask, Reads, Refusal, ScorePlugin, Scores
 from wattif.kernel import kernel
-from wattif.model.constraints import PodAffinity, PodTerm
-from wattif.model.objects import Namespace
-from wattif.model.pod import Pod, PodShape
-from wattif.model.selector import NOTHING
-from wattif.nodes import Nodes
-from wattif.plugin import MAX_SCORE, FilterPlugin, Mask, Reads, Refusal, ScorePlugin, Scores
-from wattif.tables import Ints
-from wattif.topology.census import Census, Counts
-from wattif.topology.domains import domains
-from wattif.topology.placed_terms import PlacedTerms, Role, namespace_labels
+from wattif.plugins.topology.census import Census, Counts
+from wattif.plugins.topology.domains import domains
+from wattif.plugins.topology.placed_terms import PlacedTerms, Role, namespace_labels
 
 _NO_TERMS = PodAffinity()
 _AFFINITY = Refusal(("node(s) didn't match pod affinity rules",))

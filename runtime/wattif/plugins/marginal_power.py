@@ -4,16 +4,16 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from wattif import keys
-from wattif.calls import SCORE_LIMIT
+from wattif.api import keys
+from wattif.api.node import Node
+from wattif.api.pod import Pod
+from wattif.api.resources import CPU, GPU
+from wattif.cache.nodes import Nodes
+from wattif.cache.tables import Ints
+from wattif.energy.power import CARDS_KNOWN, HOST_KNOWN, Floats, card_watts, cluster_power_table, host_watts
+from wattif.framework.calls import SCORE_LIMIT
+from wattif.framework.interface import MAX_SCORE, Mask, Reads, ScorePlugin, Scores
 from wattif.kernel import kernel
-from wattif.model.node import Node
-from wattif.model.pod import Pod
-from wattif.model.resources import CPU, GPU
-from wattif.nodes import Nodes
-from wattif.plugin import MAX_SCORE, Mask, Reads, ScorePlugin, Scores
-from wattif.power import CARDS_KNOWN, HOST_KNOWN, Floats, card_watts, cluster_power_table, host_watts
-from wattif.tables import Ints
 
 NEUTRAL_SCORE = 50
 """The score of a node without the curve that matters: its cards' if the pod takes any, else its host's."""

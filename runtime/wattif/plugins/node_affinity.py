@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from wattif.model.constraints import NodeRequirements
-from wattif.model.pod import Pod
-from wattif.nodes import Nodes
-from wattif.plugin import MAX_SCORE, FilterPlugin, Mask, Reads, Refusal, ScorePlugin, Scores
-from wattif.tables import Ints
-from wattif.topology.node_matching import allowed_by, matched_by
-from wattif.versions import DEFAULT_MINOR
-from wattif.wire import constraints as wire
+from wattif.api.constraints import NodeRequirements
+from wattif.api.pod import Pod
+from wattif.api.types import constraints as api_types
+from wattif.api.versions import DEFAULT_MINOR
+from wattif.cache.nodes import Nodes
+from wattif.cache.tables import Ints
+from wattif.framework.interface import MAX_SCORE, FilterPlugin, Mask, Reads, Refusal, ScorePlugin, Scores
+from wattif.plugins.topology.node_matching import allowed_by, matched_by
 
 _OWN = Refusal(("node(s) didn't match Pod's node affinity/selector",))
 _ADDED = Refusal(("node(s) didn't match scheduler-enforced node affinity",))
@@ -35,11 +35,11 @@ class NodeAffinity(FilterPlugin, ScorePlugin):
     in_tree = True
 
     class Args(Struct, frozen=True, forbid_unknown_fields=True, rename="camel"):
-        added_affinity: wire.NodeAffinity | None = None
+        added_affinity: api_types.NodeAffinity | None = None
 
     def __init__(self, args: Any = None, kube_minor: int = DEFAULT_MINOR) -> None:
         super().__init__(args, kube_minor)
-        added: wire.NodeAffinity = self.args.added_affinity or wire.NodeAffinity()
+        added: api_types.NodeAffinity = self.args.added_affinity or api_types.NodeAffinity()
         self._requirements = added.requirements({})
         self._preferences = added.preferences()
 

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wattif.model.pod import Pod
-from wattif.nodes import Nodes
-from wattif.plugin import FilterPlugin, Mask, Reads, Refusal
+from wattif.api.pod import Pod
+from wattif.cache.nodes import Nodes
+from wattif.framework.interface import FilterPlugin, Mask, Reads, Refusal
 
 
 class NodeName(FilterPlugin):

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wattif.cluster import Cluster
-from wattif.model.constraints import HostPort
-from wattif.model.pod import Pod
-from wattif.nodes import Nodes
-from wattif.plugin import FilterPlugin, Mask, Reads, Refusal
+from wattif.api.constraints import HostPort
+from wattif.api.pod import Pod
+from wattif.cache.cluster import Cluster
+from wattif.cache.nodes import Nodes
+from wattif.framework.interface import FilterPlugin, Mask, Reads, Refusal
 
 
 class NodePorts(FilterPlugin):

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from wattif.compiled import CompiledScore, Step
+from wattif.api.pod import Pod, PodShape
+from wattif.api.versions import DEFAULT_MINOR
+from wattif.cache.nodes import Nodes
+from wattif.cache.tables import ALLOCATABLE, REQUESTED, Ints, Tables
+from wattif.framework.compiled import CompiledScore, Step
+from wattif.framework.interface import MAX_SCORE
 from wattif.kernel import kernel
-from wattif.model.pod import Pod, PodShape
-from wattif.nodes import Nodes
-from wattif.plugin import MAX_SCORE
 from wattif.plugins.resource_weights import ResourceWeight, scored_resources
-from wattif.tables import ALLOCATABLE, REQUESTED, Ints, Tables
-from wattif.versions import DEFAULT_MINOR
 
 
 class NodeResourcesBalancedAllocation(CompiledScore):

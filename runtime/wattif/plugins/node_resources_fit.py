@@ -7,14 +7,14 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from msgspec import Meta, Struct
 
-from wattif.compiled import CompiledFilter, CompiledScore, Step
-from wattif.model.pod import Pod, PodShape
-from wattif.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY, PODS
-from wattif.nodes import Nodes
-from wattif.plugin import MAX_SCORE, Refusal
+from wattif.api.pod import Pod, PodShape
+from wattif.api.resources import CPU, EPHEMERAL_STORAGE, MEMORY, PODS
+from wattif.api.versions import DEFAULT_MINOR
+from wattif.cache.nodes import Nodes
+from wattif.cache.tables import ALLOCATABLE, NON_ZERO, REQUESTED, Ints, Tables
+from wattif.framework.compiled import CompiledFilter, CompiledScore, Step
+from wattif.framework.interface import MAX_SCORE, Refusal
 from wattif.plugins.resource_weights import ResourceWeight, scored_resources
-from wattif.tables import ALLOCATABLE, NON_ZERO, REQUESTED, Ints, Tables
-from wattif.versions import DEFAULT_MINOR
 
 _NATIVE = (CPU, MEMORY, EPHEMERAL_STORAGE)
 _EXACT_IN_FLOATS = 2**45

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from wattif.model.node import Taint
-from wattif.model.pod import Pod
-from wattif.nodes import Nodes
-from wattif.plugin import FilterPlugin, Mask, Reads, Refusal
+from wattif.api.node import Taint
+from wattif.api.pod import Pod
+from wattif.cache.nodes import Nodes
+from wattif.framework.interface import FilterPlugin, Mask, Reads, Refusal
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 

@@ -9,20 +9,20 @@ from msgspec import Struct
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from wattif import keys
-from wattif.cluster import Cluster
+from wattif.api import keys
+from wattif.api.constraints import SpreadConstraint
+from wattif.api.pod import Pod, PodShape
+from wattif.api.types.constraints import TopologySpreadConstraint
+from wattif.api.versions import DEFAULT_MINOR
+from wattif.cache.cluster import Cluster
+from wattif.cache.nodes import Nodes
+from wattif.cache.tables import Ints
+from wattif.framework.interface import MAX_SCORE, FilterPlugin, Mask, Reads, Refusal, ScorePlugin, Scores
 from wattif.kernel import kernel
-from wattif.model.constraints import SpreadConstraint
-from wattif.model.pod import Pod, PodShape
-from wattif.nodes import Nodes
-from wattif.plugin import MAX_SCORE, FilterPlugin, Mask, Reads, Refusal, ScorePlugin, Scores
-from wattif.tables import Ints
-from wattif.topology.census import Census, Counts
-from wattif.topology.default_selector import default_selector
-from wattif.topology.domains import domains
-from wattif.topology.node_matching import allowed_by, untolerated_counts
-from wattif.versions import DEFAULT_MINOR
-from wattif.wire.constraints import TopologySpreadConstraint
+from wattif.plugins.topology.census import Census, Counts
+from wattif.plugins.topology.default_selector import default_selector
+from wattif.plugins.topology.domains import domains
+from wattif.plugins.topology.node_matching import allowed_by, untolerated_counts
 
 _SYSTEM_DEFAULTS = SpreadConstraint(keys.HOSTNAME, 3, hard=False), SpreadConstraint(keys.ZONE, 5, hard=False)
 _SKEWED = Refusal(("node(s) didn't match pod topology spread constraints",), resolvable=True)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from wattif.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY, Resources
+from wattif.api.resources import CPU, EPHEMERAL_STORAGE, MEMORY, Resources
 
 
 class ResourceWeight(Struct, frozen=True, forbid_unknown_fields=True):

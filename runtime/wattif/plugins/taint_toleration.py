@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wattif.model.constraints import untolerated
-from wattif.model.pod import Pod
-from wattif.nodes import Nodes
-from wattif.plugin import MAX_SCORE, FilterPlugin, Mask, Reads, Refusal, ScorePlugin, Scores
-from wattif.tables import Ints
-from wattif.topology.node_matching import untolerated_counts
+from wattif.api.constraints import untolerated
+from wattif.api.pod import Pod
+from wattif.cache.nodes import Nodes
+from wattif.cache.tables import Ints
+from wattif.framework.interface import MAX_SCORE, FilterPlugin, Mask, Reads, Refusal, ScorePlugin, Scores
+from wattif.plugins.topology.node_matching import untolerated_counts
 
 
 class TaintToleration(FilterPlugin, ScorePlugin):

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wattif.budgets import Budgets
-from wattif.decision import active_filters
-from wattif.framework import Framework
-from wattif.model.pod import Pod
-from wattif.nodes import Nodes
-from wattif.nominations import Nominations
-from wattif.plans import is_queued
+from wattif.admission.plans import is_queued
+from wattif.api.pod import Pod
+from wattif.cache.nodes import Nodes
+from wattif.framework.decision import active_filters
+from wattif.framework.runtime import Framework
+from wattif.preemption.budgets import Budgets
 from wattif.preemption.evictable import has_lower_priority
+from wattif.preemption.nominations import Nominations
 from wattif.preemption.victim_search import VictimSearch
 
 

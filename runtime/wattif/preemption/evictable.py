@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from wattif.cluster import Cluster
-from wattif.model.pod import Pod
-from wattif.model.resources import PODS
-from wattif.plugin import Mask
-from wattif.tables import Ints
+from wattif.api.pod import Pod
+from wattif.api.resources import PODS
+from wattif.cache.cluster import Cluster
+from wattif.cache.tables import Ints
+from wattif.framework.interface import Mask
 
 
 def has_lower_priority(cluster: Cluster, priority: int) -> bool:

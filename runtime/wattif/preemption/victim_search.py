@@ -4,20 +4,20 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from wattif.cluster import Cluster
-from wattif.framework import Framework
-from wattif.model.pod import Pod
-from wattif.model.resources import PODS
-from wattif.nodes import Nodes
-from wattif.nominations import Nominations, in_tree_filters, passes_beside, supposing
-from wattif.plugin import FilterPlugin, Reads
+from wattif.api.pod import Pod
+from wattif.api.resources import PODS
+from wattif.cache.cluster import Cluster
+from wattif.cache.nodes import Nodes
+from wattif.cache.tables import Ints
+from wattif.framework.interface import FilterPlugin, Reads
+from wattif.framework.profile import Profile
+from wattif.framework.runtime import Framework
 from wattif.plugins.inter_pod_affinity import InterPodAffinity
 from wattif.plugins.node_ports import NodePorts
 from wattif.plugins.node_resources_fit import NodeResourcesFit
 from wattif.plugins.pod_topology_spread import PodTopologySpread
 from wattif.preemption.evictable import could_free
-from wattif.profile import Profile
-from wattif.tables import Ints
+from wattif.preemption.nominations import Nominations, in_tree_filters, passes_beside, supposing
 
 # A node that passes these goes on passing as its pods leave, unless the pod requires their company.
 _EASED_BY_EVICTIONS = (NodePorts, PodTopologySpread, InterPodAffinity)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 
-from wattif.model.node import Node
+from wattif.api.node import Node
 from wattif_sim.engine import Engine
 from wattif_sim.scenario import Autoscale, NodeGroup
 

@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 
-from wattif.budgets import Budgets
-from wattif.keys import SCALE_DOWN_DISABLED
-from wattif.model.node import Node
-from wattif.model.pod import Pod
-from wattif.model.resources import CPU, GPU, MEMORY
-from wattif.plugin import Mask
+from wattif.api.keys import SCALE_DOWN_DISABLED
+from wattif.api.node import Node
+from wattif.api.pod import Pod
+from wattif.api.resources import CPU, GPU, MEMORY
+from wattif.framework.interface import Mask
+from wattif.preemption.budgets import Budgets
 from wattif_sim.autoscaler.pools import Pools
 from wattif_sim.engine import Engine
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import count
 from random import Random
 
-from wattif.model.node import Node
-from wattif.model.pod import Pod, PodShape
-from wattif.model.resources import CPU, MEMORY
+from wattif.api.node import Node
+from wattif.api.pod import Pod, PodShape
+from wattif.api.resources import CPU, MEMORY
 from wattif_sim.autoscaler.pools import Pool, Pools
 from wattif_sim.engine import Engine
 from wattif_sim.run import Run

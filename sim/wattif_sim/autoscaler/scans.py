@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import chain, islice
 
-from wattif.model.node import Node
+from wattif.api.node import Node
 from wattif_sim.autoscaler.pools import Pools
 from wattif_sim.autoscaler.scale_down import ScaleDown
 from wattif_sim.autoscaler.scale_up import DaemonPods, ScaleUp

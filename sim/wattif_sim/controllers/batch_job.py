@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
+from wattif.api.types.meta import ApiType
 from wattif.errors import InputError
-from wattif.wire.meta import Wire
 from wattif_sim.controllers.controller import PodOwner
 from wattif_sim.controllers.manager import Manager
 from wattif_sim.controllers.manifest import Count, Manifest, WholeSeconds
@@ -20,16 +20,16 @@ _INDEX = "batch.kubernetes.io/job-completion-index"
 _UNMODELLED = ("backoffLimitPerIndex", "maxFailedIndexes", "successPolicy")
 
 
-class _Condition(Wire):
+class _Condition(ApiType):
     type: str
 
 
-class _Rule(Wire):
+class _Rule(ApiType):
     action: Literal["FailJob", "FailIndex", "Ignore", "Count"]
     on_pod_conditions: tuple[_Condition, ...] = ()
 
 
-class _FailurePolicy(Wire):
+class _FailurePolicy(ApiType):
     rules: tuple[_Rule, ...] = ()
 
     def on_disruption(self) -> str:
@@ -37,7 +37,7 @@ class _FailurePolicy(Wire):
         return next((rule.action for rule in self.rules if disrupted in rule.on_pod_conditions), "Count")
 
 
-class _Spec(Wire):
+class _Spec(ApiType):
     template: WrittenTemplate
     parallelism: Count | None = None
     completions: Count | None = None

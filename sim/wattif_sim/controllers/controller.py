@@ -5,9 +5,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from wattif.model.frozen import FrozenMap
-from wattif.model.node import Node
-from wattif.model.pod import Pod
+from wattif.api.frozen import FrozenMap
+from wattif.api.node import Node
+from wattif.api.pod import Pod
 from wattif_sim.controllers.manager import Manager
 from wattif_sim.controllers.manifest import Manifest
 from wattif_sim.controllers.template import Template, WrittenTemplate

@@ -8,8 +8,8 @@ from typing import Any, Literal
 from msgspec import field
 from msgspec.structs import replace
 
+from wattif.api.types.meta import ApiType, ObjectMeta
 from wattif.reading.convert import located
-from wattif.wire.meta import ObjectMeta, Wire
 from wattif_sim.controllers.batch_job import BatchJob
 from wattif_sim.controllers.controller import Controller
 from wattif_sim.controllers.manager import Manager
@@ -17,12 +17,12 @@ from wattif_sim.controllers.manifest import Manifest, WholeSeconds
 from wattif_sim.controllers.schedule import Schedule
 
 
-class _JobTemplate(Wire, forbid_unknown_fields=True):
+class _JobTemplate(ApiType, forbid_unknown_fields=True):
     spec: dict[str, Any]
     metadata: ObjectMeta = field(default_factory=ObjectMeta)
 
 
-class _Spec(Wire):
+class _Spec(ApiType):
     schedule: str
     job_template: _JobTemplate
     time_zone: str = ""

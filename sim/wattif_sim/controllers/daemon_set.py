@@ -4,13 +4,13 @@ import math
 
 from msgspec.structs import replace
 
-from wattif.cluster import Cluster
-from wattif.model.constraints import NodeRequirements, untolerated
-from wattif.model.node import Node
-from wattif.model.pod import Pod
-from wattif.model.selector import NodeTerm, Selector
-from wattif.topology.node_matching import allowed_by
-from wattif.wire.meta import Wire
+from wattif.api.constraints import NodeRequirements, untolerated
+from wattif.api.node import Node
+from wattif.api.pod import Pod
+from wattif.api.selector import NodeTerm, Selector
+from wattif.api.types.meta import ApiType
+from wattif.cache.cluster import Cluster
+from wattif.plugins.topology.node_matching import allowed_by
 from wattif_sim.controllers.controller import PodOwner
 from wattif_sim.controllers.manager import Manager
 from wattif_sim.controllers.manifest import Manifest
@@ -28,7 +28,7 @@ _TOLERATED = {
 }
 
 
-class _Spec(Wire):
+class _Spec(ApiType):
     template: WrittenTemplate
 
 

@@ -5,13 +5,13 @@ from typing import Any, Literal
 
 from msgspec import field
 
+from wattif.api.quantity import parse_thousandths
+from wattif.api.types.kinds import as_json
+from wattif.api.types.meta import ApiType, ObjectMeta, Quantities
+from wattif.api.types.pod_spec import ApiPod, Container, PodSpec, ResourceRequirements
+from wattif.api.types.requests import peak_amounts
 from wattif.errors import InputError
-from wattif.model.quantity import parse_thousandths
 from wattif.reading.convert import convert, located
-from wattif.wire.kinds import as_json
-from wattif.wire.meta import ObjectMeta, Quantities, Wire
-from wattif.wire.pod_spec import Container, PodSpec, ResourceRequirements, WirePod
-from wattif.wire.requests import peak_amounts
 
 _Amounts = dict[str, int]
 
@@ -20,7 +20,7 @@ class RefusedError(InputError):
     """The API server would not create this pod."""
 
 
-class _Limit(Wire, forbid_unknown_fields=True):
+class _Limit(ApiType, forbid_unknown_fields=True):
     type: Literal["Container", "Pod", "PersistentVolumeClaim"]
     min: Quantities = field(default_factory=dict)
     max: Quantities = field(default_factory=dict)
@@ -29,11 +29,11 @@ class _Limit(Wire, forbid_unknown_fields=True):
     max_limit_request_ratio: Quantities = field(default_factory=dict)
 
 
-class _Spec(Wire, forbid_unknown_fields=True):
+class _Spec(ApiType, forbid_unknown_fields=True):
     limits: tuple[_Limit, ...] = ()
 
 
-class _LimitRange(Wire):
+class _LimitRange(ApiType):
     metadata: ObjectMeta = field(default_factory=ObjectMeta)
     spec: _Spec = field(default_factory=_Spec)
 
@@ -63,7 +63,7 @@ class LimitRanges:
         spec = manifest["spec"]
         for key in ("containers", "initContainers"):
             spec[key] = [_with_defaults(container, limits) for container in spec.get(key) or ()]
-        for problem in _problems(convert(manifest, WirePod, "").spec, limits):
+        for problem in _problems(convert(manifest, ApiPod, "").spec, limits):
             raise RefusedError(problem)
         return manifest
 

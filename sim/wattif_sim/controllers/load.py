@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import accumulate
 
+from wattif.api.duration import parse_duration
+from wattif.api.types.meta import Scalar, text
 from wattif.errors import InputError
-from wattif.model.duration import parse_duration
 from wattif.reading.convert import located
-from wattif.wire.meta import Scalar, text
 from wattif_sim import sim_keys
 
 

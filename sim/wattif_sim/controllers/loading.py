@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
+from wattif.api.duration import parse_duration
+from wattif.api.types.kinds import as_json
+from wattif.api.types.meta import ObjectMeta, seconds, text
 from wattif.errors import InputError
-from wattif.model.duration import parse_duration
 from wattif.reading.convert import convert, located
-from wattif.wire.kinds import as_json
-from wattif.wire.meta import ObjectMeta, seconds, text
 from wattif_sim import sim_keys
 from wattif_sim.controllers.batch_job import BatchJob
 from wattif_sim.controllers.controller import Controller

@@ -4,8 +4,8 @@ import math
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
-from wattif.model.node import Node
-from wattif.model.pod import Pod
+from wattif.api.node import Node
+from wattif.api.pod import Pod
 from wattif_sim.controllers.limit_ranges import LimitRanges
 from wattif_sim.engine import Engine
 from wattif_sim.run import Run

@@ -5,11 +5,11 @@ from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta
 
+from wattif.api.types.meta import ApiType, ObjectMeta
 from wattif.errors import InputError
 from wattif.reading.convert import closest, convert
-from wattif.wire.meta import ObjectMeta, Wire
 
-S = TypeVar("S", bound=Wire)
+S = TypeVar("S", bound=ApiType)
 
 MAX_PODS = 1_000_000
 Count = Annotated[int, Meta(ge=0, le=MAX_PODS)]

@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
+from wattif.api.quantity import parse_thousandths
+from wattif.api.resources import CPU
+from wattif.api.types.meta import ApiType
 from wattif.errors import InputError
-from wattif.model.quantity import parse_thousandths
-from wattif.model.resources import CPU
 from wattif.reading.convert import did_you_mean, located
-from wattif.wire.meta import Wire
 from wattif_sim import sim_keys
 from wattif_sim.clock import without_float_error
 from wattif_sim.controllers.controller import Controller
@@ -23,28 +23,28 @@ from wattif_sim.controllers.scaling_rules import Behavior, Damper, Rules
 Positive = Annotated[int, Meta(ge=1, le=MAX_PODS)]
 
 
-class _Reference(Wire):
+class _Reference(ApiType):
     kind: str
     name: str
 
 
-class _Target(Wire, forbid_unknown_fields=True):
+class _Target(ApiType, forbid_unknown_fields=True):
     type: Literal["Utilization", "AverageValue"] = "Utilization"
     average_utilization: Positive | None = None
     average_value: str | float | None = None
 
 
-class _Resource(Wire):
+class _Resource(ApiType):
     name: str
     target: _Target
 
 
-class _Metric(Wire):
+class _Metric(ApiType):
     type: str
     resource: _Resource | None = None
 
 
-class _Spec(Wire):
+class _Spec(ApiType):
     scale_target_ref: _Reference
     max_replicas: Positive
     min_replicas: Positive = 1

@@ -9,11 +9,11 @@ from typing import Any, Literal
 import msgspec
 from msgspec import field
 
+from wattif.api import objects
+from wattif.api.selector import Selector
+from wattif.api.types.constraints import LabelSelector, label_selector
+from wattif.api.types.meta import ApiType, texts
 from wattif.errors import InputError
-from wattif.model import objects
-from wattif.model.selector import Selector
-from wattif.wire.constraints import LabelSelector, label_selector
-from wattif.wire.meta import Wire, texts
 from wattif_sim.controllers.controller import PodOwner
 from wattif_sim.controllers.manager import Manager
 from wattif_sim.controllers.manifest import Count, Manifest
@@ -21,14 +21,14 @@ from wattif_sim.controllers.template import WrittenTemplate
 from wattif_sim.run import Run
 
 
-class _Spec(Wire):
+class _Spec(ApiType):
     template: WrittenTemplate
     replicas: Count = 1
     selector: LabelSelector | None = None
     paused: bool = False
 
 
-class _Ordinals(Wire):
+class _Ordinals(ApiType):
     start: Count = 0
 
 

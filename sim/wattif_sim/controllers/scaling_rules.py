@@ -6,26 +6,26 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from wattif.wire.meta import Wire
+from wattif.api.types.meta import ApiType
 
 _DOWN_WINDOW_SECONDS = 300
 _LONGEST_SECONDS = 3600
 
 
-class _Policy(Wire, forbid_unknown_fields=True):
+class _Policy(ApiType, forbid_unknown_fields=True):
     type: Literal["Pods", "Percent"]
     value: Annotated[int, Meta(ge=1, lt=2**31)]
     period_seconds: Annotated[int, Meta(ge=1, le=1800)]
 
 
-class Rules(Wire, forbid_unknown_fields=True):
+class Rules(ApiType, forbid_unknown_fields=True):
     stabilization_window_seconds: Annotated[int, Meta(ge=0, le=_LONGEST_SECONDS)] | None = None
     select_policy: Literal["Max", "Min", "Disabled"] = "Max"
     policies: tuple[_Policy, ...] = ()
     tolerance: str | float | None = None
 
 
-class Behavior(Wire, forbid_unknown_fields=True):
+class Behavior(ApiType, forbid_unknown_fields=True):
     scale_up: Rules = field(default_factory=Rules)
     scale_down: Rules = field(default_factory=Rules)
 

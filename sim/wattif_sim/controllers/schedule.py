@@ -10,8 +10,8 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from cronsim import CronSim, CronSimError
 
+from wattif.api.duration import parse_duration
 from wattif.errors import InputError
-from wattif.model.duration import parse_duration
 
 _MACROS = {
     "@yearly": "0 0 1 1 *",

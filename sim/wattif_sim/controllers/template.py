@@ -6,20 +6,20 @@ from typing import Any
 
 from msgspec import field
 
-from wattif import keys
-from wattif.cluster import Cluster
+from wattif.api import keys
+from wattif.api.duration import parse_duration
+from wattif.api.types.kinds import parse_pod
+from wattif.api.types.meta import ApiType, ObjectMeta, text, texts
+from wattif.api.types.pod_spec import ApiPod
+from wattif.cache.cluster import Cluster
+from wattif.cache.priority import with_priority
 from wattif.errors import InputError
-from wattif.model.duration import parse_duration
-from wattif.priority import with_priority
 from wattif.reading.convert import convert, located
-from wattif.wire.kinds import parse_pod
-from wattif.wire.meta import ObjectMeta, Wire, text, texts
-from wattif.wire.pod_spec import WirePod
 from wattif_sim.controllers.limit_ranges import LimitRanges, RefusedError
 from wattif_sim.controllers.manifest import Manifest
 
 
-class WrittenTemplate(Wire, forbid_unknown_fields=True):
+class WrittenTemplate(ApiType, forbid_unknown_fields=True):
     spec: dict[str, Any]
     metadata: ObjectMeta = field(default_factory=ObjectMeta)
 
@@ -53,7 +53,7 @@ class Template:
             except RefusedError as error:
                 self.refusal = str(error)
             self.pod = with_priority(parse_pod(manifest), cluster)
-            self.containers = convert(manifest, WirePod, "").spec.containers or ()
+            self.containers = convert(manifest, ApiPod, "").spec.containers or ()
         self.annotations = owner.metadata.annotations | annotations
         """The simulator's own may be on the controller or on its template."""
         run_for = self.annotations.get(keys.RUN_FOR)

@@ -6,7 +6,7 @@ from itertools import chain, islice
 
 import numpy as np
 
-from wattif.power import Floats
+from wattif.energy.power import Floats
 from wattif_sim.clock import without_float_error
 from wattif_sim.engine import Engine
 from wattif_sim.express import loop

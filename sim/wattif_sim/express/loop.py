@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wattif.changes import note_change
+from wattif.cache.changes import note_change
+from wattif.cache.tables import REQUESTED, Ints, add_to_row
+from wattif.energy.power import Floats
+from wattif.framework.shape_cache import NARROW_REFUSED, redo_totals
 from wattif.kernel import kernel
-from wattif.power import Floats
-from wattif.shape_cache import NARROW_REFUSED, redo_totals
-from wattif.tables import REQUESTED, Ints, add_to_row
 from wattif_sim.express.shapes import FIXED, POSITION, STEPS
 
 # An entry of the heap of running pods, and of the log. Whole numbers are exact in these floats.

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wattif.framework import MAX_CACHED_SHAPES
-from wattif.model.pod import Pod, PodShape
-from wattif.tables import Ints
+from wattif.api.pod import Pod, PodShape
+from wattif.cache.tables import Ints
+from wattif.framework.runtime import MAX_CACHED_SHAPES
 from wattif_sim.engine import Engine
 
 MAX_CELLS = 2**25

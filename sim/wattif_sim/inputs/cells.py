@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Sequence
 from functools import cache
 
+from wattif.api.duration import MAX_SECONDS, parse_duration
 from wattif.errors import InputError
-from wattif.model.duration import MAX_SECONDS, parse_duration
 from wattif.reading.block import Block, to_integer, to_number
 from wattif_sim.inputs.draft import Draft
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from wattif import keys
-from wattif.cluster import Cluster, Keyed
+from wattif.api import keys
+from wattif.api.frozen import FrozenMap
+from wattif.api.node import Node
+from wattif.api.resources import CPU, GPU, MEMORY, PODS
+from wattif.cache.cluster import Cluster, Keyed
 from wattif.errors import InputError
-from wattif.model.frozen import FrozenMap
-from wattif.model.node import Node
-from wattif.model.resources import CPU, GPU, MEMORY, PODS
 from wattif_sim.inputs.options import WorkloadOptions
 from wattif_sim.inputs.source import Source
 from wattif_sim.job import Job

@@ -9,15 +9,15 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
+from wattif.api.duration import MAX_SECONDS
+from wattif.api.node import Node
+from wattif.api.pod import PodShape, container_shape
+from wattif.api.quantity import MAX_AMOUNT
+from wattif.api.resources import CPU, MEMORY
+from wattif.api.types.meta import Scalar, text, texts
 from wattif.errors import InputError
-from wattif.model.duration import MAX_SECONDS
-from wattif.model.node import Node
-from wattif.model.pod import PodShape, container_shape
-from wattif.model.quantity import MAX_AMOUNT
-from wattif.model.resources import CPU, MEMORY
 from wattif.reading.convert import convert, did_you_mean, located
 from wattif.reading.documents import parse_objects, read_objects
-from wattif.wire.meta import Scalar, text, texts
 from wattif_sim import sim_keys
 from wattif_sim.inputs.cells import MAX_MEMBERS
 from wattif_sim.inputs.draft import Draft, Trace, trace_node

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from wattif.api.queue import PodGroup
 from wattif.errors import InputError
-from wattif.model.queue import PodGroup
 from wattif.reading.convert import did_you_mean, located
 from wattif_sim.inputs.draft import Draft, Trace
 from wattif_sim.inputs.formats import FORMATS, settle_format

@@ -4,14 +4,14 @@ from collections import Counter
 from dataclasses import fields, replace
 from typing import Any
 
+from wattif.api.node import Node
+from wattif.api.queue import Queue
+from wattif.api.types.kinds import KINDS, parse_object
+from wattif.energy.power import power_of
 from wattif.errors import InputError
-from wattif.model.node import Node
-from wattif.model.queue import Queue
-from wattif.power import power_of
 from wattif.reading.convert import closest, did_you_mean, located
 from wattif.reading.dates import parse_date
 from wattif.reading.documents import read_objects
-from wattif.wire.kinds import KINDS, parse_object
 from wattif_sim.inputs.draft import Draft
 from wattif_sim.inputs.misspelt_keys import key_warnings
 from wattif_sim.inputs.node_events import read_node_events

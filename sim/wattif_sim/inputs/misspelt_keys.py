@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import Any
 
-from wattif import keys
+from wattif.api import keys
 from wattif.reading.convert import closest
 from wattif_sim.sim_keys import LOAD, SUBMIT_AT, USAGE
 

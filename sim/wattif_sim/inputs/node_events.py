@@ -3,13 +3,13 @@
 from dataclasses import replace
 from typing import Any, Literal
 
+from wattif.api.duration import parse_duration
+from wattif.api.node import Taint
+from wattif.api.types.constraints import Effect
+from wattif.api.types.meta import Scalar, text
 from wattif.errors import InputError
-from wattif.model.duration import parse_duration
-from wattif.model.node import Taint
 from wattif.reading.convert import closest, located
 from wattif.reading.dates import parse_date
-from wattif.wire.constraints import Effect
-from wattif.wire.meta import Scalar, text
 from wattif_sim.clock import without_float_error
 from wattif_sim.inputs.draft import Draft
 from wattif_sim.inputs.sim_kinds import Manifest, Strict, decode, node_from_template

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from wattif.api.duration import parse_duration
+from wattif.api.quantity import parse_amount
+from wattif.api.resources import CPU, MEMORY
 from wattif.errors import InputError
-from wattif.model.duration import parse_duration
-from wattif.model.quantity import parse_amount
-from wattif.model.resources import CPU, MEMORY
 from wattif.reading.convert import located
 
 _MAX_FACTOR = 1_000_000

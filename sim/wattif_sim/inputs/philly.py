@@ -1,9 +1,9 @@
 """Microsoft's Philly GPU trace, as the Sia and Pollux authors flattened it, and its list of tenants."""
 
+from wattif.api.quantity import MAX_AMOUNT, parse_amount
+from wattif.api.resources import CPU, MEMORY
+from wattif.api.types.kinds import KINDS, parse_object
 from wattif.errors import InputError
-from wattif.model.quantity import MAX_AMOUNT, parse_amount
-from wattif.model.resources import CPU, MEMORY
-from wattif.wire.kinds import KINDS, parse_object
 from wattif_sim.inputs import cells
 from wattif_sim.inputs.draft import MAX_NODES, Draft
 from wattif_sim.inputs.source import Source

@@ -6,12 +6,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from wattif import keys
+from wattif.api import keys
+from wattif.api.duration import parse_duration
+from wattif.api.pod import Pod
+from wattif.api.types.meta import seconds, text
 from wattif.errors import InputError
-from wattif.model.duration import parse_duration
-from wattif.model.pod import Pod
 from wattif.reading.convert import convert
-from wattif.wire.meta import seconds, text
 
 
 class _Terminated(Struct, rename="camel"):

@@ -8,12 +8,12 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from wattif import keys
+from wattif.api import keys
+from wattif.api.pod import Pod, PodShape
+from wattif.api.types.kinds import parse_pod
+from wattif.cache.priority import with_priority
 from wattif.errors import InputError
-from wattif.model.pod import Pod, PodShape
-from wattif.priority import with_priority
 from wattif.reading.convert import located
-from wattif.wire.kinds import parse_pod
 from wattif_sim.controllers.limit_ranges import LimitRanges, RefusedError
 from wattif_sim.inputs.draft import Draft, Trace
 from wattif_sim.inputs.pod_times import annotated_seconds, run_seconds_of

@@ -7,8 +7,8 @@ from fractions import Fraction
 
 from msgspec.structs import replace
 
-from wattif.model.duration import parse_duration
-from wattif.model.queue import PodGroup
+from wattif.api.duration import parse_duration
+from wattif.api.queue import PodGroup
 from wattif_sim.clock import without_float_error
 from wattif_sim.inputs.options import WorkloadOptions
 from wattif_sim.job import Job

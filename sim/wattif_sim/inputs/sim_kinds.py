@@ -6,14 +6,14 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec import Meta, Struct, field
 
+from wattif.api.duration import parse_duration
+from wattif.api.node import Node
+from wattif.api.types.kinds import parse_node
+from wattif.api.types.meta import ObjectMeta
+from wattif.energy.power import power_of
 from wattif.errors import InputError
-from wattif.model.duration import parse_duration
-from wattif.model.node import Node
-from wattif.power import power_of
 from wattif.reading.convert import convert, did_you_mean, located
 from wattif.reading.dates import parse_date
-from wattif.wire.kinds import parse_node
-from wattif.wire.meta import ObjectMeta
 from wattif_sim import scenario
 from wattif_sim.inputs.draft import MAX_NODES
 

@@ -15,10 +15,10 @@ import msgspec
 import numpy as np
 from msgspec.structs import astuple, replace
 
-from wattif.model.constraints import NodeRequirements
-from wattif.model.pod import PodShape, container_shape
-from wattif.model.resources import CPU, GPU, MEMORY
-from wattif.model.selector import NodeTerm, Requirement, Selector
+from wattif.api.constraints import NodeRequirements
+from wattif.api.pod import PodShape, container_shape
+from wattif.api.resources import CPU, GPU, MEMORY
+from wattif.api.selector import NodeTerm, Requirement, Selector
 from wattif_sim.inputs.draft import Draft, Trace
 from wattif_sim.inputs.source import Source
 from wattif_sim.inputs.spool import Spool

@@ -6,9 +6,9 @@ from functools import lru_cache, partial
 from itertools import islice
 from typing import TextIO
 
+from wattif.api.quantity import MAX_AMOUNT
+from wattif.api.resources import CPU, MEMORY
 from wattif.errors import InputError
-from wattif.model.quantity import MAX_AMOUNT
-from wattif.model.resources import CPU, MEMORY
 from wattif.reading import limits
 from wattif.reading.block import Block, Spelling, to_number
 from wattif.reading.text import open_text

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from wattif.api.objects import PriorityClass
+from wattif.api.quantity import parse_amount
+from wattif.api.resources import CPU, MEMORY
 from wattif.errors import InputError
-from wattif.model.objects import PriorityClass
-from wattif.model.quantity import parse_amount
-from wattif.model.resources import CPU, MEMORY
 from wattif.reading.block import Block, to_number
 from wattif.reading.convert import closest
 from wattif.reading.numbers import plain_number

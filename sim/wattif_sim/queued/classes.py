@@ -6,11 +6,11 @@ from msgspec.structs import replace
 
 from wattif.admission.actions import ClassChange
 from wattif.admission.rules import ORIGINAL_VALUE, class_of, original_value
-from wattif.cluster import Cluster
-from wattif.model.frozen import FrozenMap
-from wattif.model.objects import PriorityClass
-from wattif.model.pod import PodShape
-from wattif.priority import with_priority
+from wattif.api.frozen import FrozenMap
+from wattif.api.objects import PriorityClass
+from wattif.api.pod import PodShape
+from wattif.cache.cluster import Cluster
+from wattif.cache.priority import with_priority
 from wattif_sim.run import Run
 
 

@@ -1,7 +1,7 @@
 """The PodGroups of a trace's jobs of several members, which come with no manifest."""
 
 from wattif.admission.admission import Admission
-from wattif.model.queue import PodGroup
+from wattif.api.queue import PodGroup
 from wattif_sim.run import Run
 
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from wattif.admission.admission import Admission
-from wattif.model.objects import PriorityClass
-from wattif.model.queue import Queue
+from wattif.api.objects import PriorityClass
+from wattif.api.queue import Queue
 
 MAX_POINTS = 256
 

@@ -8,13 +8,13 @@ from msgspec.structs import replace
 from wattif.admission.actions import Actions, Plan
 from wattif.admission.admission import Admission
 from wattif.admission.rules import queue_of
-from wattif.cluster import Keyed
-from wattif.keys import DEFAULT_QUEUE, GATE
-from wattif.model.objects import Namespace, PriorityClass
-from wattif.model.pod import Pod
-from wattif.model.queue import Queue
-from wattif.wire.kinds import parse_object
-from wattif.wire.pod_groups import made_group_manifest
+from wattif.api.keys import DEFAULT_QUEUE, GATE
+from wattif.api.objects import Namespace, PriorityClass
+from wattif.api.pod import Pod
+from wattif.api.queue import Queue
+from wattif.api.types.kinds import parse_object
+from wattif.api.types.pod_groups import made_group_manifest
+from wattif.cache.cluster import Keyed
 from wattif_sim.queued.alarm import Alarm
 from wattif_sim.queued.classes import give_class, recreate_class
 from wattif_sim.queued.gangs import Gangs

@@ -4,10 +4,10 @@ from msgspec.structs import replace
 
 from wattif.admission.admission import Admission
 from wattif.admission.rules import queue_problem, queue_warning
+from wattif.api.frozen import FrozenMap
+from wattif.api.objects import PriorityClass
+from wattif.api.queue import GroupStatus, Ledger, Phase, PodGroup, Queue
 from wattif.errors import InputError
-from wattif.model.frozen import FrozenMap
-from wattif.model.objects import PriorityClass
-from wattif.model.queue import GroupStatus, Ledger, Phase, PodGroup, Queue
 
 
 def load_objects(admission: Admission, origin: float) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 
-from wattif.model.pod import Pod
+from wattif.api.pod import Pod
 from wattif_sim.run import Rank, Run
 
 

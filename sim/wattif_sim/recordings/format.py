@@ -10,14 +10,14 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Raw, Struct, json
 
-from wattif.wire.kinds import KINDS
+from wattif.api.types.kinds import KINDS
 
 NAME = "wattif-recording"
 VERSION = 1
 
 Ending = Literal["succeeded", "failed", "deleted", "evicted"]
 
-OBJECT_DECODERS = {name: json.Decoder(kind.wire) for name, kind in KINDS.items()}
+OBJECT_DECODERS = {name: json.Decoder(kind.api_type) for name, kind in KINDS.items()}
 """For the object of a `Put`, by its kind."""
 
 _OPENING = re.compile(rf'\s*\{{[^\n{{]*"format"\s*:\s*"{NAME}"')

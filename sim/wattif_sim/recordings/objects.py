@@ -5,15 +5,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from wattif import keys
 from wattif.admission.rules import original_value
-from wattif.cluster import Keyed
+from wattif.api import keys
+from wattif.api.frozen import FrozenMap
+from wattif.api.node import Node
+from wattif.api.objects import PriorityClass
+from wattif.api.queue import GroupStatus, PodGroup, Queue
+from wattif.cache.cluster import Keyed
+from wattif.energy.power import power_of
 from wattif.errors import InputError
-from wattif.model.frozen import FrozenMap
-from wattif.model.node import Node
-from wattif.model.objects import PriorityClass
-from wattif.model.queue import GroupStatus, PodGroup, Queue
-from wattif.power import power_of
 from wattif_sim.inputs.draft import Draft
 from wattif_sim.inputs.reshaping import reshaped_group
 from wattif_sim.recordings.format import Delete

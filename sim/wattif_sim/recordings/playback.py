@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from wattif.model.pod import PodShape
+from wattif.api.pod import PodShape
 from wattif_sim.recordings.comparison import Comparison
 from wattif_sim.recordings.recording import MAX_LAG_SECONDS, Life, RecordedJob, Recording
 from wattif_sim.results.recorder import Recorder

@@ -7,18 +7,18 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from wattif.api.objects import PriorityClass
+from wattif.api.pod import Pod
+from wattif.api.types.pod_spec import ApiPod
+from wattif.api.types.pods import convert_pod
 from wattif.errors import InputError
-from wattif.model.objects import PriorityClass
-from wattif.model.pod import Pod
-from wattif.wire.pod_spec import WirePod
-from wattif.wire.pods import convert_pod
 from wattif_sim.inputs.draft import Draft, Trace
 from wattif_sim.inputs.source import Source
 from wattif_sim.inputs.spool import Spool
 from wattif_sim.recordings.format import Bound, Ended, Put, Terminating
 from wattif_sim.recordings.recording import MAX_LAG_SECONDS, Life, RecordedJob, Recording
 
-_POD = msgspec.json.Decoder(WirePod)
+_POD = msgspec.json.Decoder(ApiPod)
 
 
 class _Entry(Struct, gc=False):

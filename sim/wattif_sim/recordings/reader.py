@@ -6,14 +6,14 @@ from typing import Any
 
 import msgspec
 
+from wattif.api.objects import PriorityClass
+from wattif.api.pod import Pod
+from wattif.api.queue import Queue
+from wattif.api.types.kinds import KINDS
+from wattif.api.types.meta import seconds
 from wattif.config.stock import SUPPORTED_MINORS
 from wattif.errors import InputError
-from wattif.model.objects import PriorityClass
-from wattif.model.pod import Pod
-from wattif.model.queue import Queue
 from wattif.reading.convert import did_you_mean, located
-from wattif.wire.kinds import KINDS
-from wattif.wire.meta import seconds
 from wattif_sim.inputs.draft import Draft
 from wattif_sim.inputs.source import Source
 from wattif_sim.recordings.format import (

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from wattif.cluster import Keyed
-from wattif.model.pod import PodShape
+from wattif.api.pod import PodShape
+from wattif.cache.cluster import Keyed
 from wattif_sim.job import Job
 from wattif_sim.recordings.format import Ending
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from wattif import keys
+from wattif.api import keys
+from wattif.api.pod import Pod, PodShape
 from wattif.config import Config
-from wattif.model.pod import Pod, PodShape
 from wattif_sim.job import Job
 from wattif_sim.recordings.recording import RecordedJob, Recording
 from wattif_sim.scenario import Scenario

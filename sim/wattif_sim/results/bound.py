@@ -13,7 +13,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from wattif.power import Floats, Power
+from wattif.energy.power import Floats, Power
 
 Segment = tuple[float, float]
 """Watts for each unit, and how many units there are at that price."""

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from wattif.carbon import ANY_REGION, Grid, Series
-from wattif.power import Floats
+from wattif.energy.carbon import ANY_REGION, Grid, Series
+from wattif.energy.power import Floats
 from wattif_sim.results.energy import JOULES_PER_KWH
 from wattif_sim.results.meter import Batch
 from wattif_sim.results.recorder import Recorder

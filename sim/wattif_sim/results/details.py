@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from wattif.cache.tables import Ints
+from wattif.energy.power import Floats
 from wattif.kernel import kernel
-from wattif.power import Floats
-from wattif.tables import Ints
 from wattif_sim.results.meter import Batch
 from wattif_sim.results.recorder import Recorder
 from wattif_sim.words import natural_order

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from wattif.cache.tables import Ints
+from wattif.energy.power import CARDS, MILLICORES, Floats, card_watts, host_watts
 from wattif.kernel import kernel
-from wattif.power import CARDS, MILLICORES, Floats, card_watts, host_watts
-from wattif.tables import Ints
 
 # What a change adds to a node. The first five are also the first columns of a node's state.
 CPU, MEMORY, GPU, PODS, ON, QUEUE = range(6)

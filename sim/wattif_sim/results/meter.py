@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wattif.model.node import Node
-from wattif.model.pod import PodShape
-from wattif.model.resources import CPU, GPU, MEMORY
-from wattif.power import Floats, Power, power_of, power_table
-from wattif.tables import Ints
+from wattif.api.node import Node
+from wattif.api.pod import PodShape
+from wattif.api.resources import CPU, GPU, MEMORY
+from wattif.cache.tables import Ints
+from wattif.energy.power import Floats, Power, power_of, power_table
 from wattif_sim.engine import Engine
 from wattif_sim.results import ledger
 from wattif_sim.results.bound import Bound

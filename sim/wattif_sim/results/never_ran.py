@@ -4,9 +4,9 @@ import re
 from functools import cache
 from typing import Any
 
-from wattif.cluster import Cluster
+from wattif.api.pod import Pod, PodShape
+from wattif.cache.cluster import Cluster
 from wattif.explanation import explain
-from wattif.model.pod import Pod, PodShape
 from wattif_sim.engine import Engine
 from wattif_sim.run import Run
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wattif.power import Floats
+from wattif.energy.power import Floats
 
 BINS = 1024
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
+from wattif.api.queue import Queue
+from wattif.api.types.kinds import KINDS, parse_object
 from wattif.errors import InputError
-from wattif.model.queue import Queue
 from wattif.reading.convert import did_you_mean, located
-from wattif.wire.kinds import KINDS, parse_object
 from wattif_sim.scenario import Scenario
 from wattif_sim.whatif.node_counts import set_node_count
 

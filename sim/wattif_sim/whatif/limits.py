@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from wattif.api.duration import parse_duration
 from wattif.errors import InputError
-from wattif.model.duration import parse_duration
 from wattif.reading.convert import did_you_mean
 from wattif_sim.whatif.figures import numbers
 from wattif_sim.whatif.study import Outcome

@@ -2,8 +2,8 @@ import pytest
 
 from tests.builders import node_manifest
 from tests.rig import Sandbox
-from wattif import keys
-from wattif_cli.sandbox.host import NAMESPACE
+from wattif.api import keys
+from wattif_sandbox.host import NAMESPACE
 
 
 @pytest.fixture(scope="module")

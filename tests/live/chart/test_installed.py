@@ -6,9 +6,9 @@ import pytest
 
 from tests.builders import pod_manifest
 from tests.rig import Api, ApiError, wait_for
-from wattif import keys
+from wattif.api import keys
 from wattif.errors import WattifError
-from wattif_cli.sandbox.host import HOST, NAMESPACE
+from wattif_sandbox.host import HOST, NAMESPACE
 
 QUEUED = {keys.QUEUE: "default"}
 

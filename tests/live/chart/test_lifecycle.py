@@ -6,9 +6,9 @@ import pytest
 
 from tests.builders import pod_manifest
 from tests.rig import wait_for
-from wattif import keys
+from wattif.api import keys
 from wattif.config import DEFAULT_DOCUMENT
-from wattif_cli.sandbox.host import NAMESPACE
+from wattif_sandbox.host import NAMESPACE
 
 INVERSE = """
 from wattif import Reads, ScorePlugin

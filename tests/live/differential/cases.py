@@ -15,13 +15,13 @@ from tests.live.differential.comparison import compare
 from tests.live.differential.generator import NAMESPACE_LABELS, NAMESPACES, Generator, fixed_objects, manifest
 from tests.live.differential.oracle import Oracle
 from tests.rig import ApiError
-from wattif.cluster import Cluster
+from wattif.api.types.kinds import parse_node, parse_object, parse_pod
+from wattif.api.versions import as_seen_by
+from wattif.cache.cluster import Cluster
+from wattif.cache.priority import with_priority
 from wattif.config import parse_config
-from wattif.framework import Framework
-from wattif.nominations import Nominations
-from wattif.priority import with_priority
-from wattif.versions import as_seen_by
-from wattif.wire.kinds import parse_node, parse_object, parse_pod
+from wattif.framework.runtime import Framework
+from wattif.preemption.nominations import Nominations
 
 _GATE = [{"name": "example.com/wait"}]
 _NAMESPACED = ("Pod", "Service", "ReplicaSet", "StatefulSet", "ReplicationController", "PodDisruptionBudget")

@@ -3,7 +3,7 @@
 import random
 from datetime import UTC, datetime, timedelta
 
-from wattif.keys import HOSTNAME, ZONE
+from wattif.api.keys import HOSTNAME, ZONE
 
 NAMESPACES = ("red", "green", "blue")
 PRIORITIES = {"lowest": -7, "low": 5, "middle": 10, "high": 1000, "highest": 10**9, "meek": 2000}

@@ -15,7 +15,7 @@ from tests.docs.terminal import Terminal, ctrl_c
 from tests.kepler import kepler_series
 from tests.rig import wait_for
 from tests.rig.prometheus import start_prometheus  # noqa: F401
-from wattif import keys
+from wattif.api import keys
 from wattif_extender.proto import extender_pb2, extender_pb2_grpc
 
 

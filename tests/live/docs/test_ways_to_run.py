@@ -10,7 +10,7 @@ from tests.docs.pages import text_of
 from tests.docs.terminal import Terminal, ctrl_c
 from tests.rig import ApiError, Sandbox, wait_for
 from tests.shared import ROOT
-from wattif import keys
+from wattif.api import keys
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tests.builders import node_manifest
 from tests.rig import wait_for
 from tests.sim.dynamics.worlds import manifest, play, template
-from wattif.wire.kinds import parse_pod
+from wattif.api.types.kinds import parse_pod
 
 NODES = [
     node_manifest("plain", labels={"role": "worker"}),

@@ -16,8 +16,8 @@ from tests.live.operator.conftest import scene
 from tests.live.operator.scene import SYSTEM, until
 from tests.rig.prometheus import start_prometheus
 from tests.sim.replays import read_pods
-from wattif import keys
-from wattif.carbon import REGION_LABEL
+from wattif.api import keys
+from wattif.energy.carbon import REGION_LABEL
 
 CONFIG = Path(__file__).parents[3] / "examples" / "marginal-power.yaml"
 HOUR = 3600

@@ -9,7 +9,7 @@ from tests.cli.run import wattif
 from tests.live.extender.stack import metric, start_stack, wait_refused
 from tests.rig import wait_for
 from tests.shared import shared
-from wattif import keys
+from wattif.api import keys
 
 SPOT = {"key": "spot", "effect": "PreferNoSchedule"}
 DEDICATED = {"key": "dedicated", "value": "batch", "effect": "NoSchedule"}

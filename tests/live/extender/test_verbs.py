@@ -11,7 +11,7 @@ from tests.extender.cache import pod_group, queued_pod, scored_node
 from tests.live.extender.stack import metric, start_stack, wait_refused
 from tests.rig import wait_for
 from tests.shared import ROOT
-from wattif import keys
+from wattif.api import keys
 
 OURS = [{"name": "EnergyScore", "weight": 2}, {"name": "NotReserved"}, {"name": "Faulty"}]
 PROFILES = [{"schedulerName": keys.SCHEDULER_NAME, "plugins": {"multiPoint": {"enabled": OURS}}}]

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 
 from tests.live.faults.view import label, takes_room
-from wattif import keys
+from wattif.api import keys
 
 
 def exceeded_quotas(view):

@@ -7,7 +7,7 @@ from tests.live.faults.cluster import API_SERVER, CONTAINERS, WATCHES
 from tests.live.faults.invariants import missing_classes
 from tests.live.faults.stream import QUEUES, Submission
 from tests.live.faults.view import is_bound
-from wattif import keys
+from wattif.api import keys
 
 KINDS = (*CONTAINERS, API_SERVER, WATCHES)
 _WEIGHTS = (7, 4, 3, 2, 4)

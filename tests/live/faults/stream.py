@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from tests.builders import node_manifest, pod_manifest
 from tests.rig import ApiError
-from wattif import keys
-from wattif.wire.custom import API_VERSION
+from wattif.api import keys
+from wattif.api.types.custom import API_VERSION
 
 NAMESPACE = "default"
 QUEUES = ("red", "blue")

@@ -8,7 +8,7 @@ from tests.live.faults.cluster import WATCHES
 from tests.live.faults.run import fault_run
 from tests.live.faults.schedule import KINDS, is_admitted, schedule
 from tests.live.operator.scene import Scene, is_gated, until
-from wattif import keys
+from wattif.api import keys
 
 SEED = 2855
 """It has every moment too, and kills the operator in a class's absence and the extender in a bind."""

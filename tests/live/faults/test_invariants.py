@@ -9,7 +9,7 @@ from tests.live.faults.invariants import Checker, unfinished_jobs, wrong_charges
 from tests.live.faults.schedule import KINDS, schedule
 from tests.live.faults.stream import Submission, job_manifest
 from tests.live.faults.view import View
-from wattif import keys
+from wattif.api import keys
 
 TIMEOUT, SLACK = 10, 1
 RUNNING, PENDING = {"phase": "Running"}, {"phase": "Pending", "node": None}

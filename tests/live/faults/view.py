@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from wattif import keys
+from wattif.api import keys
 
 KINDS = ("Pod", "Job", "PodGroup", "Queue", "PriorityClass")
 

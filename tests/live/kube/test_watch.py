@@ -9,7 +9,7 @@ from tests.builders import node_manifest, pod_manifest
 from tests.live.kube.relay import relayed_client
 from tests.loops import on_loop, running, until
 from tests.shared import ROOT
-from wattif import keys
+from wattif.api import keys
 from wattif_kube import ApiError, Client, Mirror, Watch, api_path, watch
 
 

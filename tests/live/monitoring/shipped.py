@@ -5,7 +5,7 @@ import re
 
 import yaml
 
-from wattif_cli.sandbox.helm import CHART
+from wattif_sandbox.helm import CHART
 
 RULE_FILE = CHART / "monitoring" / "alerts.yaml"
 GROUPS = yaml.safe_load(RULE_FILE.read_text())["groups"]

@@ -18,9 +18,9 @@ from tests.live.monitoring.shipped import (
     selectors,
 )
 from tests.live.operator.scene import SYSTEM, Scene, until
-from wattif import keys
-from wattif_cli.sandbox.helm import CHART
-from wattif_cli.sandbox.programs import KUBERNETES_VERSION
+from wattif.api import keys
+from wattif_sandbox.helm import CHART
+from wattif_sandbox.programs import KUBERNETES_VERSION
 
 TARGETS = {
     f"{panel['title']} {target['refId']}": target

@@ -6,8 +6,8 @@ import pytest
 
 from tests.builders import node_manifest, pod_manifest
 from tests.rig import ApiError, wait_for
-from wattif import keys
-from wattif.wire.custom import API_VERSION
+from wattif.api import keys
+from wattif.api.types.custom import API_VERSION
 
 SYSTEM = "wattif-system"
 TIMEOUT_SECONDS = 90

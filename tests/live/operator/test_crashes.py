@@ -8,7 +8,7 @@ import pytest
 from tests.cli.run import wattif
 from tests.live.operator.scene import SYSTEM, is_gated, until
 from tests.rig import ApiError
-from wattif import keys
+from wattif.api import keys
 
 PENALTY = {"perRun": 100, "halfLife": "10000h", "recreate": True, "minInterval": "0s"}
 

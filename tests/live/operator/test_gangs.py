@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from tests.live.operator.scene import condition, until
-from wattif import keys
+from wattif.api import keys
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "gang-job.yaml"
 

@@ -6,8 +6,8 @@ import json
 from tests.builders import node_manifest
 from tests.cli.run import wattif
 from tests.live.operator.scene import until
-from wattif import keys
-from wattif.wire.custom import API_VERSION
+from wattif.api import keys
+from wattif.api.types.custom import API_VERSION
 
 NODES = {"frugal": (4, 90), "middling": (6, 60), "thirsty": (4, 30)}
 # Each queue's class and charge. No two ever have the same priority, so no tie falls to usage,

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from tests.live.operator.scene import SYSTEM, condition, is_gated, refusal, until
-from wattif import keys
-from wattif.wire.custom import API_VERSION
+from wattif.api import keys
+from wattif.api.types.custom import API_VERSION
 
 DEFAULT_SCHEDULER = "default-scheduler"
 DAEMON = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "agent", "uid": "1", "controller": True}

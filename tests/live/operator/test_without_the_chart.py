@@ -9,10 +9,10 @@ from tests.cli.run import wattif
 from tests.live.operator.scene import SYSTEM, Scene, is_gated, refusal, until
 from tests.rig import ApiError
 from tests.rig.plane import CRDS
-from wattif import keys
+from wattif.api import keys
+from wattif.api.types.custom import API_VERSION
+from wattif.api.types.kinds import parse_object
 from wattif.config import DEFAULT_DOCUMENT
-from wattif.wire.custom import API_VERSION
-from wattif.wire.kinds import parse_object
 
 PICKY = """
 from wattif.admission import CheckPlugin

@@ -6,7 +6,7 @@ import signal
 from tests.builders import node_manifest, pod_manifest
 from tests.rig import wait_for
 from tests.rig.plane import WATTIF
-from wattif import keys
+from wattif.api import keys
 from wattif_sim.recordings.lines import read_lines
 
 

@@ -12,7 +12,7 @@ from tests.configs import config_document, profile
 from tests.live.recording.recorder import Recorder
 from tests.rig import wait_for
 from tests.sim.recordings.tape import manifest, noted, replay
-from wattif_cli.sandbox.credentials import write_kubeconfig
+from wattif_sandbox.credentials import write_kubeconfig
 from wattif_sim.recordings.format import Bound, Config, Ended, Put
 
 DOCS = Path(__file__).parents[3] / "docs" / "recording.md"

@@ -10,9 +10,9 @@ from tests.configs import config_document, profile
 from tests.live.recording.recorder import Recorder, add_nodes, one_at_a_time, varied_pods
 from tests.rig import wait_for
 from tests.sim.recordings.tape import manifest, replay
-from wattif import keys
+from wattif.api import keys
+from wattif.api.queue import Queue
 from wattif.config import DEFAULT_DOCUMENT
-from wattif.model.queue import Queue
 from wattif_sim.inputs import load_scenario
 
 

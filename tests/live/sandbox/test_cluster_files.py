@@ -4,9 +4,9 @@ import pytest
 
 from tests.builders import node_manifest, pod_manifest
 from tests.shared import shared
+from wattif.api.types.kinds import parse_node
 from wattif.errors import InputError
-from wattif.wire.kinds import parse_node
-from wattif_cli.sandbox.cluster_files import create_objects, read_cluster
+from wattif_sandbox.cluster_files import create_objects, read_cluster
 from wattif_sim.inputs import load_scenario
 
 GROUP = """

@@ -16,7 +16,7 @@ from tests.builders import node_manifest, pod_manifest
 from tests.rig import Api, wait_for
 from tests.rig.leftovers import alive, descendants, listening_hosts, needs_proc
 from tests.shared import ROOT
-from wattif import keys
+from wattif.api import keys
 
 LOOPBACK_IN_HEX = "0100007F"
 PLUGIN = """
@@ -82,9 +82,7 @@ def run(*command, **env):
 
 
 def test_it_imports_nothing_from_the_checkout_and_has_its_chart(installed):
-    code = (
-        "import wattif, wattif_cli.sandbox.helm as h; print(wattif.__file__); print(h.CHART / 'Chart.yaml')"
-    )
+    code = "import wattif, wattif_sandbox.helm as h; print(wattif.__file__); print(h.CHART / 'Chart.yaml')"
     for path in map(Path, run(installed.with_name("python"), "-c", code).splitlines()):
         assert path.is_file()
         assert path.resolve().is_relative_to(installed.parents[1].resolve())

@@ -4,7 +4,7 @@ import pytest
 
 from tests.builders import node_manifest, pod_manifest
 from tests.rig import wait_for
-from wattif import keys
+from wattif.api import keys
 
 
 @pytest.fixture(scope="module", autouse=True)

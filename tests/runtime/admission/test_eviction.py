@@ -2,9 +2,9 @@ import pytest
 
 from tests.runtime.admission.world import HOUR, World, gpu_nodes, queue
 from wattif.admission.actions import Cause, Reason
-from wattif.model.objects import PriorityClass
-from wattif.model.resources import GPU
-from wattif.wire.kinds import parse_object
+from wattif.api.objects import PriorityClass
+from wattif.api.resources import GPU
+from wattif.api.types.kinds import parse_object
 
 
 def fill(world, prefix, count, **options):

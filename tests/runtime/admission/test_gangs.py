@@ -3,11 +3,11 @@ from msgspec.structs import replace
 
 from tests.builders import node
 from tests.runtime.admission.world import HOUR, World, gpu_nodes, queue
-from wattif import keys
 from wattif.admission.actions import Cause, Reason
-from wattif.model.node import Node
-from wattif.model.queue import Phase, PodGroup
-from wattif.model.resources import GPU
+from wattif.api import keys
+from wattif.api.node import Node
+from wattif.api.queue import Phase, PodGroup
+from wattif.api.resources import GPU
 
 
 def test_a_gang_holds_everything_or_nothing():

@@ -2,9 +2,9 @@ import pytest
 from msgspec.structs import replace
 
 from tests.runtime.admission.world import HOUR, World, gpu_nodes, queue
-from wattif import keys
 from wattif.admission.actions import Reason
-from wattif.model.resources import GPU
+from wattif.api import keys
+from wattif.api.resources import GPU
 
 
 def lasting(duration):

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from tests.runtime.admission.world import HOUR, World, gpu_nodes, queue
 from wattif.admission import account
-from wattif.model.objects import PriorityClass
-from wattif.model.queue import Queue
-from wattif.model.resources import GPU
+from wattif.api.objects import PriorityClass
+from wattif.api.queue import Queue
+from wattif.api.resources import GPU
 
 HIGH = PriorityClass("high", 1000)
 

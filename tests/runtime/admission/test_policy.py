@@ -5,12 +5,12 @@ import pytest
 
 from tests.builders import node
 from tests.runtime.admission.world import HOUR, PROFILE, World, gpu_nodes, queue
-from wattif import keys
 from wattif.admission import CheckPlugin, OrderPlugin, Wait
 from wattif.admission.actions import Reason
+from wattif.api import keys
+from wattif.api.node import Node
 from wattif.errors import PluginError
-from wattif.model.node import Node
-from wattif.plugin import FilterPlugin, ScorePlugin
+from wattif.framework.interface import FilterPlugin, ScorePlugin
 
 
 def world_with(plugin, *objects):

@@ -7,9 +7,9 @@ import pytest
 
 from tests.runtime.admission.world import World, gpu_nodes, queue
 from wattif.admission.actions import Cause
-from wattif.model.objects import PriorityClass
-from wattif.model.queue import PodGroup
-from wattif.model.resources import GPU
+from wattif.api.objects import PriorityClass
+from wattif.api.queue import PodGroup
+from wattif.api.resources import GPU
 
 CARDS = 4
 CEILINGS = {"a": 8, "bc": 9}

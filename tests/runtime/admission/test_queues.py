@@ -6,14 +6,14 @@ from msgspec.structs import replace
 
 from tests.builders import pod
 from tests.runtime.admission.world import HOUR, World, gpu_nodes, queue
-from wattif import keys
 from wattif.admission.actions import Reason
 from wattif.admission.rules import queue_of, queue_problem, submission_problem
 from wattif.admission.windows import window_state
-from wattif.cluster import Cluster
-from wattif.model.objects import Namespace
-from wattif.model.queue import PodGroup, Queue
-from wattif.model.resources import GPU
+from wattif.api import keys
+from wattif.api.objects import Namespace
+from wattif.api.queue import PodGroup, Queue
+from wattif.api.resources import GPU
+from wattif.cache.cluster import Cluster
 
 
 def backlog(world, names, pods=12):

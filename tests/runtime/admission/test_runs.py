@@ -3,8 +3,8 @@
 import pytest
 
 from tests.runtime.admission.world import World, gpu_nodes, queue
-from wattif import keys
-from wattif.model.queue import Phase, PodGroup
+from wattif.api import keys
+from wattif.api.queue import Phase, PodGroup
 
 
 def charging_world():

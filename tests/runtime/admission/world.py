@@ -6,18 +6,18 @@ from itertools import count
 from msgspec.structs import replace
 
 from tests import builders
-from wattif import keys
 from wattif.admission.admission import Admission
 from wattif.admission.rules import ORIGINAL_VALUE
-from wattif.cluster import Cluster
+from wattif.api import keys
+from wattif.api.frozen import FrozenMap
+from wattif.api.objects import PriorityClass
+from wattif.api.queue import PodGroup, Queue
+from wattif.api.types.kinds import parse_object
+from wattif.api.types.pod_groups import group_status_manifest, made_group_manifest
+from wattif.api.types.queues import ledger_manifest
+from wattif.cache.cluster import Cluster
 from wattif.config import load_config
-from wattif.framework import Framework
-from wattif.model.frozen import FrozenMap
-from wattif.model.objects import PriorityClass
-from wattif.model.queue import PodGroup, Queue
-from wattif.wire.kinds import parse_object
-from wattif.wire.pod_groups import group_status_manifest, made_group_manifest
-from wattif.wire.queues import ledger_manifest
+from wattif.framework.runtime import Framework
 
 PROFILE = load_config(None).profile_for("")
 HOUR = 3600

@@ -7,15 +7,15 @@ import pytest
 from tests.builders import node, node_manifest, pod
 from tests.live.differential.generator import PREFERRED, REQUIRED, Generator
 from tests.runtime.profiles import profile
-from wattif.cluster import Cluster
+from wattif.api.keys import HOSTNAME, ZONE
+from wattif.api.objects import Service
+from wattif.api.selector import Selector
+from wattif.api.types.kinds import parse_node, parse_object, parse_pod
+from wattif.cache.cluster import Cluster
 from wattif.config import parse_config
-from wattif.decision import decide
 from wattif.errors import InputError
-from wattif.framework import Framework
-from wattif.keys import HOSTNAME, ZONE
-from wattif.model.objects import Service
-from wattif.model.selector import Selector
-from wattif.wire.kinds import parse_node, parse_object, parse_pod
+from wattif.framework.decision import decide
+from wattif.framework.runtime import Framework
 
 WEB = {"app": "web"}
 MIB = 2**20

@@ -3,11 +3,11 @@ import pytest
 from tests.builders import node, pod
 from tests.runtime.profiles import profile
 from wattif import Reads, ScorePlugin
-from wattif.cluster import Cluster
-from wattif.decision import decide
-from wattif.framework import Framework
+from wattif.cache.cluster import Cluster
+from wattif.framework.decision import decide
+from wattif.framework.profile import Profile
+from wattif.framework.runtime import Framework
 from wattif.plugins.energy_score import EnergyScore
-from wattif.profile import Profile
 
 
 def labelled(*labels):

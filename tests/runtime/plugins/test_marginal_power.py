@@ -2,9 +2,9 @@ import pytest
 
 from tests.builders import node, pod
 from tests.runtime.profiles import profile
-from wattif import keys
-from wattif.cluster import Cluster
-from wattif.decision import decide
+from wattif.api import keys
+from wattif.cache.cluster import Cluster
+from wattif.framework.decision import decide
 
 
 def curved(name, host, card=None, **kwargs):

@@ -5,8 +5,8 @@ import pytest
 from tests.builders import node, pod
 from tests.runtime.profiles import profile
 from wattif import InputError, Refusal
-from wattif.cluster import Cluster
-from wattif.decision import decide
+from wattif.cache.cluster import Cluster
+from wattif.framework.decision import decide
 
 FIT, BALANCED = "NodeResourcesFit", "NodeResourcesBalancedAllocation"
 FALLING = {"shape": [{"utilization": 0, "score": 10}, {"utilization": 30, "score": 0}]}

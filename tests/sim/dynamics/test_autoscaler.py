@@ -4,7 +4,7 @@ import pytest
 
 from tests.builders import node_manifest
 from tests.sim.dynamics.worlds import autoscaler, events, group, manifest, table, template, timed_pod
-from wattif import keys
+from wattif.api import keys
 from wattif_sim.autoscaler.scale_down import SAFE_TO_EVICT
 
 DELAYS = {"apiToStorage": 1, "storageToScheduler": 2, "schedulerToApi": 3, "apiToNode": 4}

@@ -2,7 +2,7 @@ import pytest
 
 from tests.builders import node_manifest
 from tests.sim.dynamics.worlds import events, manifest, table, template, timed_pod
-from wattif import keys
+from wattif.api import keys
 from wattif.errors import InputError
 from wattif_sim import sim_keys
 

@@ -9,7 +9,8 @@ from tests.cli.run import wattif
 from tests.runtime.profiles import config_document
 from tests.shared import ROOT
 from tests.sim.dynamics.worlds import manifest, save, table, template, timed_pod
-from wattif import InputError, PluginError, WattifError, keys
+from wattif import InputError, PluginError, WattifError
+from wattif.api import keys
 from wattif_sim import Simulation
 
 NODES = [node_manifest(name) for name in "abc"]

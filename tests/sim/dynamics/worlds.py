@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass, field
 
 from tests.builders import node_manifest, pod_manifest
-from wattif import keys
+from wattif.api import keys
 from wattif.config import load_config
 from wattif_sim.inputs import load_scenario
 from wattif_sim.replay import Replay

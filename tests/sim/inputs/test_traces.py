@@ -4,8 +4,8 @@ import pytest
 
 from tests.shared import shared
 from tests.sim.inputs import samples
+from wattif.api.types.kinds import parse_pod
 from wattif.errors import InputError
-from wattif.wire.kinds import parse_pod
 from wattif_sim.inputs import load_scenario
 from wattif_sim.scenario import Autoscale, Delays
 

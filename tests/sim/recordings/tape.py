@@ -8,10 +8,10 @@ import msgspec
 
 from tests.builders import node_manifest, pod_manifest
 from tests.cli.run import wattif
-from wattif.wire.kinds import KINDS, parse_object
-from wattif_cli.recording.allow_list import AllowList
-from wattif_cli.recording.journal import Journal
+from wattif.api.types.kinds import KINDS, parse_object
 from wattif_kube import Event
+from wattif_recorder.allow_list import AllowList
+from wattif_recorder.journal import Journal
 from wattif_sim.recordings.format import NAME, VERSION, End, Header, Synced
 
 START = datetime(2026, 3, 2, 9, tzinfo=UTC)

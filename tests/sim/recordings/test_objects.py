@@ -7,8 +7,8 @@ from tests.cli.run import wattif
 from tests.configs import config_document, profile
 from tests.rig import claim_port
 from tests.sim.recordings.tape import START, Tape, manifest, noted
-from wattif import keys
-from wattif.wire.pod_groups import MADE_LABEL
+from wattif.api import keys
+from wattif.api.types.pod_groups import MADE_LABEL
 from wattif_sim import Simulation
 from wattif_sim.inputs import load_scenario
 from wattif_sim.recordings.config import config_for

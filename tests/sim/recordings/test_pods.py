@@ -4,7 +4,7 @@ import pytest
 
 from tests.builders import node_manifest, pod_manifest
 from tests.sim.recordings.tape import Tape, noted
-from wattif import keys
+from wattif.api import keys
 
 THEIRS = {"schedulerName": "default-scheduler"}
 

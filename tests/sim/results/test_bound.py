@@ -6,7 +6,7 @@ import pytest
 
 from tests.builders import node
 from tests.sim.replays import job, replay
-from wattif import keys
+from wattif.api import keys
 from wattif_sim.scenario import NodeEvent
 
 HOUR = 3600

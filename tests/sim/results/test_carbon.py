@@ -5,9 +5,9 @@ import pytest
 from tests.builders import node, pod
 from tests.cli.run import wattif
 from tests.sim.replays import job, job_of, replay
-from wattif import keys
-from wattif.carbon import REGION_LABEL
+from wattif.api import keys
 from wattif.config import load_config
+from wattif.energy.carbon import REGION_LABEL
 from wattif_sim.replay import Replay
 from wattif_sim.results import meter
 from wattif_sim.scenario import CarbonSettings, NodeEvent, Scenario, Settings

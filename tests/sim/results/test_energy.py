@@ -8,9 +8,10 @@ import pytest
 
 from tests.builders import node, pod
 from tests.sim.replays import job, replay
-from wattif import InputError, keys
+from wattif import InputError
+from wattif.api import keys
 from wattif.config import load_config
-from wattif.power import power_of
+from wattif.energy.power import power_of
 from wattif_sim.replay import Replay
 from wattif_sim.results import meter
 from wattif_sim.scenario import Autoscale, NodeEvent, NodeGroup, Scenario, Settings

@@ -1,0 +1,126 @@
+"""What a recording keeps of an object. All that isn't named here, or in a API type, is dropped.
+
+The API types declare only the fields that scheduling reads, so decoding into one already drops
+environments, commands, arguments, probes and the content of volumes. This narrows them further.
+"""
+
+import re
+from collections.abc import Iterable
+from fnmatch import translate
+from functools import cache
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from wattif.admission.rules import ORIGINAL_VALUE
+from wattif.api import keys
+from wattif.api.types.meta import ObjectMeta
+from wattif.api.types.objects import ApiBudget, BudgetStatus
+from wattif.api.types.pod_groups import ApiGroupStatus, ApiPodGroup
+from wattif.api.types.pod_spec import ApiPod, Condition, Container, ContainerStatus, PodStatus
+from wattif.api.types.pods import KUEUE_GROUP_SIZE, VOLCANO_GROUP, VOLCANO_QUEUE
+from wattif.api.types.queues import ApiQueue, ApiQueueStatus
+
+ANNOTATIONS = (
+    keys.CPU_WATTS,
+    keys.GPU_WATTS,
+    keys.MIN_MEMBER,
+    keys.EXPECTED_DURATION,
+    keys.MAX_DELAY,
+    ORIGINAL_VALUE,
+    VOLCANO_QUEUE,
+    VOLCANO_GROUP,
+    KUEUE_GROUP_SIZE,
+    keys.SCALE_DOWN_DISABLED,
+)
+_OPERATORS_MARKS = (keys.PLANNED_NODE, keys.ADMITTED)
+
+
+class AllowList:
+    def __init__(self, more_annotations: Iterable[str] = ()) -> None:
+        """`more_annotations` are keys, in which `*` stands for any text."""
+        self._annotation = re.compile("|".join(map(translate, (*ANNOTATIONS, *more_annotations))))
+
+    def narrowed(self, written: Any) -> Any:
+        """The object without what the cluster's own work changes. If two are equal, nothing happened."""
+        written = replace(written, metadata=self._metadata(written.metadata))
+        if isinstance(written, ApiPod):
+            return _pod(written)
+        if isinstance(written, ApiBudget):
+            return replace(written, status=BudgetStatus())
+        if isinstance(written, ApiQueue):
+            return replace(written, api_version="", kind="", status=ApiQueueStatus())
+        if isinstance(written, ApiPodGroup):
+            return replace(written, api_version="", kind="", status=ApiGroupStatus())
+        return written
+
+    def _metadata(self, meta: ObjectMeta) -> ObjectMeta:
+        owner = meta.controller()
+        return ObjectMeta(
+            name=meta.name,
+            namespace=meta.namespace,
+            uid=meta.uid,
+            labels=meta.labels,
+            annotations={
+                key: value
+                for key, value in meta.annotations.items()
+                if self._annotation.match(key) and key not in _OPERATORS_MARKS
+            },
+            creation_timestamp=meta.creation_timestamp,
+            owner_references=(owner,) if owner else (),
+        )
+
+
+def _pod(pod: ApiPod) -> ApiPod:
+    spec, status = pod.spec, PodStatus()
+    resized = _resized(spec.containers or (), pod.status.container_statuses)
+    resized_sidecars = _resized(spec.init_containers, pod.status.init_container_statuses)
+    if resized or resized_sidecars:
+        status = PodStatus(container_statuses=resized, init_container_statuses=resized_sidecars)
+        if reason := pod.status.reason("PodResizePending"):
+            status.conditions = (Condition("PodResizePending", "True", reason),)
+    spec = replace(
+        spec,
+        node_name="",
+        scheduling_gates=tuple(gate for gate in spec.scheduling_gates if gate.name != keys.GATE),
+        volumes=tuple(volume for volume in spec.volumes if volume.image or volume.limits_nodes),
+    )
+    return ApiPod(pod.metadata, spec, status)
+
+
+def _resized(
+    containers: Iterable[Container], states: Iterable[ContainerStatus]
+) -> tuple[ContainerStatus, ...]:
+    """The states of containers that hold something other than what they now request."""
+    wanted = {container.name: container.resources.requests for container in containers}
+    return tuple(
+        state
+        for state in states
+        if state.resources is not None
+        and any(
+            held and held != wanted.get(state.name)
+            for held in (state.resources.requests, state.allocated_resources)
+        )
+    )
+
+
+def manifest_of(value: Any) -> Any:
+    """A written value as Kubernetes writes it, without the fields that are at their defaults."""
+    if isinstance(value, Struct):
+        fields = ((key, getattr(value, name), default) for name, key, default in _fields(type(value)))
+        return {key: manifest_of(item) for key, item, default in fields if item != default}
+    return [manifest_of(item) for item in value] if isinstance(value, tuple) else value
+
+
+@cache
+def _fields(written: type[Struct]) -> list[tuple[str, str, object]]:
+    return [
+        (
+            field.name,
+            field.encode_name,
+            field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory(),
+        )
+        for field in msgspec.structs.fields(written)
+    ]

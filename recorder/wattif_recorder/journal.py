@@ -1,0 +1,121 @@
+"""Turns watch events into a recording's lines. An event that changes nothing that is kept gives none."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from wattif.api.pod import Pod
+from wattif.api.types.pod_spec import ApiPod
+from wattif_kube import Event
+from wattif_kube.nesting import decode
+from wattif_recorder.allow_list import AllowList, manifest_of
+from wattif_sim.recordings.format import (
+    OBJECT_DECODERS,
+    AnyLine,
+    Bound,
+    Delete,
+    Ended,
+    Ending,
+    Put,
+    Terminating,
+    Unread,
+)
+
+_KEEP_STATUS = ("Queue", "PodGroup")
+"""In the snapshot. From then on, the replay works out usage and progress for itself."""
+
+
+@dataclass(slots=True)
+class _Seen:
+    digest: int | None = None
+    """Of what was last written. None if nothing was."""
+    unreadable: bool = False
+    bound: bool = False
+    terminating: bool = False
+    ended: bool = False
+
+
+class Journal:
+    """It remembers a few bytes for each object that exists, and nothing of those that have gone."""
+
+    def __init__(self, allow_list: AllowList) -> None:
+        self.in_snapshot = True
+        self.pods = 0
+        """How many pods have been written."""
+        self._allow_list = allow_list
+        self._seen: dict[str, _Seen] = {}
+
+    def __len__(self) -> int:
+        return len(self._seen)
+
+    def lines(self, event: Event, may_be_late: bool = False) -> list[AnyLine]:
+        """With `may_be_late`, the event may stand for several that were missed."""
+        seen = self._seen.setdefault(event.uid, _Seen())
+        if event.deleted:
+            del self._seen[event.uid]
+        if seen.ended:
+            return []
+        if event.deleted and event.kind != "Pod":
+            line = Delete(event.kind, event.name, event.namespace, late=event.raw is None)
+            return [] if seen.digest is None else [line]
+        if event.raw is None or event.value is None:
+            return list(_of_unseen(event, seen))
+        written: Any = decode(OBJECT_DECODERS[event.kind], event.raw)
+        if event.kind == "Pod":
+            return list(self._of_pod(event, written, seen, may_be_late))
+        return list(self._put(event.kind, written, seen))
+
+    def _put(self, kind: str, written: Any, seen: _Seen) -> Iterator[Put]:
+        kept = self._allow_list.narrowed(written)
+        digest = hash(msgspec.json.encode(kept))
+        if digest != seen.digest:
+            seen.digest = digest
+            if self.in_snapshot and kind in _KEEP_STATUS:
+                kept = replace(kept, status=written.status)
+            yield Put(kind, msgspec.Raw(msgspec.json.encode(manifest_of(kept))))
+
+    def _of_pod(self, event: Event, written: ApiPod, seen: _Seen, may_be_late: bool) -> Iterator[AnyLine]:
+        pod: Pod = event.value
+        is_new = seen.digest is None
+        seen.ended = event.deleted or pod.finished or (pod.terminating and not pod.node_name)
+        if seen.ended and self.in_snapshot:
+            return
+        self.pods += is_new
+        if is_new or not seen.ended:
+            yield from self._put("Pod", written, seen)
+        if pod.node_name and not seen.bound:
+            seen.bound = True
+            if self.in_snapshot:
+                yield Bound(pod.uid, pod.node_name, started=pod.started)
+            else:
+                pinned = is_new and not (may_be_late and _may_have_been_scheduled(pod, written))
+                yield Bound(pod.uid, pod.node_name, pinned)
+        if seen.ended:
+            yield Ended(pod.uid, _ending(pod, written, event.deleted))
+        elif pod.terminating and not seen.terminating:
+            seen.terminating = True
+            yield Terminating(pod.uid)
+
+
+def _of_unseen(event: Event, seen: _Seen) -> Iterator[AnyLine]:
+    """For a pod that a relist found gone, and for an object that can't be parsed."""
+    if event.deleted and seen.digest is not None:
+        yield Ended(event.uid, "deleted", late=event.raw is None)
+    elif not (event.deleted or seen.unreadable):
+        seen.unreadable = True
+        yield Unread(event.kind, f"{event.namespace}/{event.name}" if event.namespace else event.name)
+
+
+def _may_have_been_scheduled(pod: Pod, written: ApiPod) -> bool:
+    return pod.owner_kind != "Node" and any(each.type == "PodScheduled" for each in written.status.conditions)
+
+
+def _ending(pod: Pod, written: ApiPod, deleted: bool) -> Ending:
+    if written.status.reason("DisruptionTarget"):
+        return "evicted"
+    if pod.phase == "Succeeded":
+        return "succeeded"
+    return "deleted" if deleted or pod.terminating else "failed"

@@ -1,0 +1,192 @@
+"""One recording: the snapshot, the watches until it is told to stop, and a last look at the cluster."""
+
+import asyncio
+import logging
+import math
+import signal
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from wattif.api.types.kinds import KINDS
+from wattif.errors import WattifError
+from wattif_kube import ApiError, Client, Event, Watch
+from wattif_recorder.allow_list import AllowList
+from wattif_recorder.installed_config import CONFIG_MAP, installed_config
+from wattif_recorder.journal import Journal
+from wattif_recorder.output import Write, check_path, open_output
+from wattif_recorder.sequencer import Sequencer
+from wattif_recorder.timestamps import timestamp_of
+from wattif_sim.recordings.format import NAME, VERSION, AnyLine, Config, End, Header, Synced, Unread
+
+logger = logging.getLogger(__name__)
+
+TICK_SECONDS = 0.1
+STALL_SECONDS = 2.0
+"""A tick that is this late means that the process, or its machine, was asleep."""
+CONFIG_POLL_SECONDS = 30.0
+LAST_LOOK_SECONDS = 5.0
+
+_ESSENTIAL = ("Node", "Pod")
+_SNAPSHOT_ORDER = ("Node", *(kind for kind in KINDS if kind not in _ESSENTIAL), "Pod")
+
+
+@dataclass(frozen=True)
+class Settings:
+    out: Path
+    kubeconfig: Path | None = None
+    overwrite: bool = False
+    namespace: str = "wattif-system"
+    annotations: tuple[str, ...] = ()
+    seconds: float = math.inf
+
+
+async def record(settings: Settings) -> None:
+    """Records until SIGINT, SIGTERM or the end of `settings.seconds`."""
+    check_path(settings.out, settings.overwrite)
+    stop = asyncio.Event()
+    for number in signal.SIGINT, signal.SIGTERM:
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with Client(settings.kubeconfig, "wattif-record") as client:
+        session = _Session(client, settings)
+        snapshot, stopped = asyncio.create_task(session.snapshot()), asyncio.create_task(stop.wait())
+        await asyncio.wait((snapshot, stopped), return_when=asyncio.FIRST_COMPLETED)
+        stopped.cancel()
+        if snapshot.cancel():
+            raise WattifError("stopped before the snapshot was complete, so nothing was written")
+        # The file is touched only now, so that a failure to read the cluster leaves it as it was.
+        lines = snapshot.result()
+        with open_output(settings.out, settings.overwrite) as write:
+            write(lines)
+            lines.clear()
+            await session.follow(write, stop)
+
+
+class _Session:
+    def __init__(self, client: Client, settings: Settings) -> None:
+        self._client = client
+        self._settings = settings
+        self._journal = Journal(AllowList(settings.annotations))
+        self._sequencer = Sequencer()
+        self._watches: dict[str, Watch] = {}
+        self._listed: list[tuple[int, AnyLine]] = []
+        self._config: Config | Unread | None = None
+        self._start = self._ticked = 0.0
+        self._failures = self._version = 0
+
+    def _now(self) -> float:
+        return time.time() - self._start
+
+    async def snapshot(self) -> list[Header | AnyLine]:
+        kube_version = str((await self._client.get("/version")).get("gitVersion", ""))
+        config, lines = await self._first_config(), list[AnyLine]()
+        # Pods are listed first, so that no node or group of theirs is too new for its own list.
+        for kind in reversed(_SNAPSHOT_ORDER):
+            watch = Watch(self._client, kind, self._on_event)
+            try:
+                await watch.relist()
+            except ApiError as error:
+                if error.status != 403 or kind in _ESSENTIAL:
+                    raise
+                logger.warning("recording without %s objects: %s", kind, error.message)
+                lines.append(Unread(kind))
+                continue
+            self._watches[kind] = watch
+            lines[:0] = [line for _, line in sorted(self._listed, key=lambda pair: pair[0])]
+            self._listed.clear()
+        self._journal.in_snapshot = False
+        start = datetime.now(UTC)
+        self._start = start.timestamp()
+        return [Header(NAME, VERSION, start, kube_version, version("wattif")), *config, *lines, Synced()]
+
+    async def _first_config(self) -> list[AnyLine]:
+        name = f"{self._settings.namespace}/{CONFIG_MAP}"
+        try:
+            self._config = await installed_config(self._client, self._settings.namespace)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            logger.warning("recording without wattif's config: %s", error.message)
+            return [Unread("ConfigMap")]
+        if self._config is None:
+            logger.info("there is no ConfigMap %s, so no config of wattif's is recorded", name)
+        elif isinstance(self._config, Unread):
+            logger.warning("the ConfigMap %s holds no config that can be read", name)
+        return [self._config] if self._config else []
+
+    async def follow(self, write: Write, stop: asyncio.Event) -> None:
+        nodes, out = self._watches["Node"].objects, self._settings.out
+        logger.info(
+            "recording to %s, from %d nodes and %d pods; Ctrl-C stops", out, nodes, self._journal.pods
+        )
+        tasks = [asyncio.create_task(watch.run()) for watch in self._watches.values()]
+        tasks.append(asyncio.create_task(self._poll_config()))
+        try:
+            while not stop.is_set() and self._now() < self._settings.seconds:
+                await asyncio.sleep(TICK_SECONDS)
+                write(self._sequencer.release(self._tick()))
+                for task in tasks:
+                    if task.done():
+                        task.result()
+            await asyncio.sleep(TICK_SECONDS)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+        await self._last_look()
+        write(self._sequencer.release())
+        end = End(at=round(max(self._now(), self._sequencer.last), 6))
+        write([end])
+        logger.info(
+            "recorded %d pods over %.1f s; replay them with --workload %s", self._journal.pods, end.at, out
+        )
+
+    def _tick(self) -> float:
+        """The time, once any interruption since the last call has been noted."""
+        now, failures = self._now(), self._watches["Pod"].failures
+        if failures != self._failures or now - self._ticked > STALL_SECONDS:
+            self._sequencer.note_interruption(now)
+        self._ticked, self._failures = now, failures
+        return now
+
+    def _on_event(self, event: Event) -> None:
+        if event.resource_version.isdecimal():
+            self._version = int(event.resource_version)
+        if self._journal.in_snapshot:
+            self._listed += [(self._version, line) for line in self._journal.lines(event)]
+            return
+        now, pods = self._tick(), self._journal.pods
+        may_be_late = self._sequencer.may_be_late(now)
+        for line in self._journal.lines(event, may_be_late):
+            stamp = None
+            if may_be_late and event.kind == "Pod" and event.raw is not None:
+                stamp = timestamp_of(line, event.raw, is_new=self._journal.pods > pods)
+            self._sequencer.add(line, self._version, now, None if stamp is None else stamp - self._start)
+
+    async def _poll_config(self) -> None:
+        while True:
+            await asyncio.sleep(CONFIG_POLL_SECONDS)
+            await self._check_config()
+
+    async def _check_config(self) -> None:
+        with suppress(ApiError):  # The watches report an API server that is down.
+            found = await installed_config(self._client, self._settings.namespace)
+            if found is not None and found != self._config:
+                self._config = found
+                self._sequencer.add(replace(found), self._version, self._now())
+
+    async def _last_look(self) -> None:
+        """Finds what happened before the stop, if a watch was behind or down."""
+        self._sequencer.note_interruption(self._now())
+        try:
+            async with asyncio.timeout(LAST_LOOK_SECONDS):
+                for kind in _ESSENTIAL:
+                    await self._watches[kind].relist()
+                await self._check_config()
+        except (ApiError, TimeoutError) as error:
+            logger.warning("the very last changes may be missing: %s", str(error) or "listing took too long")

@@ -1,0 +1,61 @@
+"""What admission's marks on a pod mean to the scheduler: who may be placed, where, and off whose room."""
+
+import numpy as np
+
+from wattif.api.pod import Pod
+from wattif.cache.nodes import Nodes
+from wattif.cache.tables import Ints
+from wattif.framework.decision import active_filters, refusals
+from wattif.framework.interface import Refusal
+from wattif.framework.runtime import Framework
+from wattif.plugins.held_room import HeldRoom
+
+# kube-scheduler retries a pod whenever its message changes, so these never name a pod, node or number.
+NOT_ADMITTED = Refusal(("node(s) were closed to a queued pod that is not admitted yet",))
+PLANNED_ELSEWHERE = Refusal(("node(s) were not the one planned for the pod",))
+
+
+def is_queued(pod: Pod) -> bool:
+    """The webhook writes the queue on each pod that it gates, so the pod itself tells."""
+    return bool(pod.queue or pod.group) and not pod.never_queued
+
+
+def holds_room(pod: Pod) -> bool:
+    """Whether the pod, admitted or not, keeps others off its request on `pod.planned_node`."""
+    waiting = not (pod.node_name or pod.terminating or pod.finished)
+    return waiting and bool(pod.planned_node) and is_queued(pod)
+
+
+def refuse_plain(framework: Framework, pod: Pod, rows: Ints) -> dict[int, Refusal]:
+    """Those of `rows` that the profile's filters refuse, or where the pod would take held room."""
+    failed = rows[~framework.feasible(pod)[rows]]
+    if not len(failed):
+        return {}
+    return refusals(framework.profile, pod, Nodes(framework.cluster, failed), framework.calls)
+
+
+def refuse_admitted(framework: Framework, pod: Pod, rows: Ints) -> dict[int, Refusal]:
+    """Keeps an admitted pod to its plan if that is among `rows`, and else off the room of other groups."""
+    cluster = framework.cluster
+    planned = cluster.rows.get(pod.planned_node)
+    if planned is not None and planned in rows and _still_passes(framework, pod, planned):
+        return dict.fromkeys(rows[rows != planned].tolist(), PLANNED_ELSEWHERE)
+    with cluster.trial():
+        cluster.release(pod.uid)
+        refused = refuse_plain(framework, pod, rows)
+        if pod.group and len(refused) == len(rows):
+            # A volume may tie it to the node of a fellow member, who can then have the room it leaves.
+            for other, _ in list(cluster.holds.values()):
+                if (other.namespace, other.group) == (pod.namespace, pod.group):
+                    cluster.release(other.uid)
+            refused = refuse_plain(framework, pod, rows)
+    return refused
+
+
+def _still_passes(framework: Framework, pod: Pod, row: int) -> bool:
+    """Held room is left out: admission has weighed it, and lets backfill and later holds overlap."""
+    node = Nodes(framework.cluster, np.array([row], np.int64))
+    filters = active_filters(framework.profile, pod, node)
+    return all(
+        framework.calls.filter(check, pod, node)[0] for check in filters if not isinstance(check, HeldRoom)
+    )

@@ -1,0 +1,82 @@
+"""The objects besides nodes and pods that kube-scheduler reads. `Cluster.put` files each under its `key`."""
+
+from typing import ClassVar
+
+from msgspec import Struct
+
+from wattif.api.frozen import EMPTY, FrozenMap, Labels
+from wattif.api.selector import NOTHING, Selector
+
+NAMESPACE_NAME = "kubernetes.io/metadata.name"
+"""The label that the API server puts on every namespace."""
+
+
+class Namespace(Struct, frozen=True):
+    name: str
+    labels: Labels = EMPTY
+    queue: str = ""
+
+    @property
+    def key(self) -> str:
+        return self.name
+
+
+class PriorityClass(Struct, frozen=True):
+    read_by_plugins: ClassVar[bool] = False
+
+    name: str
+    value: int
+    preempts: bool = True
+    global_default: bool = False
+    annotations: FrozenMap[str] = EMPTY
+
+    @property
+    def key(self) -> str:
+        return self.name
+
+
+class PodSet(Struct, frozen=True):
+    """An object that stands for the pods of its namespace that its selector matches."""
+
+    namespace: str
+    name: str
+    selector: Selector = NOTHING
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class Service(PodSet, frozen=True):
+    pass
+
+
+class ReplicaSet(PodSet, frozen=True):
+    pass
+
+
+class StatefulSet(PodSet, frozen=True):
+    pass
+
+
+class ReplicationController(PodSet, frozen=True):
+    pass
+
+
+class Share(Struct, frozen=True):
+    """A number of pods, or a percentage of them."""
+
+    value: int
+    percent: bool = False
+
+    def of(self, total: int) -> int:
+        return -(-self.value * total // 100) if self.percent else self.value
+
+
+class PodDisruptionBudget(PodSet, frozen=True):
+    disruptions_allowed: int | None = None
+    """As its status says. None where it has no status, as in a file written by hand."""
+    disrupted_pods: frozenset[str] = frozenset()
+    """The names of pods whose eviction `disruptions_allowed` already counts."""
+    min_available: Share | None = None
+    max_unavailable: Share | None = None

@@ -1,0 +1,134 @@
+"""A Pod: its identity and progress, and a shape that it shares with the pods like it."""
+
+from msgspec import Struct
+
+from wattif.api import keys
+from wattif.api.constraints import (
+    HostPort,
+    NodePreference,
+    NodeRequirements,
+    PodAffinity,
+    SpreadConstraint,
+    Toleration,
+)
+from wattif.api.frozen import EMPTY, FrozenMap, Labels
+from wattif.api.resources import CPU, DEFAULT_MEMORY_BYTES, DEFAULT_MILLICORES, MEMORY, Resources
+
+_NODES_OWN = ("DaemonSet", "Node")
+
+
+class PodShape(Struct, frozen=True, cache_hash=True, kw_only=True):
+    """All that filtering and scoring may depend on. Pods of equal shape share cached results."""
+
+    requests: Resources = EMPTY
+    """The effective request."""
+    scored_requests: Resources = EMPTY
+    """The request as NodeResourcesFit scores it while the pod is being placed."""
+    non_zero_requests: Resources = EMPTY
+    """The CPU and memory that the pod, once placed, adds to its node's total for that scoring."""
+    without_pod_level: tuple[Resources, Resources] | None = None
+    """Where the pod has pod-level resources, `requests` and `non_zero_requests` as if it had none."""
+    namespace: str = "default"
+    labels: Labels = EMPTY
+    annotations: FrozenMap[str] = EMPTY
+    scheduler_name: str = ""
+    priority: int = 0
+    priority_class: str = ""
+    preempts: bool = True
+    """False under `preemptionPolicy: Never`."""
+    needs_priority: bool = False
+    """True while `priority` is still to be filled in from a class, which `with_priority` does."""
+    tolerations: tuple[Toleration, ...] = ()
+    node_requirements: NodeRequirements | None = None
+    node_preferences: tuple[NodePreference, ...] = ()
+    host_ports: tuple[HostPort, ...] = ()
+    spread: tuple[SpreadConstraint, ...] = ()
+    controller: tuple[str, str] | None = None
+    """The kind and name of the controller whose pods are spread by default, if it has one."""
+    pod_affinity: PodAffinity | None = None
+    images: tuple[str, ...] = ()
+    """One for each container and init container."""
+    volume_images: tuple[str, ...] = ()
+    unmodelled: tuple[str, ...] = ()
+    """Features of the pod that affect scheduling and that wattif does not model."""
+
+
+def container_shape(requests: dict[str, int]) -> PodShape:
+    """The shape of a pod with one container and no constraints."""
+    non_zero = {
+        CPU: requests.get(CPU, DEFAULT_MILLICORES),
+        MEMORY: requests.get(MEMORY, DEFAULT_MEMORY_BYTES),
+    }
+    return PodShape(
+        requests=FrozenMap(requests),
+        scored_requests=FrozenMap(requests | non_zero),
+        non_zero_requests=FrozenMap(non_zero),
+    )
+
+
+class Pod(Struct, eq=False, gc=False):
+    """One pod. Times are seconds: since the epoch live, and on the virtual clock in replay."""
+
+    name: str
+    uid: str
+    shape: PodShape
+    created: float = 0.0
+    node_name: str = ""
+    """The node that it is bound to, if any."""
+    started: float | None = None
+    phase: str = "Pending"
+    terminating: bool = False
+    nominated_node: str = ""
+    gates: tuple[str, ...] = ()
+    queue: str = ""
+    group: str = ""
+    min_member: int = 0
+    expected_seconds: float | None = None
+    max_delay_seconds: float | None = None
+    planned_node: str = ""
+    admitted: bool = False
+    preempted: bool = False
+    """Whether kube-scheduler has chosen it as a victim."""
+    owner_kind: str = ""
+    """The kind of its controller, such as DaemonSet, or Node for a static pod."""
+    owner_uid: str = ""
+    fault: str = ""
+    """What is wrong with one of wattif's annotations on it, which is then read as absent."""
+
+    @property
+    def namespace(self) -> str:
+        return self.shape.namespace
+
+    @property
+    def labels(self) -> Labels:
+        return self.shape.labels
+
+    @property
+    def annotations(self) -> FrozenMap[str]:
+        return self.shape.annotations
+
+    @property
+    def requests(self) -> Resources:
+        return self.shape.requests
+
+    @property
+    def priority(self) -> int:
+        return self.shape.priority
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def belongs_to_node(self) -> bool:
+        """A DaemonSet's pod or a static one, which comes and goes with its node."""
+        return self.owner_kind in _NODES_OWN
+
+    @property
+    def never_queued(self) -> bool:
+        """Whatever its labels say, since the cluster must work while the operator is down."""
+        return self.owner_kind in _NODES_OWN or self.shape.namespace == "kube-system"
+
+    @property
+    def awaits_admission(self) -> bool:
+        return keys.GATE in self.gates

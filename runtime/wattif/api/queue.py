@@ -1,0 +1,128 @@
+"""Queues and PodGroups, with the parts of their status that admission reads back after a restart."""
+
+from enum import StrEnum
+from typing import ClassVar
+
+from msgspec import Struct
+
+from wattif.api.frozen import EMPTY, FrozenMap
+from wattif.api.resources import Resources
+
+DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+MINUTES_PER_DAY = 24 * 60
+DEFAULT_TIMEOUT_SECONDS = 60
+
+
+class Window(Struct, frozen=True):
+    """Opens on each of `days`, Monday being 0. An end that isn't after the start is on the next day."""
+
+    days: frozenset[int] = frozenset(range(7))
+    start_minute: int = 0
+    end_minute: int = MINUTES_PER_DAY
+    time_zone: str = "UTC"
+
+
+class Penalty(Struct, frozen=True, kw_only=True):
+    per_run: float = 0
+    per_resource_hour: FrozenMap[float] = EMPTY
+    """For an hour of one core, one GiB of memory or storage, or one of anything else."""
+    half_life_seconds: float = 3600
+    floor: int = 0
+    recreate: bool = False
+    min_interval_seconds: float = 10
+    recovery_step: int = 25
+
+
+class Ledger(Struct, frozen=True, kw_only=True):
+    """What a queue has used and been charged, as of `at`."""
+
+    at: float
+    usage: FrozenMap[float] = EMPTY
+    """The decayed mean of what its own pods requested, in the units of `Resources`."""
+    penalty: float = 0
+    charged: FrozenMap[float] = EMPTY
+    """The UIDs lately charged `perRun`, each with the time until which it is remembered."""
+    settled_before: float = 0
+    """Runs that began before this time owe nothing, though `charged` has forgotten them."""
+    class_written_at: float | None = None
+
+
+class Queue(Struct, frozen=True, kw_only=True):
+    read_by_plugins: ClassVar[bool] = False
+
+    name: str
+    uid: str = ""
+    created: float = 0
+    weight: float = 1
+    parent: str = ""
+    deserved: Resources = EMPTY
+    capability: Resources = EMPTY
+    namespaces: tuple[str, ...] = ()
+    open: bool = True
+    request_nodes: bool = True
+    hold_room_after_seconds: float = 1800
+    usage_half_life_seconds: float = 86400
+    windows: tuple[Window, ...] = ()
+    priority_class: str = ""
+    penalty: Penalty | None = None
+    ledger: Ledger | None = None
+
+    @property
+    def key(self) -> str:
+        return self.name
+
+    def allows(self, namespace: str) -> bool:
+        return not self.namespaces or namespace in self.namespaces
+
+
+class Phase(StrEnum):
+    PENDING = "Pending"
+    INQUEUE = "Inqueue"
+    RUNNING = "Running"
+    COMPLETED = "Completed"
+    FAILED = "Failed"
+
+
+class GroupStatus(Struct, frozen=True, kw_only=True):
+    phase: Phase = Phase.PENDING
+    pending: int = 0
+    running: int = 0
+    """Members that are bound and have not ended."""
+    succeeded: int = 0
+    """Including those since deleted."""
+    failed: int = 0
+    succeeded_deleted: int = 0
+    run: int = 0
+    """How often the group was used again after it had finished."""
+    run_since: float | None = None
+    """When the first pod of this run was created."""
+    started: float | None = None
+    finished: float | None = None
+    incomplete_since: float | None = None
+    """When the timeout began: at admission, or when a member was lost."""
+    rollbacks: int = 0
+    retry_at: float | None = None
+    last_failure: str = ""
+
+
+class PodGroup(Struct, frozen=True, kw_only=True):
+    read_by_plugins: ClassVar[bool] = False
+
+    namespace: str = "default"
+    name: str
+    uid: str = ""
+    created: float = 0
+    min_member: int = 1
+    queue: str = ""
+    min_resources: Resources = EMPTY
+    priority_class: str = ""
+    timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
+    ttl_seconds: float | None = None
+    """How long it is kept once finished. None keeps it for good."""
+    made: bool = False
+    """Whether wattif made it for its pods, so that it also expires once it has none."""
+    status: GroupStatus = GroupStatus()
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"

@@ -1,0 +1,75 @@
+"""Turns a Pod as it is written into the model's, reading wattif's keys and other batch schedulers'."""
+
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+from wattif.api import keys
+from wattif.api.duration import parse_duration
+from wattif.api.pod import Pod
+from wattif.api.types.meta import Scalar, seconds, text
+from wattif.api.types.pod_spec import ApiPod
+from wattif.api.types.shapes import shape_of
+from wattif.errors import InputError
+
+T = TypeVar("T")
+
+VOLCANO_QUEUE = "scheduling.volcano.sh/queue-name"
+VOLCANO_GROUP = "scheduling.k8s.io/group-name"
+COSCHEDULING_GROUP = "scheduling.x-k8s.io/pod-group"
+KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
+KUEUE_GROUP = "kueue.x-k8s.io/pod-group-name"
+KUEUE_GROUP_SIZE = "kueue.x-k8s.io/pod-group-total-count"
+
+
+def convert_pod(written: ApiPod) -> Pod:
+    meta, spec, status = written.metadata, written.spec, written.status
+    shape = shape_of(written)
+    name = meta.name or meta.generate_name
+    owner = meta.controller()
+    pod = Pod(
+        name=name,
+        uid=meta.uid or f"{shape.namespace}/{name}",
+        shape=shape,
+        created=seconds(meta.creation_timestamp) if meta.creation_timestamp else 0.0,
+        node_name=spec.node_name,
+        started=seconds(status.start_time) if status.start_time else None,
+        phase=status.phase,
+        terminating=meta.deletion_timestamp is not None,
+        nominated_node=status.nominated_node_name,
+        gates=tuple([gate.name for gate in spec.scheduling_gates]),
+        preempted=status.reason("DisruptionTarget") == "PreemptionByScheduler",
+        owner_kind=owner.kind if owner else "",
+        owner_uid=owner.uid if owner else "",
+    )
+    _read_batch_keys(pod, shape.labels, meta.annotations)
+    return pod
+
+
+def _read_batch_keys(pod: Pod, labels: Mapping[str, str], annotations: Mapping[str, Scalar]) -> None:
+    def read(key: str, parse: Callable[[str], T]) -> T | None:
+        # One user's typing error must not hide a running pod, and its room, from a watch.
+        try:
+            return parse(text(annotations[key])) if key in annotations else None
+        except InputError as error:
+            pod.fault = f"annotation {key}: {error}"
+            return None
+
+    pod.queue = labels.get(keys.QUEUE) or read(VOLCANO_QUEUE, str) or labels.get(KUEUE_QUEUE, "")
+    pod.group = (
+        labels.get(keys.POD_GROUP)
+        or read(VOLCANO_GROUP, str)
+        or labels.get(COSCHEDULING_GROUP)
+        or labels.get(KUEUE_GROUP, "")
+    )
+    pod.min_member = read(keys.MIN_MEMBER, _count) or read(KUEUE_GROUP_SIZE, _count) or 0
+    pod.expected_seconds = read(keys.EXPECTED_DURATION, parse_duration)
+    pod.max_delay_seconds = read(keys.MAX_DELAY, parse_duration)
+    pod.planned_node = read(keys.PLANNED_NODE, str) or ""
+    pod.admitted = keys.ADMITTED in annotations
+
+
+def _count(value: str) -> int:
+    digits = value.strip()
+    if not (digits.isdecimal() and len(digits) < 10 and int(digits) > 0):
+        raise InputError(f"{value!r} is not a whole number above 0")
+    return int(digits)

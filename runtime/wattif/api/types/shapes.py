@@ -1,0 +1,123 @@
+"""Works out a pod's shape, once for all the pods that are written alike."""
+
+from functools import lru_cache
+
+import msgspec
+
+from wattif.api.constraints import ANY_ADDRESS, HostPort, Toleration
+from wattif.api.pod import PodShape
+from wattif.api.types.constraints import Affinity
+from wattif.api.types.meta import Scalar, texts
+from wattif.api.types.pod_spec import ApiPod, PodSpec
+from wattif.api.types.requests import pod_requests
+from wattif.errors import InputError
+
+MAX_SHAPES = 16_384
+
+# These differ from pod to pod and say nothing of where it should run. wattif's own become fields of `Pod`.
+_OMITTED_ANNOTATIONS = (
+    "wattif.dev/",
+    "kubectl.kubernetes.io/last-applied-configuration",
+    "kubernetes.io/config.",
+    "cni.projectcalico.org/",
+    "k8s.v1.cni.cncf.io/network-status",
+    "scheduling.k8s.io/group-name",
+)
+_SPREAD_CONTROLLERS = {("apps/v1", "ReplicaSet"), ("apps/v1", "StatefulSet"), ("v1", "ReplicationController")}
+_DEFAULT_TOLERATED = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+_DEFAULT_TOLERATED_SECONDS = 300
+
+_encode = msgspec.json.Encoder().encode
+_by_writing: dict[bytes, PodShape] = {}
+
+
+def shape_of(pod: ApiPod) -> PodShape:
+    meta, status = pod.metadata, pod.status
+    annotations = {k: v for k, v in meta.annotations.items() if not k.startswith(_OMITTED_ANNOTATIONS)}
+    owner = meta.controller()
+    spreads = owner is not None and (owner.api_version, owner.kind) in _SPREAD_CONTROLLERS
+    controller = (owner.kind, owner.name) if owner and spreads else None
+    spec = msgspec.structs.replace(pod.spec, node_name="") if pod.spec.node_name else pod.spec
+    resized = status.container_statuses, status.init_container_statuses, status.reason("PodResizePending")
+    writing = _encode((spec, meta.namespace, meta.labels, annotations, controller, resized, not meta.uid))
+    shape = _by_writing.get(writing)
+    if shape is None:
+        if len(_by_writing) >= MAX_SHAPES:
+            _by_writing.clear()
+        shape = _by_writing[writing] = _interned(_build(pod, annotations, controller))
+    return shape
+
+
+@lru_cache(maxsize=MAX_SHAPES)
+def _interned(shape: PodShape) -> PodShape:
+    return shape
+
+
+def _build(pod: ApiPod, annotations: dict[str, Scalar], controller: tuple[str, str] | None) -> PodShape:
+    spec = pod.spec
+    if not spec.containers:
+        raise InputError("spec.containers: a pod needs at least one container")
+    namespace = pod.metadata.namespace or "default"
+    labels = texts(pod.metadata.labels)
+    stored = bool(pod.metadata.uid)
+    affinity = spec.affinity or Affinity()
+    requests = pod_requests(spec, pod.status)
+    older = (
+        pod_requests(msgspec.structs.replace(spec, resources=None), pod.status) if spec.resources else None
+    )
+    return PodShape(
+        requests=requests.effective,
+        scored_requests=requests.scored,
+        non_zero_requests=requests.non_zero,
+        without_pod_level=None if older is None else (older.effective, older.non_zero),
+        namespace=namespace,
+        labels=labels,
+        annotations=texts(annotations),
+        scheduler_name=spec.scheduler_name,
+        priority=spec.priority or 0,
+        priority_class=spec.priority_class_name,
+        preempts=spec.preemption_policy != "Never",
+        needs_priority=spec.priority is None,
+        tolerations=_tolerations(spec, stored),
+        node_requirements=affinity.node_affinity.requirements(spec.node_selector),
+        node_preferences=affinity.node_affinity.preferences(),
+        host_ports=_host_ports(spec),
+        spread=tuple(constraint.convert(labels) for constraint in spec.topology_spread_constraints),
+        controller=controller,
+        pod_affinity=affinity.between_pods(namespace, labels),
+        images=tuple(container.image for container in (*spec.init_containers, *spec.containers)),
+        volume_images=tuple(volume.image.reference for volume in spec.volumes if volume.image),
+        unmodelled=_unmodelled(spec, stored),
+    )
+
+
+def _tolerations(spec: PodSpec, stored: bool) -> tuple[Toleration, ...]:
+    """With those that the API server would add, if it hasn't `stored` the pod already."""
+    tolerations = [toleration.convert() for toleration in spec.tolerations]
+    for key in () if stored else _DEFAULT_TOLERATED:
+        if not any(given.key in ("", key) and given.effect in ("", "NoExecute") for given in tolerations):
+            tolerations.append(
+                Toleration(key, "Exists", effect="NoExecute", seconds=_DEFAULT_TOLERATED_SECONDS)
+            )
+    return tuple(tolerations)
+
+
+def _host_ports(spec: PodSpec) -> tuple[HostPort, ...]:
+    lasting = [(init, True) for init in spec.init_containers if init.is_sidecar]
+    lasting += [(container, False) for container in spec.containers or ()]
+    return tuple(
+        HostPort(number, port.protocol or "TCP", port.host_ip or ANY_ADDRESS, sidecar)
+        for container, sidecar in lasting
+        for port in container.ports
+        if (number := port.host_port or (port.container_port if spec.host_network else 0))
+    )
+
+
+def _unmodelled(spec: PodSpec, stored: bool) -> tuple[str, ...]:
+    used = {
+        "volumes": any(volume.limits_nodes for volume in spec.volumes),
+        "device claims": bool(spec.resource_claims),
+        # The API server copies a class's overhead, selector and tolerations into the pod.
+        "runtime class": bool(spec.runtime_class_name) and not stored,
+    }
+    return tuple(feature for feature, is_used in used.items() if is_used)

@@ -1,0 +1,302 @@
+"""The cluster model: nodes, the pods that take or hold room on them, and trials.
+
+Nodes are rows in name order, so the first best row is also the first best name. Adding or
+changing a node is rare and starts a new `epoch`, which drops everything derived from the old rows.
+Placing a pod is frequent, and only notes its row in `changes`.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import partial
+from types import TracebackType
+from typing import Any, Protocol, Self, TypeVar
+
+from wattif.api.node import Node
+from wattif.api.pod import Pod, PodShape
+from wattif.cache.changes import Changes
+from wattif.cache.tables import Tables
+
+T = TypeVar("T")
+K = TypeVar("K", bound="Keyed")
+X = TypeVar("X", bound="Index")
+
+MAX_MEMOS = 4096
+_NOTHING: Mapping[str, Any] = {}
+
+
+class Keyed(Protocol):
+    """Any other object that decisions read, such as a Namespace or a disruption budget.
+
+    A kind that only admission reads sets `read_by_plugins = False`, so that changing it wakes no cache.
+    """
+
+    @property
+    def key(self) -> str: ...
+
+
+class Index(Protocol):
+    """Something that a plugin derives from the placed pods, and that the cluster keeps current."""
+
+    def __init__(self, cluster: "Cluster") -> None: ...
+
+    def update(self, pod: Pod, row: int, change: int) -> None:
+        """`change` is 1 when the pod was placed on the node in `row`, and -1 when it was removed."""
+
+
+class Cluster:
+    def __init__(self, nodes: Iterable[Node] = ()) -> None:
+        self.nodes: list[Node] = sorted(nodes, key=lambda node: node.name)
+        self.names: list[str] = [node.name for node in self.nodes]
+        self.tables = Tables(self.nodes)
+        self.changes = Changes(len(self.nodes))
+        self.epoch = 0
+        """Grows whenever a node is added, changed or removed."""
+        self.context = 0
+        """Grows with `epoch`, and whenever else a skipped plugin may have become relevant."""
+        self.revision = 0
+        """Grows whenever any other object is put or deleted."""
+        self.has_held = False
+        """Whether any pod has ever held room."""
+        self.affinity_shapes: dict[PodShape, int] = {}
+        """How many placed pods there are of each shape that has pod affinity or anti-affinity."""
+        self._rows: dict[str, int] | None = None
+        self._placed: dict[str, str] = {}
+        self._pods: dict[str, dict[str, Pod]] = {}
+        self._holds: dict[str, tuple[Pod, str]] = {}
+        self._objects: dict[type, dict[str, Any]] = {}
+        self._indexes: dict[type, Index] = {}
+        self._memos: dict[Hashable, Any] = {}
+        self._undo: list[Callable[[], object]] | None = None
+
+    # Nodes
+
+    @property
+    def rows(self) -> dict[str, int]:
+        """Each node's row, by name. Rows last until the epoch ends."""
+        if self._rows is None:
+            self._rows = {name: row for row, name in enumerate(self.names)}
+        return self._rows
+
+    def node(self, name: str) -> Node | None:
+        row = bisect_left(self.names, name)
+        return self.nodes[row] if self.names[row : row + 1] == [name] else None
+
+    def set_node(self, node: Node) -> bool:
+        """Adds or replaces a node, and says whether that changed anything."""
+        old = self.node(node.name)
+        if old == node:
+            return False
+        row = bisect_left(self.names, node.name)
+        if old is None:
+            self.nodes.insert(row, node)
+            self.names.insert(row, node.name)
+            held = (pod for pod, name in self._holds.values() if name == node.name)
+            self.tables.insert(row, self.pods_on(node.name), held)
+        self.nodes[row] = node
+        self.tables.set_allocatable(row, node.allocatable)
+        self._new_epoch()
+        self._on_undo(partial(self.set_node, old) if old else partial(self.remove_node, node.name))
+        return True
+
+    def remove_node(self, name: str) -> None:
+        """Removes a node. Its pods stay on the books, and take their room again if it returns."""
+        if (node := self.node(name)) is None:
+            return
+        row = bisect_left(self.names, name)
+        del self.nodes[row], self.names[row]
+        self.tables.delete(row)
+        self._new_epoch()
+        self._on_undo(partial(self.set_node, node))
+
+    def _new_epoch(self) -> None:
+        self.epoch += 1
+        self.context += 1
+        self.changes.reset(len(self.nodes))
+        self._rows = None
+        self._indexes.clear()
+        self._memos.clear()
+
+    # Pods that take room
+
+    def place(self, pod: Pod, node: str) -> None:
+        """Gives the pod its room on a node, which need not be known yet. It checks no fit."""
+        uid = pod.uid
+        if uid in self._placed:
+            self.remove(uid)
+        self._placed[uid] = node
+        try:
+            self._pods[node][uid] = pod
+        except KeyError:
+            self._pods[node] = {uid: pod}
+        self._account(pod, node, 1)
+        if self._undo is not None:
+            self._undo.append(partial(self.remove, uid))
+
+    def remove(self, uid: str) -> Pod | None:
+        """Frees a placed pod's room, and returns the pod."""
+        node = self._placed.pop(uid, None)
+        if node is None:
+            return None
+        pods = self._pods[node]
+        pod = pods.pop(uid)
+        if not pods:
+            del self._pods[node]
+        self._account(pod, node, -1)
+        if self._undo is not None:
+            self._undo.append(partial(self.place, pod, node))
+        return pod
+
+    def _account(self, pod: Pod, node: str, change: int) -> None:
+        shape = pod.shape
+        if shape.pod_affinity is not None:
+            self._count_affinity(shape, change)
+        row = (self._rows or self.rows).get(node)
+        if row is None:
+            return
+        self.tables.add_requested(shape, row, change)
+        self.changes.note(row)
+        if self._indexes:
+            for index in self._indexes.values():
+                index.update(pod, row, change)
+
+    def _count_affinity(self, shape: PodShape, change: int) -> None:
+        count = self.affinity_shapes.get(shape, 0)
+        if count == 0:
+            self.context += 1
+        if count + change:
+            self.affinity_shapes[shape] = count + change
+        else:
+            del self.affinity_shapes[shape]
+
+    def node_of(self, uid: str) -> str | None:
+        """The node that a pod is placed on."""
+        return self._placed.get(uid)
+
+    def pod(self, uid: str) -> Pod | None:
+        """A placed pod."""
+        node = self._placed.get(uid)
+        return None if node is None else self._pods[node][uid]
+
+    def pods_on(self, node: str) -> Iterable[Pod]:
+        """The pods placed on a node, in no order that a decision may rely on."""
+        return self._pods.get(node, _NOTHING).values()
+
+    def placements(self) -> Iterable[tuple[Pod, str]]:
+        return ((pod, node) for node, pods in self._pods.items() for pod in pods.values())
+
+    # Pods that hold room
+
+    @property
+    def holds(self) -> Mapping[str, tuple[Pod, str]]:
+        """Each holding pod and its node, by UID."""
+        return self._holds
+
+    def hold(self, pod: Pod, node: str) -> None:
+        """Keeps other pods off the room that this one will need, even room still in use.
+
+        Only the HeldRoom filter sees held room. Scores don't, as kube-scheduler's can't.
+        """
+        self.release(pod.uid)
+        if not self.has_held:
+            self.has_held = True
+            self.context += 1
+        self._holds[pod.uid] = pod, node
+        self._account_held(pod, node, 1)
+        self._on_undo(partial(self.release, pod.uid))
+
+    def release(self, uid: str) -> None:
+        """Ends a pod's hold, if it has one."""
+        if (hold := self._holds.pop(uid, None)) is not None:
+            self._account_held(*hold, -1)
+            self._on_undo(partial(self.hold, *hold))
+
+    def _account_held(self, pod: Pod, node: str, change: int) -> None:
+        if (row := self.rows.get(node)) is not None:
+            self.tables.add_held(pod.shape, row, change)
+            self.changes.note(row)
+
+    # Other objects
+
+    def objects(self, kind: type[K]) -> Mapping[str, K]:
+        """The objects of one kind, by key."""
+        return self._objects.get(kind, _NOTHING)
+
+    def put(self, item: Keyed) -> None:
+        objects = self._objects.setdefault(type(item), {})
+        old = objects.get(item.key)
+        if old != item:
+            objects[item.key] = item
+            self._note_object(item)
+            self._on_undo(
+                partial(self.delete, type(item), item.key) if old is None else partial(self.put, old)
+            )
+
+    def delete(self, kind: type[Keyed], key: str) -> None:
+        if (old := self._objects.get(kind, {}).pop(key, None)) is not None:
+            self._note_object(old)
+            self._on_undo(partial(self.put, old))
+
+    def _note_object(self, item: Keyed) -> None:
+        if getattr(item, "read_by_plugins", True):
+            self.revision += 1
+            self.context += 1
+
+    # Derived values
+
+    def memo(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """A value that depends on the Node objects alone, kept until the epoch ends."""
+        if key not in self._memos:
+            if len(self._memos) >= MAX_MEMOS:
+                del self._memos[next(iter(self._memos))]
+            self._memos[key] = compute()
+        value: T = self._memos[key]
+        return value
+
+    def index(self, kind: type[X]) -> X:
+        """The index of this kind, built from the placed pods on first use in each epoch."""
+        index: Any = self._indexes.get(kind)
+        if index is None:
+            index = kind(self)
+            for row, name in enumerate(self.names):
+                for pod in self.pods_on(name):
+                    index.update(pod, row, 1)
+            self._indexes[kind] = index
+        return index  # type: ignore[no-any-return]
+
+    # Trials
+
+    def trial(self) -> "Trial":
+        """Starts a `with` block whose changes are undone at its end, unless it commits."""
+        return Trial(self)
+
+    def _on_undo(self, step: Callable[[], object]) -> None:
+        if self._undo is not None:
+            self._undo.append(step)
+
+
+class Trial:
+    """Changes to a cluster that can be taken back. An outer trial undoes what an inner one committed."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._steps: list[Callable[[], object]] = []
+        self._committed = False
+
+    def __enter__(self) -> Self:
+        self._outer = self._cluster._undo
+        self._cluster._undo = self._steps
+        return self
+
+    def commit(self) -> None:
+        self._committed = True
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if not self._committed or kind is not None:
+            self._cluster._undo = None
+            for step in reversed(self._steps):
+                step()
+        elif self._outer is not None:
+            self._outer.extend(self._steps)
+        self._cluster._undo = self._outer

@@ -1,0 +1,41 @@
+"""Priority admission, for pods from files, which no API server has seen."""
+
+from msgspec.structs import replace
+
+from wattif.api.objects import PriorityClass
+from wattif.api.pod import Pod
+from wattif.cache.cluster import Cluster
+from wattif.errors import InputError
+
+_SYSTEM_CLASSES = {
+    "system-cluster-critical": PriorityClass("system-cluster-critical", 2_000_000_000),
+    "system-node-critical": PriorityClass("system-node-critical", 2_000_001_000),
+}
+
+
+def with_priority(pod: Pod, cluster: Cluster) -> Pod:
+    """The pod with the priority of its class, or of the default class, unless it states its own."""
+    shape = pod.shape
+    if not shape.needs_priority:
+        return pod
+    classes = cluster.objects(PriorityClass)
+    if shape.priority_class:
+        chosen = classes.get(shape.priority_class) or _SYSTEM_CLASSES.get(shape.priority_class)
+        if chosen is None:
+            raise InputError(
+                f"Pod {pod.name}: spec.priorityClassName: there is no PriorityClass "
+                f"{shape.priority_class!r}; add it to the cluster files, or set spec.priority"
+            )
+    else:
+        defaults = (item for item in classes.values() if item.global_default)
+        chosen = min(defaults, key=lambda item: item.value, default=None)
+        if chosen is None:
+            return pod
+    shape = replace(
+        shape,
+        priority=chosen.value,
+        priority_class=chosen.name,
+        preempts=shape.preempts and chosen.preempts,
+        needs_priority=False,
+    )
+    return replace(pod, shape=shape)

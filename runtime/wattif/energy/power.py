@@ -1,0 +1,132 @@
+"""The power model: a node's watts, from its curves and what its pods request."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from wattif.api import keys
+from wattif.api.node import Node
+from wattif.api.pod import Pod
+from wattif.api.queue import Queue
+from wattif.api.resources import CPU, GPU
+from wattif.cache.cluster import Cluster
+from wattif.errors import InputError
+from wattif.kernel import kernel
+
+Floats = NDArray[np.float64]
+
+MAX_POINTS = 101
+MAX_WATTS = 1e7
+
+# The columns of a power table. The host's curve follows them.
+# Kernels elsewhere compile these numbers in, so clear their caches (__pycache__) after changing them.
+MILLICORES, CARDS, CARD_IDLE, CARD_BUSY, POINTS, HOST_KNOWN, CARDS_KNOWN, CURVE = range(8)
+
+
+class Power(Struct, frozen=True):
+    millicores: int
+    cards: int
+    host_watts: tuple[float, ...] = (0.0,)
+    """At evenly spaced shares of CPU requested, idle first."""
+    card_idle_watts: float = 0.0
+    card_busy_watts: float = 0.0
+    host_known: bool = False
+    cards_known: bool = False
+
+    @property
+    def known(self) -> bool:
+        """Whether the node has any curve. If not, it draws nothing."""
+        return self.host_known or self.cards_known
+
+
+def power_of(node: Node) -> Power:
+    host = _numbers(node, keys.CPU_WATTS, 1, MAX_POINTS, 'watts from idle to full, such as "350,550"')
+    card = _numbers(node, keys.GPU_WATTS, 2, 2, 'watts per card as "idle,allocated", such as "30,300"')
+    idle, busy = card or (0.0, 0.0)
+    room = node.allocatable
+    return Power(room.get(CPU, 0), room.get(GPU, 0), host or (0.0,), idle, busy, bool(host), bool(card))
+
+
+def power_or_unknown(node: Node) -> Power:
+    """For a live cluster, where one bad annotation must not stop scheduling."""
+    try:
+        return power_of(node)
+    except InputError:
+        return Power(node.allocatable.get(CPU, 0), node.allocatable.get(GPU, 0))
+
+
+def _numbers(node: Node, key: str, fewest: int, most: int, wanted: str) -> tuple[float, ...]:
+    text = node.annotations.get(key)
+    if text is None:
+        return ()
+    numbers = _parse(text)
+    if not fewest <= len(numbers) <= most or not all(0 <= number <= MAX_WATTS for number in numbers):
+        raise InputError(f"Node {node.name}: annotation {key}: expected {wanted}, got {text!r}")
+    return numbers
+
+
+@lru_cache(maxsize=1024)
+def _parse(text: str) -> tuple[float, ...]:
+    try:
+        return tuple(float(part) for part in text.split(","))
+    except ValueError:
+        return (math.nan,)
+
+
+def power_table(powers: Sequence[Power]) -> Floats:
+    """One row for each node, as the kernels below read it."""
+    kinds = {power: index for index, power in enumerate(dict.fromkeys(powers))}
+    table = np.zeros((len(kinds), CURVE + max((len(power.host_watts) for power in kinds), default=1)))
+    for row, power in zip(table, kinds, strict=True):
+        points = len(power.host_watts)
+        row[:POINTS] = power.millicores, power.cards, power.card_idle_watts, power.card_busy_watts
+        row[POINTS : CURVE + points] = points, power.host_known, power.cards_known, *power.host_watts
+    return table[[kinds[power] for power in powers]]
+
+
+def cluster_power_table(cluster: Cluster) -> Floats:
+    """The table for the cluster's own rows."""
+    return cluster.memo(power_table, lambda: power_table([power_or_unknown(node) for node in cluster.nodes]))
+
+
+def estimate_watts(
+    cluster: Cluster, queue_of: Callable[[Pod], str | None]
+) -> tuple[dict[str, float], dict[str, float]]:
+    """The watts of each node that has curves, and each queue's part of their draw above idle, by request."""
+    table = cluster_power_table(cluster)
+    by_node, by_queue = {}, dict.fromkeys(cluster.objects(Queue), 0.0)
+    for row in np.flatnonzero(table[:, HOST_KNOWN] + table[:, CARDS_KNOWN]).tolist():
+        name = cluster.names[row]
+        pods = [(queue_of(pod), pod.requests) for pod in cluster.pods_on(name)]
+        by_node[name] = 0.0
+        for resource, watts_at in ((CPU, host_watts), (GPU, card_watts)):
+            total = float(sum(requests.get(resource, 0) for _, requests in pods))
+            watts, idle = watts_at(table, row, total), watts_at(table, row, 0.0)
+            by_node[name] += watts
+            for queue, requests in pods:
+                if queue and total:
+                    by_queue[queue] = (
+                        by_queue.get(queue, 0) + (watts - idle) * requests.get(resource, 0) / total
+                    )
+    return by_node, by_queue if by_node else {}
+
+
+@kernel
+def host_watts(table: Floats, row: int, millicores: float) -> float:
+    steps = int(table[row, POINTS]) - 1
+    if steps == 0 or table[row, MILLICORES] <= 0:
+        return float(table[row, CURVE])
+    position = min(1.0, millicores / table[row, MILLICORES]) * steps
+    step = min(int(position), steps - 1)
+    low, high = table[row, CURVE + step], table[row, CURVE + step + 1]
+    return float(low + (high - low) * (position - step))
+
+
+@kernel
+def card_watts(table: Floats, row: int, allocated: float) -> float:
+    busy = min(allocated, table[row, CARDS])
+    return float(busy * table[row, CARD_BUSY] + (table[row, CARDS] - busy) * table[row, CARD_IDLE])

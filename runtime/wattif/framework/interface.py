@@ -1,0 +1,100 @@
+"""The plugin API. A plugin answers for many nodes at once, on NumPy columns."""
+
+from collections.abc import Sequence
+from enum import Enum
+from typing import Any, ClassVar
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from wattif.api.pod import Pod
+from wattif.api.versions import DEFAULT_MINOR
+from wattif.cache.nodes import Nodes
+
+Mask = NDArray[np.bool_]
+Scores = NDArray[np.int64] | NDArray[np.float64]
+"""One score for each node. Fractions are truncated."""
+
+MAX_SCORE = 100
+
+
+class Reads(Enum):
+    """What a plugin's answer for one node depends on, which says how long it may be cached.
+
+    Under NODE and USAGE the answer may depend on `pod.shape`, but not on the pod's name or age.
+    """
+
+    NODE = "node"
+    """The Node object."""
+    USAGE = "usage"
+    """The Node object and that node's own pods."""
+    CLUSTER = "cluster"
+    """Anything. The plugin is asked for every pod."""
+
+
+class Refusal(Struct, frozen=True):
+    """Why a filter refused a node."""
+
+    reasons: tuple[str, ...]
+    resolvable: bool = False
+    """Whether evicting pods from the node could change the answer."""
+
+
+class NoArgs(Struct, frozen=True, forbid_unknown_fields=True):
+    """The arguments of a plugin that takes none."""
+
+
+class Plugin:
+    """What all plugins share. A config names a plugin by its class's name."""
+
+    reads: Reads = Reads.CLUSTER
+    in_tree: ClassVar[bool] = False
+    """Whether kube-scheduler has this plugin itself, so that the extender must not run it again."""
+    Args: ClassVar[type[Any]] = NoArgs
+    """The msgspec Struct or dataclass that the plugin's `pluginConfig` args are checked against."""
+
+    def __init__(self, args: Any = None, kube_minor: int = DEFAULT_MINOR) -> None:
+        self.args = self.Args() if args is None else args
+        self.kube_minor = kube_minor
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+
+class FilterPlugin(Plugin):
+    """Says which nodes a pod may run on."""
+
+    def filters(self, pod: Pod, nodes: Nodes) -> bool:
+        """False skips the plugin for pods of this shape, until `Cluster.context` next changes."""
+        return True
+
+    def filter(self, pod: Pod, nodes: Nodes) -> Mask:
+        """True for each node that passes."""
+        raise NotImplementedError
+
+    def rules_out(self, pod: Pod, nodes: Nodes) -> tuple[Mask, Refusal] | None:
+        """Nodes that `filter` refuses too, but whose reason comes before any other plugin's."""
+        return None
+
+    def refusals(self, pod: Pod, nodes: Nodes) -> Sequence[Refusal]:
+        """The reason for each of `nodes`, all of which `filter` refused."""
+        refusal = Refusal((f"node(s) didn't satisfy plugin(s) [{self.name}]",), self.reads is not Reads.NODE)
+        return [refusal] * len(nodes)
+
+
+class ScorePlugin(Plugin):
+    """Ranks the nodes that passed the filters. Higher is better, and 0 to 100 is the custom."""
+
+    def scores(self, pod: Pod, nodes: Nodes) -> bool:
+        """False skips the plugin for pods of this shape, until `Cluster.context` next changes."""
+        return True
+
+    def score(self, pod: Pod, nodes: Nodes) -> Scores:
+        """A score for each node. Under `Reads.CLUSTER`, `nodes` are exactly the feasible ones."""
+        raise NotImplementedError
+
+    def normalize(self, scores: NDArray[np.int64]) -> Scores:
+        """Rescales the scores of all the feasible nodes together, by their values and not their number."""
+        return scores

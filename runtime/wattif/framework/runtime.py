@@ -1,0 +1,108 @@
+"""Runs a profile's plugins on a cluster, through a bounded cache. `decision` is the plain version."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wattif.api.pod import Pod, PodShape
+from wattif.cache.cluster import Cluster
+from wattif.cache.nodes import Nodes
+from wattif.cache.tables import Ints
+from wattif.framework.calls import Calls, ObservedCalls, Observer
+from wattif.framework.decision import active_filters, active_scorers, weighted_scores
+from wattif.framework.interface import Mask
+from wattif.framework.profile import Profile
+from wattif.framework.shape_cache import ShapeCache
+from wattif.plugins.node_resources_fit import NodeResourcesFit
+
+MAX_CACHED_SHAPES = 4096
+MAX_CACHED_CELLS = 6_000_000
+"""Shapes times nodes. A cell takes 2 to 16 bytes."""
+
+
+class Framework:
+    def __init__(self, cluster: Cluster, profile: Profile, observe: Observer | None = None) -> None:
+        self.cluster = cluster
+        self.profile = profile
+        self.calls = Calls() if observe is None else ObservedCalls(observe)
+        self._shapes: dict[PodShape, ShapeCache] = {}
+        self._epoch = cluster.epoch
+
+    def select(self, pod: Pod, among: Mask | None = None) -> str | None:
+        """The feasible node with the highest total, and of those the first by name."""
+        cache = self._shapes.get(pod.shape)
+        if cache is None or cache.context != self.cluster.context:
+            cache = self._renew(pod)
+        cache.refresh(pod)
+        names = self.cluster.names
+        if cache.complete and among is None and names:
+            row = int(cache.totals.argmax())
+            return None if cache.totals.item(row) == cache.refused else names[row]
+        nodes = cache.feasible(pod, among)
+        if not len(nodes):
+            return None
+        return names[int(nodes.rows[cache.final_totals(pod, nodes).argmax()])]
+
+    def feasible(self, pod: Pod) -> Mask:
+        """For each row of the cluster, whether it passes every filter."""
+        mask = np.zeros(len(self.cluster.nodes), np.bool_)
+        mask[self._current(pod).feasible(pod, None).rows] = True
+        return mask
+
+    def totals(self, pod: Pod, among: Mask) -> Ints:
+        """The weighted sums of the rows in `among`, which are taken as the feasible ones."""
+        nodes = Nodes(self.cluster, np.flatnonzero(among))
+        cache = self._current(pod)
+        if len(nodes) and cache.totals[nodes.rows].min() != cache.refused:
+            return cache.final_totals(pod, nodes)
+        scores = weighted_scores(self.profile, pod, nodes, self.calls)
+        return sum(scores.values(), np.zeros(len(nodes), np.int64))
+
+    def passes(self, pod: Pod, row: int) -> bool:
+        """Whether one node passes every filter. It leaves the cache alone, so it suits a brief trial."""
+        nodes = Nodes(self.cluster, np.array([row], np.int64))
+        cache = self._shapes.get(pod.shape)
+        if cache is not None and cache.context == self.cluster.context:
+            filters = cache.plugins[0]
+        else:
+            filters = active_filters(self.profile, pod, nodes)
+        return all(self.calls.filter(plugin, pod, nodes)[0] for plugin in filters)
+
+    def need(self, pod: Pod) -> Ints:
+        """The columns and amounts that a node must have free. There are none without NodeResourcesFit."""
+        for plugin in self.profile.filters:
+            if isinstance(plugin, NodeResourcesFit):
+                return self.cluster.tables.demand(pod.shape, plugin.filter_demand)
+        return np.zeros((0, 2), np.int64)
+
+    def filters_read_cluster(self, pod: Pod) -> bool:
+        """Whether a change on one node can alter this pod's feasibility on another."""
+        return bool(self._current(pod).cluster_filters)
+
+    def compiled(self, pod: Pod) -> tuple[Ints, NDArray[np.int16]] | None:
+        """See `ShapeCache.compiled`."""
+        return self._renew(pod).compiled()
+
+    def _current(self, pod: Pod) -> ShapeCache:
+        cache = self._shapes.get(pod.shape)
+        if cache is None or cache.context != self.cluster.context:
+            cache = self._renew(pod)
+        cache.refresh(pod)
+        return cache
+
+    def _renew(self, pod: Pod) -> ShapeCache:
+        cluster = self.cluster
+        if self._epoch != cluster.epoch:
+            self._epoch = cluster.epoch
+            self._shapes.clear()
+        nodes = Nodes(cluster)
+        plugins = active_filters(self.profile, pod, nodes), active_scorers(self.profile, pod, nodes)
+        cache = self._shapes.pop(pod.shape, None)
+        if cache is None or cache.plugins != plugins:
+            cache = ShapeCache(self.calls, cluster, pod, *plugins)
+            if self._shapes:
+                cache.share_with(next(reversed(self._shapes.values())))
+        cache.context = cluster.context
+        if len(self._shapes) >= min(MAX_CACHED_SHAPES, MAX_CACHED_CELLS // (len(nodes) + 1) + 1):
+            del self._shapes[next(iter(self._shapes))]
+        self._shapes[pod.shape] = cache
+        return cache

@@ -1,0 +1,194 @@
+"""What is remembered about one pod shape: a total for every node, redone only where pods came or went."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wattif.api.pod import Pod
+from wattif.cache.changes import changed_rows
+from wattif.cache.cluster import Cluster
+from wattif.cache.nodes import Nodes
+from wattif.cache.tables import Ints
+from wattif.framework.calls import Calls, normalizes
+from wattif.framework.compiled import CompiledFilter, CompiledScore, Step, call_step
+from wattif.framework.interface import MAX_SCORE, FilterPlugin, Mask, Reads, ScorePlugin
+from wattif.kernel import kernel
+
+NARROW_REFUSED = -(2**15)
+
+Scorers = list[tuple[ScorePlugin, int]]
+
+
+class ShapeCache:
+    """Valid for one epoch of the cluster, and for the plugins that it was made with."""
+
+    def __init__(
+        self, calls: Calls, cluster: Cluster, pod: Pod, filters: list[FilterPlugin], scorers: Scorers
+    ) -> None:
+        self.plugins = filters, scorers
+        self.context = cluster.context
+        self._calls = calls
+        self._cluster = cluster
+        self._position = -1
+        self._scratch = cluster.memo(ShapeCache, lambda: np.empty((2, len(cluster.nodes) + 1), np.int64))
+        self._steps: list[tuple[Step, Ints, int]] = []
+        self._usage_filters: list[FilterPlugin] = []
+        self._usage_scorers: Scorers = []
+        self.cluster_filters = [plugin for plugin in filters if plugin.reads is Reads.CLUSTER]
+        self._cluster_scorers = [pair for pair in scorers if pair[0].reads is Reads.CLUSTER]
+        # Scores that are rescaled over the feasible nodes are kept raw, outside the totals.
+        self._raw: list[tuple[ScorePlugin, int, Ints]] = []
+        self.refused = -(2**62)
+        """The total of a node that a filter refused."""
+        self._fixed: NDArray[Any] = np.full(len(cluster.nodes), self.refused, np.int64)
+
+        nodes = calls.passing([item for item in filters if item.reads is Reads.NODE], pod, Nodes(cluster))
+        self._fixed[nodes.rows] = 0
+        if len(nodes):
+            for check in filters:
+                self._learn_filter(check, pod)
+            for plugin, weight in scorers:
+                self._learn_scorer(plugin, weight, pod, nodes)
+        self._narrow(nodes)
+        self._program = _program(self._steps)
+        self.totals = self._fixed.copy()
+        self._plain = bool(self._usage_filters or self._usage_scorers or self._raw)
+        self.complete = not (self.cluster_filters or self._cluster_scorers or self._raw)
+        """Whether `totals` alone decide."""
+
+    def _learn_filter(self, plugin: FilterPlugin, pod: Pod) -> None:
+        if plugin.reads is not Reads.USAGE:
+            return
+        if isinstance(plugin, CompiledFilter) and type(plugin).filter is CompiledFilter.filter:
+            self._steps.append((plugin.filter_step, plugin.filter_demand(pod.shape, self._cluster.tables), 0))
+        else:
+            self._usage_filters.append(plugin)
+
+    def _learn_scorer(self, plugin: ScorePlugin, weight: int, pod: Pod, nodes: Nodes) -> None:
+        if plugin.reads is Reads.NODE:
+            scores = self._calls.score(plugin, pod, nodes)
+            if normalizes(plugin) and scores.min() != scores.max():
+                raw = np.zeros_like(self._fixed)
+                raw[nodes.rows] = scores
+                self._raw.append((plugin, weight, raw))
+            else:
+                self._fixed[nodes.rows] += weight * self._calls.normalize(plugin, scores)
+        elif plugin.reads is Reads.USAGE:
+            if normalizes(plugin):
+                self._raw.append((plugin, weight, np.zeros_like(self._fixed)))
+            elif isinstance(plugin, CompiledScore) and type(plugin).score is CompiledScore.score:
+                demand = plugin.score_demand(pod.shape, self._cluster.tables)
+                self._steps.append((plugin.score_step, demand, weight))
+            else:
+                self._usage_scorers.append((plugin, weight))
+
+    def _narrow(self, nodes: Nodes) -> None:
+        """Totals usually fit in 16 bits, and then those of hundreds of shapes stay in the CPU's cache."""
+        reach = sum(MAX_SCORE * abs(weight) for _, _, weight in self._steps)
+        if (
+            not self._usage_scorers
+            and int(np.abs(self._fixed[nodes.rows]).max(initial=0)) + reach < -NARROW_REFUSED
+        ):
+            self.refused = NARROW_REFUSED
+            self._fixed = np.maximum(self._fixed, NARROW_REFUSED).astype(np.int16)
+
+    def compiled(self) -> tuple[Ints, NDArray[np.int16]] | None:
+        """The program and the fixed totals, if `redo_totals` in 16 bits is all that this shape needs."""
+        whole = self.complete and not self._plain and self.refused == NARROW_REFUSED
+        return (self._program, self._fixed) if whole else None
+
+    def share_with(self, other: "ShapeCache") -> None:
+        """Most shapes have the same fixed totals, and one copy of them stays in the CPU's cache."""
+        if self.refused == other.refused and np.array_equal(self._fixed, other._fixed):
+            self._fixed = other._fixed
+
+    def refresh(self, pod: Pod) -> None:
+        """Brings `totals` up to date. This is replay's inner loop."""
+        changes = self._cluster.changes
+        if self._position == changes.position:
+            return
+        count = redo_totals(
+            changes.ring,
+            changes.latest,
+            self._position,
+            changes.position,
+            self._cluster.tables.block,
+            self._program,
+            self._fixed,
+            self.totals,
+            self.refused,
+            self._scratch,
+        )
+        if self._plain and count:
+            self._refresh_plain(pod, self._scratch[0, :count].copy())
+        self._position = changes.position
+
+    def _refresh_plain(self, pod: Pod, rows: Ints) -> None:
+        nodes = self._calls.passing(self._usage_filters, pod, Nodes(self._cluster, rows))
+        if len(nodes) < len(rows):
+            kept = self.totals[nodes.rows]
+            self.totals[rows] = self.refused
+            self.totals[nodes.rows] = kept
+        if len(nodes):
+            for plugin, weight in self._usage_scorers:
+                self.totals[nodes.rows] += weight * self._calls.score(plugin, pod, nodes)
+            for plugin, _, raw in self._raw:
+                if plugin.reads is Reads.USAGE:
+                    raw[nodes.rows] = self._calls.score(plugin, pod, nodes)
+
+    def feasible(self, pod: Pod, among: Mask | None) -> Nodes:
+        mask = self.totals != self.refused
+        if among is not None:
+            mask &= among
+        return self._calls.passing(self.cluster_filters, pod, Nodes(self._cluster, mask.nonzero()[0]))
+
+    def final_totals(self, pod: Pod, nodes: Nodes) -> Ints:
+        """The whole weighted sums of `nodes`, none of which is refused, as the feasible ones."""
+        calls = self._calls
+        totals: Ints = self.totals[nodes.rows].astype(np.int64)
+        for plugin, weight, raw in self._raw:
+            totals += weight * calls.normalize(plugin, raw[nodes.rows])
+        for plugin, weight in self._cluster_scorers:
+            totals += weight * calls.normalize(plugin, calls.score(plugin, pod, nodes))
+        return totals
+
+
+def _program(steps: list[tuple[Step, Ints, int]]) -> Ints:
+    """For each step, filters first: its address, weight and size of demand, and below that the demand."""
+    height = max((demand.shape[0] for _, demand, _ in steps), default=0)
+    width = max([3, *(demand.shape[1] for _, demand, _ in steps)])
+    program = np.zeros((len(steps), 1 + height, width), np.int64)
+    for table, (step, demand, weight) in zip(program, steps, strict=True):
+        table[0, :3] = step.address, weight, len(demand)
+        table[1 : 1 + len(demand), : demand.shape[1]] = demand
+    return program
+
+
+@kernel
+def redo_totals(
+    ring: Ints,
+    latest: Ints,
+    start: int,
+    end: int,
+    block: Ints,
+    program: Ints,
+    fixed: NDArray[Any],
+    totals: NDArray[Any],
+    refused: int,
+    scratch: Ints,
+) -> int:
+    """Works out the changed rows' totals. Those that pass are left in `scratch[0]`, and counted."""
+    rows, sums, count = scratch[0], scratch[1], 0
+    for index in range(changed_rows(ring, latest, start, end, rows)):
+        row = np.uint64(rows[index])
+        totals[row], sums[index] = refused, 0
+        rows[np.uint64(count)] = row
+        count += fixed[row] != refused
+    for step in range(len(program)):
+        address, weight, size = program[step, 0, 0], program[step, 0, 1], program[step, 0, 2]
+        count = call_step(address, block, program[step][1 : 1 + size], rows, count, sums, weight)
+    for index in range(count):
+        row = np.uint64(rows[index])
+        totals[row] = fixed[row] + sums[index]
+    return count

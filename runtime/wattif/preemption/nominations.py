@@ -1,0 +1,164 @@
+"""Nominated nodes: room that preemption has freed for a pod that is still waiting to be bound.
+
+Only kube-scheduler's own filters see a nomination, and only for pods of no higher priority.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+
+import numpy as np
+
+from wattif.api.pod import Pod
+from wattif.cache.cluster import Cluster
+from wattif.cache.nodes import Nodes
+from wattif.framework.calls import Calls
+from wattif.framework.decision import Decision, active_filters, decide, refusals
+from wattif.framework.interface import FilterPlugin, Mask, Refusal
+from wattif.framework.profile import Profile
+from wattif.framework.runtime import Framework
+from wattif.plugins.node_affinity import CONFLICT, NOT_NAMED, not_named
+from wattif.plugins.topology.census import Census
+from wattif.plugins.topology.default_selector import default_selector
+
+_CALLS = Calls()
+
+
+class Nominations:
+    def __init__(self, pods: Iterable[Pod] = ()) -> None:
+        """Starts with those of `pods` that are waiting, and whose status names a node."""
+        self._nodes: dict[str, str] = {}
+        self._pods: dict[str, dict[str, Pod]] = {}
+        for pod in pods:
+            if pod.nominated_node and not (pod.node_name or pod.finished):
+                self.add(pod, pod.nominated_node)
+
+    def __len__(self) -> int:
+        return len(self._nodes)
+
+    def __iter__(self) -> Iterator[Pod]:
+        return (self._pods[node][uid] for uid, node in self._nodes.items())
+
+    def node_of(self, uid: str) -> str | None:
+        return self._nodes.get(uid)
+
+    def add(self, pod: Pod, node: str) -> None:
+        self.remove(pod.uid)
+        self._nodes[pod.uid] = node
+        self._pods.setdefault(node, {})[pod.uid] = pod
+
+    def remove(self, uid: str) -> None:
+        if (node := self._nodes.pop(uid, None)) is not None:
+            del self._pods[node][uid]
+            if not self._pods[node]:
+                del self._pods[node]
+
+    def nominate(self, pod: Pod, node: str) -> list[Pod]:
+        """Adds a preemptor. Pods of lower priority lose their nomination there, and are returned."""
+        self.add(pod, node)
+        displaced = [other for other in self._pods[node].values() if other.priority < pod.priority]
+        for other in displaced:
+            self.remove(other.uid)
+        return displaced
+
+    def rivals(self, pod: Pod, node: str) -> list[Pod]:
+        """The pods nominated to a node that this one must leave room for."""
+        nominated = self._pods.get(node, {}).values()
+        return [other for other in nominated if other.priority >= pod.priority and other.uid != pod.uid]
+
+    def select(self, framework: Framework, pod: Pod, among: Mask | None = None) -> str | None:
+        """`Framework.select`, but the pod's own nominated node comes first, and others' room is kept."""
+        cluster = framework.cluster
+        feasible = framework.feasible(pod).copy()
+        filters = in_tree_filters(cluster, framework.profile, pod)
+        for row, rivals in self._contested(cluster, pod):
+            if feasible[row]:
+                feasible[row] = passes_beside(cluster, filters, pod, row, rivals)
+        own = cluster.rows.get(self._nodes.get(pod.uid, ""))
+        if own is not None and feasible[own]:
+            return cluster.names[own]
+        return framework.select(pod, feasible if among is None else feasible & among)
+
+    def refusals(self, profile: Profile, pod: Pod, nodes: Nodes) -> dict[int, Refusal]:
+        """`decision.refusals`, where a reason found beside the nominated pods comes first."""
+        cluster = nodes.cluster
+        refused = refusals(profile, pod, nodes)
+        filters = in_tree_filters(cluster, profile, pod)
+        for row, rivals in self._contested(cluster, pod):
+            is_tried = row in nodes.rows and refused.get(row) not in (NOT_NAMED, CONFLICT)
+            if is_tried and (found := _refusal_beside(cluster, filters, pod, row, rivals)):
+                refused[row] = found[1]
+        own = cluster.rows.get(self._nodes.get(pod.uid, ""))
+        is_pinned = NOT_NAMED in refused.values()
+        if is_pinned and own in refused and (found := self.first_refusal(cluster, filters, pod, own)):
+            # The nominated node is tried first, named or not, and its plugin joins the other nodes' reason.
+            refused[own] = found[1]
+            refused |= {row: not_named(found[0]) for row, why in refused.items() if why == NOT_NAMED}
+        return refused
+
+    def first_refusal(
+        self, cluster: Cluster, filters: Sequence[FilterPlugin], pod: Pod, row: int
+    ) -> tuple[str, Refusal] | None:
+        """The plugin that refuses one node, and why: first with the pods nominated there, then without."""
+        rivals = self.rivals(pod, cluster.names[row])
+        found = _refusal_beside(cluster, filters, pod, row, rivals) if rivals else None
+        return found or _refusal_beside(cluster, filters, pod, row, [])
+
+    def decide(self, cluster: Cluster, profile: Profile, pod: Pod) -> Decision:
+        """`decision.decide`, with nominations. A nominated node that passes wins whatever its score."""
+        refused = self.refusals(profile, pod, Nodes(cluster))
+        feasible = np.array([row not in refused for row in range(len(cluster.nodes))], np.bool_)
+        decision = decide(cluster, profile, pod, feasible)
+        own = self._nodes.get(pod.uid)
+        return replace(
+            decision,
+            selected=own if own in decision.scores else decision.selected,
+            refusals={cluster.names[row]: refused[row] for row in sorted(refused)},
+        )
+
+    def _contested(self, cluster: Cluster, pod: Pod) -> Iterator[tuple[int, list[Pod]]]:
+        for node in self._pods:
+            if node in cluster.rows and (rivals := self.rivals(pod, node)):
+                yield cluster.rows[node], rivals
+
+
+def in_tree_filters(cluster: Cluster, profile: Profile, pod: Pod) -> list[FilterPlugin]:
+    """kube-scheduler settles which filters to skip before it supposes any pod gone or come."""
+    return [plugin for plugin in active_filters(profile, pod, Nodes(cluster)) if plugin.in_tree]
+
+
+def passes_beside(
+    cluster: Cluster, filters: Sequence[FilterPlugin], pod: Pod, row: int, rivals: Sequence[Pod]
+) -> bool:
+    """Whether the node would pass `filters` with `rivals` on it."""
+    node = Nodes(cluster, np.array([row]))
+    with _beside(cluster, pod, row, rivals) if rivals else nullcontext():
+        return all(_CALLS.filter(plugin, pod, node)[0] for plugin in filters)
+
+
+@contextmanager
+def supposing(cluster: Cluster, pod: Pod) -> Iterator[None]:
+    """A trial, always undone, for one of kube-scheduler's what-ifs about `pod`."""
+    spreads = pod.shape.spread or default_selector(cluster, pod.shape).requirements
+    with cluster.index(Census).supposing() if spreads else nullcontext(), cluster.trial():
+        yield
+
+
+def _refusal_beside(
+    cluster: Cluster, filters: Sequence[FilterPlugin], pod: Pod, row: int, rivals: Sequence[Pod]
+) -> tuple[str, Refusal] | None:
+    """The name and the reason of the first filter to refuse the node with `rivals` on it."""
+    node = Nodes(cluster, np.array([row]))
+    with _beside(cluster, pod, row, rivals):
+        for plugin in filters:
+            if not _CALLS.filter(plugin, pod, node)[0]:
+                return plugin.name, _CALLS.refusals(plugin, pod, node)[0]
+    return None
+
+
+@contextmanager
+def _beside(cluster: Cluster, pod: Pod, row: int, rivals: Sequence[Pod]) -> Iterator[None]:
+    with supposing(cluster, pod):
+        for rival in rivals:
+            cluster.place(rival, cluster.names[row])
+        yield

@@ -1,0 +1,138 @@
+"""Creates in the sandbox what `wattif replay` would take from the same cluster files."""
+
+import copy
+import logging
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
+from pathlib import Path
+
+from wattif.api import keys
+from wattif.api.types.kinds import KINDS
+from wattif.api.types.meta import texts
+from wattif.errors import InputError
+from wattif.reading.documents import Located, read_objects
+from wattif_sandbox.api import Api, ApiError, Manifest
+from wattif_sandbox.host import runs_on_host
+from wattif_sandbox.pod_status import TERMINAL_PHASES
+from wattif_sim.inputs import load_scenario
+from wattif_sim.inputs.sim_kinds import parse_node_group
+
+# In order of creation. Controllers are left out: their pods are in a dump already, and would double.
+_KINDS = ("Namespace", "PriorityClass", "Node", "Queue", "PodGroup", "PodDisruptionBudget", "Service", "Pod")
+_ATTEMPTS = 5
+
+log = logging.getLogger(__name__)
+
+
+def read_cluster(paths: Sequence[Path]) -> list[Located]:
+    """The objects to create, in order. Bad files are refused as replay refuses them."""
+    if not paths:
+        return []
+    load_scenario(paths)
+    objects, passed_over = [], Counter[str]()
+    for manifest, where in (found for path in paths for found in read_objects(path)):
+        kind = manifest["kind"]
+        if kind == "NodeGroup":
+            objects += [Located(node, where) for node in _nodes_of(manifest)]
+        elif not _is_created(manifest):
+            passed_over[kind] += 1
+        elif not _is_spent(manifest):
+            objects.append(Located(_as_new(manifest), where))
+    if passed_over:
+        counts = ", ".join(f"{count} {kind}" for kind, count in sorted(passed_over.items()))
+        log.warning("passed over in the cluster files: %s", counts)
+    objects += _implied(objects)
+    return sorted(objects, key=lambda each: _KINDS.index(each.value["kind"]))
+
+
+def create_objects(api: Api, objects: Sequence[Located]) -> None:
+    """Tries a refused object again, since it may need one of its own kind, or one not yet in a cache."""
+    with ThreadPoolExecutor(8) as pool:
+        for _, of_a_kind in groupby(objects, lambda each: each.value["kind"]):
+            left, attempts = list(of_a_kind), 0
+            while left:
+                errors = pool.map(lambda each: _create(api, each.value), left)
+                refused = [(each, error) for each, error in zip(left, errors, strict=True) if error]
+                attempts = attempts + 1 if len(refused) == len(left) else 0
+                if attempts == _ATTEMPTS:
+                    raise InputError(f"{refused[0][0].where}: the API server refuses it: {refused[0][1]}")
+                left = [each for each, _ in refused]
+                time.sleep(0.2 * attempts)
+
+
+def _create(api: Api, manifest: Manifest) -> ApiError | None:
+    kind, name = manifest["kind"], manifest["metadata"].get("name")
+    try:
+        # Every cluster has some of these from the start.
+        if kind in ("Namespace", "Queue") and api.get(kind, name):
+            api.patch(kind, name, manifest)
+        else:
+            api.create(manifest)
+    except ApiError as error:
+        return None if error.status == 409 and kind not in ("Namespace", "Queue") else error
+    return None
+
+
+def _is_created(manifest: Manifest) -> bool:
+    """Whether it is one of `_KINDS`, and no namesake from another API group, as Volcano's Queue is."""
+    if manifest["kind"] not in _KINDS:
+        return False
+    ours = KINDS[manifest["kind"]].api_version
+    given: str = manifest.get("apiVersion") or ours
+    return given.rpartition("/")[0] == ours.rpartition("/")[0]
+
+
+def _nodes_of(manifest: Manifest) -> Iterator[Manifest]:
+    group = parse_node_group(manifest)
+    for node in map(group.node, range(1, group.count + 1)):
+        made = _as_new(manifest["spec"]["template"] | {"kind": "Node"})
+        made["metadata"] |= {
+            "name": node.name,
+            "labels": made["metadata"]["labels"] | {keys.HOSTNAME: node.name},
+        }
+        yield made
+
+
+def _is_spent(manifest: Manifest) -> bool:
+    """A pod that has ended, or that belongs to the wattif of the cluster that was dumped."""
+    if manifest["kind"] != "Pod":
+        return False
+    return (manifest.get("status") or {}).get("phase") in TERMINAL_PHASES or runs_on_host(manifest)
+
+
+def _as_new(manifest: Manifest) -> Manifest:
+    """Without what its old cluster gave it. An owner that isn't here would have it collected as garbage."""
+    kind, old = manifest["kind"], manifest.get("metadata") or {}
+    metadata = {key: old[key] for key in ("name", "generateName", "namespace") if old.get(key)}
+    metadata |= {key: dict(texts(old.get(key) or {})) for key in ("labels", "annotations")}
+    new: Manifest = copy.deepcopy(manifest) | {"apiVersion": KINDS[kind].api_version, "metadata": metadata}
+    if kind != "Node":
+        new.pop("status", None)
+    spec = new.get("spec") or {}
+    if kind == "Service":  # only its selector bears on scheduling
+        new["spec"] = {"clusterIP": "None", "selector": spec.get("selector")}
+    elif kind == "Pod":
+        for key in ("ephemeralContainers", "preemptionPolicy", "runtimeClassName"):
+            spec.pop(key, None)
+    return new
+
+
+def _implied(objects: Sequence[Located]) -> list[Located]:
+    """The namespaces and priority classes that the objects need, and that a dump of pods leaves out."""
+    needed: dict[tuple[str, str], Located] = {}
+    for manifest, where in objects:
+        if KINDS[manifest["kind"]].namespaced and (name := manifest["metadata"].get("namespace")):
+            needed["Namespace", name] = Located(
+                _as_new({"kind": "Namespace", "metadata": {"name": name}}), where
+            )
+        spec = manifest.get("spec") or {}
+        priority = spec.pop("priority", None) if manifest["kind"] == "Pod" else None
+        if priority or (priority == 0 and spec.get("priorityClassName")):
+            name = spec["priorityClassName"] = spec.get("priorityClassName") or f"priority-{priority}"
+            made = {"kind": "PriorityClass", "metadata": {"name": name}, "value": priority}
+            needed["PriorityClass", name] = Located(_as_new(made), where)
+    given = {(manifest["kind"], manifest["metadata"].get("name")) for manifest, _ in objects}
+    return [made for key, made in needed.items() if key not in given]

@@ -1,0 +1,63 @@
+"""What a kubelet would write in a pod's status."""
+
+import datetime
+
+from wattif_sandbox.api import Api, Manifest
+
+TERMINAL_PHASES = ("Succeeded", "Failed")
+
+
+def timestamp() -> str:
+    return datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def running(since: str) -> Manifest:
+    return {"running": {"startedAt": since}}
+
+
+def terminated(exit_code: int, since: str) -> Manifest:
+    reason = "Error" if exit_code else "Completed"
+    return {
+        "terminated": {"exitCode": exit_code, "reason": reason, "startedAt": since, "finishedAt": timestamp()}
+    }
+
+
+def container_status(container: Manifest, state: Manifest, ready: bool, restarts: int = 0) -> Manifest:
+    identity = {"name": container["name"], "image": container.get("image", ""), "imageID": ""}
+    return identity | {
+        "state": state,
+        "ready": ready,
+        "started": "running" in state,
+        "restartCount": restarts,
+    }
+
+
+def write_status(
+    api: Api,
+    pod: Manifest,
+    status: Manifest,
+    ready: bool,
+    initialized: bool = True,
+    annotations: dict[str, str] | None = None,
+) -> None:
+    """Sets `status` and the conditions that change, so that the others keep their times."""
+    truths = {"PodScheduled": True, "Initialized": initialized, "ContainersReady": ready, "Ready": ready}
+    known = {each["type"]: each["status"] for each in pod["status"].get("conditions", ())}
+    conditions = [
+        {"type": kind, "status": str(truth), "lastTransitionTime": timestamp()}
+        for kind, truth in truths.items()
+        if known.get(kind) != str(truth)
+    ]
+    metadata = pod["metadata"]
+    # The UID keeps the patch off a later pod of the same name.
+    patch = {
+        "metadata": {"uid": metadata["uid"], "annotations": annotations or {}},
+        "status": status | {"conditions": conditions},
+    }
+    path = api.path("Pod", metadata["name"], metadata["namespace"])
+    api.request("PATCH", f"{path}/status", patch, "application/strategic-merge-patch+json")
+
+
+def finish_deletion(api: Api, pod: Manifest) -> None:
+    metadata = pod["metadata"]
+    api.delete("Pod", metadata["name"], metadata["namespace"], grace_seconds=0, uid=metadata["uid"])

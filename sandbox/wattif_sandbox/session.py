@@ -1,0 +1,87 @@
+"""One run of `wattif sandbox`, from its folder to the signal that ends it."""
+
+import fcntl
+import logging
+import signal
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from wattif.errors import InputError, WattifError
+from wattif.reading.documents import Located
+from wattif_sandbox.cluster_files import create_objects
+from wattif_sandbox.control_plane import ControlPlane
+from wattif_sandbox.credentials import is_sandbox_kubeconfig, write_private
+from wattif_sandbox.helm import HelmError
+from wattif_sandbox.installation import Installation
+from wattif_sandbox.programs import find_programs
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+log = logging.getLogger(__name__)
+
+
+def run_sandbox(folder: Path, helm_flags: Sequence[str], objects: Sequence[Located]) -> None:
+    """Returns after SIGINT or SIGTERM, once every process has ended."""
+    with _until_signalled(), _claimed(folder) as kubeconfig:
+        log.info("starting the control plane; logs are in %s", folder / "logs")
+        with (
+            ControlPlane(find_programs(), folder / "logs", [kubeconfig]) as plane,
+            Installation(plane) as installation,
+        ):
+            parts = list(plane.processes.by_name.values())
+            log.info("installing the chart")
+            try:
+                installation.install(helm_flags)
+            except HelmError as error:
+                raise InputError(str(error)) from None
+            create_objects(plane.api, objects)
+            write_private(kubeconfig, plane.kubeconfig.read_text())
+            for pod in installation.pods():
+                log.info("metrics of %s: http://%s/metrics", pod.name, pod.addresses()["metrics"])
+            log.info("ready; Ctrl-C stops it")
+            print(f"export KUBECONFIG={kubeconfig}", flush=True)
+            while not (dead := [part for part in parts if part.exit_code is not None]):
+                time.sleep(0.5)
+            raise WattifError(f"{dead[0].name} exited with code {dead[0].exit_code}:\n{dead[0].tail(10)}")
+
+
+@contextmanager
+def _until_signalled() -> Iterator[None]:
+    def stop(*_: object) -> None:
+        for number in _STOP_SIGNALS:  # a second signal must not cut the clean-up short
+            signal.signal(number, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    before = {number: signal.signal(number, stop) for number in _STOP_SIGNALS}
+    try:
+        yield
+    except KeyboardInterrupt:
+        log.info("stopped")
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
+def _claimed(folder: Path) -> Iterator[Path]:
+    """The path for the kubeconfig, which exists only while a sandbox is ready."""
+    kubeconfig = folder / "kubeconfig"
+    try:
+        (folder / "logs").mkdir(parents=True, exist_ok=True)
+        lock = (folder / "logs" / ".lock").open("w")
+    except OSError as error:
+        raise InputError(f"--dir: {folder}: {error.strerror}") from None
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"--dir: another sandbox is running in {folder}") from None
+        if kubeconfig.exists() and not is_sandbox_kubeconfig(kubeconfig):
+            raise InputError(f"--dir: {kubeconfig} is not a sandbox's, and would be overwritten")
+        kubeconfig.unlink(missing_ok=True)
+        try:
+            yield kubeconfig
+        finally:
+            kubeconfig.unlink(missing_ok=True)
