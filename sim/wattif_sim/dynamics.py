@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from wattif.api.node import Node
 from wattif.api.pod import Pod
+from wattif_sim.controllers.taint_eviction import TaintEviction, evicts
 from wattif_sim.engine import Engine
-from wattif_sim.node_events import NodeEvents
-from wattif_sim.taint_eviction import TaintEviction, evicts
+from wattif_sim.playback.node_events import NodeEvents
 
 if TYPE_CHECKING:
     from wattif_sim.autoscaler.scans import Autoscaler
@@ -24,9 +24,9 @@ class Dynamics:
         self._taints: TaintEviction | None = None
         self._manager: Manager | None = None
         self._autoscaler: Autoscaler | None = None
-        for node in engine.fleet.nodes.values():
+        for node in engine.nodes.ready.values():
             self._watch_taints(node, True)
-        engine.fleet.on_power.append(self._watch_taints)
+        engine.nodes.on_power.append(self._watch_taints)
         if scenario.manifests:
             from wattif_sim.controllers.loading import start_controllers
 

@@ -19,16 +19,16 @@ from wattif.cache.cluster import Cluster
 from wattif.config import Config
 from wattif.config.schema import DEFAULT_SCHEDULER
 from wattif.framework.runtime import Framework
-from wattif_sim.clock import Clock, without_float_error
-from wattif_sim.fleet import Fleet
-from wattif_sim.job import Job, unscheduled
-from wattif_sim.queued.race import settle_both
-from wattif_sim.queued.stand_in import Queued
-from wattif_sim.run import Outcome, Run
-from wattif_sim.run_maker import RunMaker
-from wattif_sim.scenario import Scenario
-from wattif_sim.scheduler import Scheduler
-from wattif_sim.timing import Timing
+from wattif_sim.control_plane.operator.simulated_operator import SimulatedOperator
+from wattif_sim.control_plane.scheduler import Scheduler
+from wattif_sim.control_plane.turns import settle_both
+from wattif_sim.core.clock import Clock, without_float_error
+from wattif_sim.core.job import Job, unscheduled
+from wattif_sim.core.nodes import SimulatedNodes
+from wattif_sim.core.run import Outcome, Run
+from wattif_sim.core.run_maker import RunMaker
+from wattif_sim.core.scenario import Scenario
+from wattif_sim.core.timing import Timing
 
 Hooks = list[Callable[[Run], object]]
 
@@ -50,8 +50,8 @@ class Engine(Clock):
         """Called with `outcome` set, also for a run that is deleted before it starts."""
         self.on_instant: list[Callable[[], object]] = []
         """Called after each instant's decisions."""
-        self.fleet = Fleet(self)
-        self.cluster = Cluster(self.fleet.nodes.values())
+        self.nodes = SimulatedNodes(self)
+        self.cluster = Cluster(self.nodes.ready.values())
         for item in scenario.objects:
             self.cluster.put(item)
         self.frameworks = {
@@ -62,7 +62,7 @@ class Engine(Clock):
             self.frameworks.setdefault(unnamed, next(iter(self.frameworks.values())))
         self.maker = RunMaker(self.runs, self.cluster, config.kube_minor)
         self.scheduler = Scheduler(self)
-        self.queued = Queued(self)
+        self.operator = SimulatedOperator(self)
         self.jobs_read = 0
         self._jobs: Iterator[Job] = iter(scenario.jobs)
         self._next_job = next(self._jobs, None)
@@ -72,7 +72,7 @@ class Engine(Clock):
     def step(self, until: float = math.inf, instants: int = 1) -> bool:
         """Plays that many instants, or all if it is negative. Says whether there were enough by `until`."""
         times, due, period = self._times, self._due, self.timing.period
-        scheduler, queued = self.scheduler, self.queued
+        scheduler, operator = self.scheduler, self.operator
         while instants:
             job = self._next_job
             if job is None and not self._foreground:
@@ -93,8 +93,8 @@ class Engine(Clock):
                 self.jobs_read += 1
                 job = self._next_job = next(self._jobs, None)
             if not period or self._cycle_is_due():
-                if queued.active:
-                    settle_both(scheduler, queued)
+                if operator.active:
+                    settle_both(scheduler, operator)
                 elif scheduler.fresh or scheduler.lines:
                     scheduler.settle()
             for hook in self.on_instant:
@@ -115,7 +115,7 @@ class Engine(Clock):
                 self.wake(self._cycle_at)
         return self._cycle_at == self.now
 
-    # The express
+    # the fast path
 
     def lend_jobs(self) -> Iterator[Job]:
         """Gives up the jobs, before the first step, until `resume`."""
@@ -145,7 +145,7 @@ class Engine(Clock):
         self.waiting += job.members
         first = maker.member(job, 0, order) if job.pod is None else maker.of_manifest(job, job.pod, order)
         runs = [first]
-        first.queued = (job.members > 1 and job.gang) or self.queued.takes(first.pod)
+        first.queued = (job.members > 1 and job.gang) or self.operator.takes(first.pod)
         if job.members > 1:
             if first.queued or job.delete_at < math.inf:
                 runs += [maker.member(job, index, order, first.queued) for index in range(1, job.members)]
@@ -164,15 +164,15 @@ class Engine(Clock):
         if runs[0].outcome:
             return
         pod = runs[0].pod
-        if pod.node_name and pod.node_name in self.fleet.nodes:
+        if pod.node_name and pod.node_name in self.nodes.ready:
             runs[0].queued = False
-            self.fleet.bind_pinned(runs[0])
+            self.nodes.bind_pinned(runs[0])
         elif (pod.node_name or pod.gates or pod.shape.scheduler_name) and (reason := self._obstacle(pod)):
             for run in runs:
                 run.queued = False
                 self.parked[run.pod.uid] = reason
         elif runs[0].queued:
-            self.queued.add(runs)
+            self.operator.add(runs)
         else:
             self.scheduler.fresh += runs
 
@@ -196,7 +196,7 @@ class Engine(Clock):
                 continue
             self.cluster.place(pod, pod.node_name)
             self.scheduler.note_priority(pod.priority)
-            if pod.node_name in self.fleet.nodes:
+            if pod.node_name in self.nodes.ready:
                 self._start(self.maker.resident(pod, seconds))
 
     # Running
@@ -229,7 +229,7 @@ class Engine(Clock):
     def _start(self, run: Run) -> None:
         if run.outcome:
             return
-        if run.node not in self.fleet.nodes:
+        if run.node not in self.nodes.ready:
             self.stop(run, "failed")
             return
         run.start = now = self.now
@@ -247,7 +247,7 @@ class Engine(Clock):
         if run.outcome:
             return
         run.outcome = outcome
-        if outcome == "evicted" and run.job.pinned_to in self.fleet.nodes:
+        if outcome == "evicted" and run.job.pinned_to in self.nodes.ready:
             run.restarts = False  # It would take the same room again at once.
         if run.start is None:
             self.waiting -= 1
@@ -266,7 +266,7 @@ class Engine(Clock):
         self.cluster.remove(pod.uid)
         self.scheduler.released_at = self.now
         if run.queued:
-            self.queued.released(run)
+            self.operator.released(run)
         if run.outcome != "completed" and run.restarts and run.outcome != "deleted":
             self._wait_again(run)
 

@@ -8,17 +8,17 @@ from typing import Any, Self
 
 from wattif.config import Config
 from wattif.errors import InputError, WattifError
-from wattif_sim.carbon_delay import read_grid, with_carbon_delay
+from wattif_sim.control_plane.carbon_delay import read_grid, with_carbon_delay
+from wattif_sim.core.scenario import Scenario
 from wattif_sim.dynamics import Dynamics
 from wattif_sim.engine import Engine
-from wattif_sim.express.driver import Express, suits
-from wattif_sim.recordings.playback import Playback
-from wattif_sim.recordings.routing import as_recorded
+from wattif_sim.fast_path.driver import FastPath, suits
+from wattif_sim.playback.recorded_events import Playback
+from wattif_sim.playback.routing import as_recorded
 from wattif_sim.results.carbon import Carbon
 from wattif_sim.results.files import PARTIAL_PODS, PodsFile, to_json, write_timeline
 from wattif_sim.results.recorder import Recorder
 from wattif_sim.results.summary import summarize, timeline_columns
-from wattif_sim.scenario import Scenario
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,9 @@ class Result:
 
 class Replay:
     def __init__(
-        self, scenario: Scenario, config: Config, out: Path | None = None, express: bool = False
+        self, scenario: Scenario, config: Config, out: Path | None = None, fast_path: bool = False
     ) -> None:
-        """With `express`, the engine's hooks may miss the first pods, and `advance` may overshoot."""
+        """With `fast_path`, the engine's hooks may miss the first pods, and `advance` may overshoot."""
         grid = read_grid(scenario.settings.carbon)
         delaying = with_carbon_delay(config, grid, scenario.settings.carbon)
         self.engine = Engine(as_recorded(scenario, config), delaying)
@@ -51,7 +51,7 @@ class Replay:
             except OSError as error:
                 raise InputError(f"{out}: can't write the results there: {error.strerror}") from error
             self._pods = PodsFile(self.engine, file)
-        self._express = Express(self.recorder, self._pods) if express and suits(self.engine) else None
+        self._fast_path = FastPath(self.recorder, self._pods) if fast_path and suits(self.engine) else None
 
     def __enter__(self) -> Self:
         return self
@@ -70,10 +70,10 @@ class Replay:
         """Plays up to `until`, or for that many instants. Says whether it stopped for the count."""
         engine = self.engine
         self.dynamics.head_for(until)
-        while self._express is not None:
-            if until < math.inf or not self._express.play():  # It reads ahead, past any end.
-                self._express.hand_over()
-                self._express = None
+        while self._fast_path is not None:
+            if until < math.inf or not self._fast_path.play():  # It reads ahead, past any end.
+                self._fast_path.hand_over()
+                self._fast_path = None
             elif instants >= 0:
                 return True
         if engine.step(until, instants):

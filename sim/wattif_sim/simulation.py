@@ -17,14 +17,14 @@ from wattif.cache.nodes import Nodes
 from wattif.cache.priority import with_priority
 from wattif.errors import InputError, WattifError
 from wattif.reading.convert import did_you_mean
-from wattif_sim.controllers.limit_ranges import LimitRanges
+from wattif_sim.control_plane.limit_ranges import LimitRanges
+from wattif_sim.control_plane.node_choice import ChooseNode, with_node_choice
+from wattif_sim.core.job import Job
+from wattif_sim.core.run import Outcome, Run
+from wattif_sim.core.scenario import Scenario
 from wattif_sim.inputs import WorkloadOptions, load_scenario
-from wattif_sim.job import Job
-from wattif_sim.node_choice import ChooseNode, with_node_choice
-from wattif_sim.recordings.config import config_for
+from wattif_sim.playback.config import config_for
 from wattif_sim.replay import Replay, Result
-from wattif_sim.run import Outcome, Run
-from wattif_sim.scenario import Scenario
 
 File = str | PathLike[str]
 Duration = float | str
@@ -137,14 +137,14 @@ class Simulation:
     def add_node(self, manifest: Mapping[str, Any]) -> None:
         """Adds a Node, or replaces the one of that name."""
         self._wake()
-        self._engine.fleet.set_node(parse_node(manifest))
+        self._engine.nodes.set_node(parse_node(manifest))
 
     def remove_node(self, name: str, *, failed: bool = False) -> None:
         """Its pods wait again. They count as evicted or, if it `failed`, as lost."""
         self._wake()
-        if name not in (nodes := self._engine.fleet.nodes):
+        if name not in (nodes := self._engine.nodes.ready):
             raise InputError(f"there is no node {name!r}{did_you_mean(name, nodes)}")
-        self._engine.fleet.remove_node(name, "failed" if failed else "evicted")
+        self._engine.nodes.remove_node(name, "failed" if failed else "evicted")
 
     def add_pod(self, manifest: Mapping[str, Any], run_for: Duration | None = None) -> None:
         """Submits a Pod. With neither `run_for` nor the annotation, it runs until it is removed."""

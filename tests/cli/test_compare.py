@@ -5,7 +5,7 @@ import pytest
 from tests.cli.run import wattif
 from tests.cli.whatif import write_study
 from wattif.api.duration import parse_duration
-from wattif_sim.words import duration
+from wattif_sim.results.formatting import duration
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from wattif.api.pod import container_shape
 from wattif.api.resources import GPU
 from wattif.config import load_config
-from wattif_sim.job import Job
+from wattif_sim.core.job import Job
+from wattif_sim.core.scenario import Scenario
 from wattif_sim.replay import Replay
-from wattif_sim.scenario import Scenario
 
 
 def job(name, submit=0, duration=100, cpu=1, gpu=0, priority=0, preempts=True, **fields):

@@ -11,8 +11,8 @@ from wattif.cache.cluster import Cluster
 from wattif.config import load_config, parse_config
 from wattif.framework.decision import decide
 from wattif.framework.runtime import Framework
-from wattif_sim import words
-from wattif_sim.scenario import Autoscale, Delays, NodeEvent, NodeGroup, Settings
+from wattif_sim.core.scenario import Autoscale, Delays, NodeEvent, NodeGroup, Settings
+from wattif_sim.results import formatting
 
 ONE = [node("a", cpu=4)]
 
@@ -208,7 +208,7 @@ def test_a_pod_that_lost_its_node_for_good_is_not_among_those_that_never_ran():
     assert summary["pods"]["unschedulable"] == 2
     assert [group["examples"] for group in summary["never_ran"]] == [["late"]]
     assert [group["examples"] for group in summary["never_restarted"]] == [["lost"]]
-    assert [heading for heading, _ in words.unstarted(summary)] == ["Never ran", "Never ran again"]
+    assert [heading for heading, _ in formatting.unstarted(summary)] == ["Never ran", "Never ran again"]
 
 
 @pytest.mark.parametrize("added_late", [False, True])

@@ -38,7 +38,7 @@ def command(
     check_outputs(study, [variant], report)
     with (
         redirect_stdout(sys.stderr),  # A plugin may print, and stdout is for the results.
-        Replay(scenario, study.config(variant, scenario), out, express=True) as replay,
+        Replay(scenario, study.config(variant, scenario), out, fast_path=True) as replay,
         progress("Replaying", scenario.job_count or None) as show,
     ):
         engine, details = replay.engine, Details(replay.recorder) if report else None

@@ -19,6 +19,7 @@ from wattif_cli.whatif.progress import progress
 from wattif_cli.whatif.reporting import check_outputs, save_report
 from wattif_cli.whatif.tables import print_sweep
 from wattif_sim.results.files import to_json
+from wattif_sim.results.formatting import duration
 from wattif_sim.whatif import front
 from wattif_sim.whatif.folder import SWEEP_FILES, SweepFolder
 from wattif_sim.whatif.grid import KEYS, grid
@@ -26,7 +27,6 @@ from wattif_sim.whatif.on_dask import on_dask
 from wattif_sim.whatif.processes import in_processes, usable_cores
 from wattif_sim.whatif.study import Outcome, Study, Variant
 from wattif_sim.whatif.sweep import Sweep
-from wattif_sim.words import duration
 
 
 @takes_study

@@ -16,7 +16,7 @@ from wattif.cache.priority import with_priority
 from wattif.errors import InputError
 from wattif.reading.convert import closest, located
 from wattif.reading.documents import read_objects
-from wattif_sim.controllers.limit_ranges import LimitRanges
+from wattif_sim.control_plane.limit_ranges import LimitRanges
 
 
 @dataclass

@@ -9,7 +9,7 @@ import yaml
 
 from wattif.api.keys import SCHEDULER_NAME
 from wattif.config.schema import DEFAULT_SCHEDULER
-from wattif_sim.scenario import Scenario
+from wattif_sim.core.scenario import Scenario
 from wattif_sim.whatif.changes import queue_manifest
 from wattif_sim.whatif.folder import SweepFolder
 from wattif_sim.whatif.study import Study, Variant

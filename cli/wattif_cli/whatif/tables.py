@@ -8,12 +8,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from wattif_sim import words
 from wattif_sim.report.answer import answer, sweep_answer
+from wattif_sim.results import formatting
+from wattif_sim.results.formatting import amount, duration
 from wattif_sim.whatif import figures
 from wattif_sim.whatif.study import Outcome
 from wattif_sim.whatif.sweep import Sweep
-from wattif_sim.words import amount, duration
 
 MAX_ROWS = 20
 _STYLES = {1: "green", 0: "dim", -1: "red"}
@@ -46,7 +46,7 @@ def print_comparison(outcomes: Sequence[Outcome]) -> None:
         )
     console.print(answer(outcomes), "", sep="\n")
     console.print(table)
-    if remarks := words.by_run({outcome.name: _remarks(outcome.summary) for outcome in outcomes}):
+    if remarks := formatting.by_run({outcome.name: _remarks(outcome.summary) for outcome in outcomes}):
         console.print("", *remarks, sep="\n", soft_wrap=True)
 
 
@@ -115,9 +115,9 @@ def _queues(queues: Mapping[str, Any]) -> Table:
 
 
 def _remarks(summary: Mapping[str, Any]) -> Iterator[str]:
-    groups = list(words.unstarted(summary))
+    groups = list(formatting.unstarted(summary))
     for heading, group in groups[:MAX_ROWS]:
         yield f"{heading}: {group['pods']:,}, such as {group['examples'][0]}: {group['reason']}"
     if rest := sum(group["pods"] for _, group in groups[MAX_ROWS:]):
         yield f"{groups[-1][0]}: {rest:,} more, whose reasons are in the JSON"
-    yield from words.remarks(summary)
+    yield from formatting.remarks(summary)

@@ -11,6 +11,7 @@ from wattif.api.resources import CPU, MEMORY, PODS, Resources
 from wattif.kernel import kernel
 
 Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 
 # Totals with NodeResourcesFit's defaults for missing requests. Only `requested` fills them.
 NON_ZERO = {CPU: "non-zero cpu", MEMORY: "non-zero memory"}

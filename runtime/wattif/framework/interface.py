@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from wattif.api.pod import Pod
 from wattif.api.versions import DEFAULT_MINOR
 from wattif.cache.nodes import Nodes
+from wattif.cache.tables import Mask as Mask
 
-Mask = NDArray[np.bool_]
 Scores = NDArray[np.int64] | NDArray[np.float64]
 """One score for each node. Fractions are truncated."""
 

@@ -15,11 +15,11 @@ from wattif.api.selector import NOTHING
 from wattif.cache.cluster import Cluster
 from wattif.cache.nodes import Nodes
 from wattif.cache.tables import Ints
+from wattif.cache.topology.census import Census, Counts
+from wattif.cache.topology.domains import domains
+from wattif.cache.topology.placed_terms import PlacedTerms, Role, namespace_labels
 from wattif.framework.interface import MAX_SCORE, FilterPlugin, Mask, Reads, Refusal, ScorePlugin, Scores
 from wattif.kernel import kernel
-from wattif.plugins.topology.census import Census, Counts
-from wattif.plugins.topology.domains import domains
-from wattif.plugins.topology.placed_terms import PlacedTerms, Role, namespace_labels
 
 _NO_TERMS = PodAffinity()
 _AFFINITY = Refusal(("node(s) didn't match pod affinity rules",))

@@ -12,8 +12,8 @@ from wattif.api.types import constraints as api_types
 from wattif.api.versions import DEFAULT_MINOR
 from wattif.cache.nodes import Nodes
 from wattif.cache.tables import Ints
+from wattif.cache.topology.node_matching import allowed_by, matched_by
 from wattif.framework.interface import MAX_SCORE, FilterPlugin, Mask, Reads, Refusal, ScorePlugin, Scores
-from wattif.plugins.topology.node_matching import allowed_by, matched_by
 
 _OWN = Refusal(("node(s) didn't match Pod's node affinity/selector",))
 _ADDED = Refusal(("node(s) didn't match scheduler-enforced node affinity",))

@@ -17,12 +17,12 @@ from wattif.api.versions import DEFAULT_MINOR
 from wattif.cache.cluster import Cluster
 from wattif.cache.nodes import Nodes
 from wattif.cache.tables import Ints
+from wattif.cache.topology.census import Census, Counts
+from wattif.cache.topology.default_selector import default_selector
+from wattif.cache.topology.domains import domains
+from wattif.cache.topology.node_matching import allowed_by, untolerated_counts
 from wattif.framework.interface import MAX_SCORE, FilterPlugin, Mask, Reads, Refusal, ScorePlugin, Scores
 from wattif.kernel import kernel
-from wattif.plugins.topology.census import Census, Counts
-from wattif.plugins.topology.default_selector import default_selector
-from wattif.plugins.topology.domains import domains
-from wattif.plugins.topology.node_matching import allowed_by, untolerated_counts
 
 _SYSTEM_DEFAULTS = SpreadConstraint(keys.HOSTNAME, 3, hard=False), SpreadConstraint(keys.ZONE, 5, hard=False)
 _SKEWED = Refusal(("node(s) didn't match pod topology spread constraints",), resolvable=True)

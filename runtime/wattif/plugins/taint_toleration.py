@@ -8,8 +8,8 @@ from wattif.api.constraints import untolerated
 from wattif.api.pod import Pod
 from wattif.cache.nodes import Nodes
 from wattif.cache.tables import Ints
+from wattif.cache.topology.node_matching import untolerated_counts
 from wattif.framework.interface import MAX_SCORE, FilterPlugin, Mask, Reads, Refusal, ScorePlugin, Scores
-from wattif.plugins.topology.node_matching import untolerated_counts
 
 
 class TaintToleration(FilterPlugin, ScorePlugin):

@@ -6,8 +6,8 @@ from functools import cached_property
 from wattif.api.objects import PodDisruptionBudget
 from wattif.api.pod import Pod
 from wattif.cache.cluster import Cluster
-from wattif.plugins.topology.census import Census
-from wattif.plugins.topology.selector_map import SelectorMap
+from wattif.cache.topology.census import Census
+from wattif.cache.topology.selector_map import SelectorMap
 
 
 class Budgets:

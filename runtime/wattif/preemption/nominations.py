@@ -12,14 +12,14 @@ import numpy as np
 from wattif.api.pod import Pod
 from wattif.cache.cluster import Cluster
 from wattif.cache.nodes import Nodes
+from wattif.cache.topology.census import Census
+from wattif.cache.topology.default_selector import default_selector
 from wattif.framework.calls import Calls
 from wattif.framework.decision import Decision, active_filters, decide, refusals
 from wattif.framework.interface import FilterPlugin, Mask, Refusal
 from wattif.framework.profile import Profile
 from wattif.framework.runtime import Framework
 from wattif.plugins.node_affinity import CONFLICT, NOT_NAMED, not_named
-from wattif.plugins.topology.census import Census
-from wattif.plugins.topology.default_selector import default_selector
 
 _CALLS = Calls()
 

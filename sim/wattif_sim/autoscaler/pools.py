@@ -5,8 +5,8 @@ from functools import partial
 from itertools import islice
 
 from wattif.api.node import Node
+from wattif_sim.core.scenario import Autoscale, NodeGroup
 from wattif_sim.engine import Engine
-from wattif_sim.scenario import Autoscale, NodeGroup
 
 
 class Pool:
@@ -33,7 +33,7 @@ class Pools:
 
     def next_nodes(self, pool: Pool) -> Iterator[Node]:
         """The nodes that the pool would add, lowest free number first."""
-        group, present = pool.group, self._engine.fleet.nodes
+        group, present = pool.group, self._engine.nodes.ready
         names = ((number, group.node_name(number)) for number in range(1, pool.bounds.max + 1))
         free = (number for number, name in names if name not in pool.members and name not in present)
         return map(group.node, islice(free, self.headroom(pool)))
@@ -44,16 +44,16 @@ class Pools:
         self.of_node[node.name], self.upcoming[node.name] = pool, node
         self.added += 1
         self.peak = max(self.peak, len(self.of_node))
-        engine.fleet.groups[node.name] = pool.group
-        engine.fleet.power(node, True)
-        engine.at(engine.later(pool.bounds.boot_seconds), partial(engine.fleet.set_node, node))
+        engine.nodes.groups[node.name] = pool.group
+        engine.nodes.power(node, True)
+        engine.at(engine.later(pool.bounds.boot_seconds), partial(engine.nodes.set_node, node))
 
     def remove(self, name: str) -> None:
         """The real autoscaler taints a node first, so no lagging scheduler sends pods there."""
         self.removed += 1
         self.forget(name)
         self._engine.cluster.remove_node(name)
-        self._engine.fleet.remove_node(name, "evicted")
+        self._engine.nodes.remove_node(name, "evicted")
 
     def forget(self, name: str) -> None:
         self.of_node.pop(name).members.remove(name)

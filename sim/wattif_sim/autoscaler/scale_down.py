@@ -28,7 +28,7 @@ class ScaleDown:
 
     def is_candidate(self, name: str) -> bool:
         """Whether the node is empty or, with `drain`, underused."""
-        node = self._engine.fleet.nodes.get(name)
+        node = self._engine.nodes.ready.get(name)
         if (
             node is None
             or name in self._pools.upcoming

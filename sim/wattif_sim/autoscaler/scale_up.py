@@ -9,8 +9,8 @@ from wattif.api.node import Node
 from wattif.api.pod import Pod, PodShape
 from wattif.api.resources import CPU, MEMORY
 from wattif_sim.autoscaler.pools import Pool, Pools
+from wattif_sim.core.run import Run
 from wattif_sim.engine import Engine
-from wattif_sim.run import Run
 
 Demand = dict[PodShape, int]
 """How many pods of each shape need room."""

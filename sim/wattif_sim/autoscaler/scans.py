@@ -9,9 +9,9 @@ from wattif.api.node import Node
 from wattif_sim.autoscaler.pools import Pools
 from wattif_sim.autoscaler.scale_down import ScaleDown
 from wattif_sim.autoscaler.scale_up import DaemonPods, ScaleUp
+from wattif_sim.core.run import Run
+from wattif_sim.core.timing import next_multiple
 from wattif_sim.engine import Engine
-from wattif_sim.run import Run
-from wattif_sim.timing import next_multiple
 
 MAX_FRUITLESS_REMOVALS = 100
 """Nodes that keep coming and going while no pod completes must not keep a replay going for ever."""
@@ -39,8 +39,8 @@ class Autoscaler:
         engine.on_start.append(self._started)
         engine.on_stop.append(self._stopped)
         engine.on_instant.append(self._after_instant)
-        engine.fleet.on_power.append(self._powered)
-        engine.fleet.on_known.append(self._node_known)
+        engine.nodes.on_power.append(self._powered)
+        engine.nodes.on_known.append(self._node_known)
 
     def summary(self) -> dict[str, int]:
         pools = self._pools
@@ -84,7 +84,7 @@ class Autoscaler:
             self._changed = True
 
     def _node_known(self, name: str) -> None:
-        if name in self._engine.fleet.nodes:
+        if name in self._engine.nodes.ready:
             self._pools.upcoming.pop(name, None)
         self._touch(name)
 
@@ -93,7 +93,7 @@ class Autoscaler:
         engine = self._engine
         if not engine.waiting:
             return None
-        shown = [*islice(engine.scheduler.unschedulable(), 1), *engine.queued.waiting.shown.values()]
+        shown = [*islice(engine.scheduler.unschedulable(), 1), *engine.operator.waiting.shown.values()]
         return (engine.waiting, engine.submitted, self._plain_count(), *shown) if shown else None
 
     def _plain_count(self) -> int:
@@ -161,7 +161,7 @@ class Autoscaler:
             self._set_alarm(self._next_scan(min(since.values()) + wait), may_help)
 
     def _unschedulable(self) -> Iterator[Run]:
-        return chain(self._engine.queued.waiting.shown.values(), self._engine.scheduler.unschedulable())
+        return chain(self._engine.operator.waiting.shown.values(), self._engine.scheduler.unschedulable())
 
     def _remove(self, name: str) -> None:
         del self._unneeded_since[name]

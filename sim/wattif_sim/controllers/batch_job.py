@@ -12,7 +12,7 @@ from wattif_sim.controllers.controller import PodOwner
 from wattif_sim.controllers.manager import Manager
 from wattif_sim.controllers.manifest import Count, Manifest, WholeSeconds
 from wattif_sim.controllers.template import WrittenTemplate
-from wattif_sim.run import Run
+from wattif_sim.core.run import Run
 
 FIRST_BACKOFF_SECONDS = 10
 MAX_BACKOFF_SECONDS = 600

@@ -11,8 +11,8 @@ from wattif.api.pod import Pod
 from wattif_sim.controllers.manager import Manager
 from wattif_sim.controllers.manifest import Manifest
 from wattif_sim.controllers.template import Template, WrittenTemplate
-from wattif_sim.job import Job
-from wattif_sim.run import Run
+from wattif_sim.core.job import Job
+from wattif_sim.core.run import Run
 
 
 class Controller:

@@ -10,12 +10,12 @@ from wattif.api.pod import Pod
 from wattif.api.selector import NodeTerm, Selector
 from wattif.api.types.meta import ApiType
 from wattif.cache.cluster import Cluster
-from wattif.plugins.topology.node_matching import allowed_by
+from wattif.cache.topology.node_matching import allowed_by
 from wattif_sim.controllers.controller import PodOwner
 from wattif_sim.controllers.manager import Manager
 from wattif_sim.controllers.manifest import Manifest
 from wattif_sim.controllers.template import WrittenTemplate
-from wattif_sim.run import Run
+from wattif_sim.core.run import Run
 
 _NODE_NAME = "metadata.name"
 _TOLERATED = {
@@ -38,7 +38,7 @@ class DaemonSet(PodOwner):
         self.read_template(_with_tolerations(manifest.spec(_Spec).template), manifest, {})
         self.endless = self.template.run_seconds < math.inf
         self._by_node: dict[str, Run] = {}
-        self.engine.fleet.on_known.append(self._sync_node)
+        self.engine.nodes.on_known.append(self._sync_node)
 
     def sync(self) -> None:
         for name in self.engine.cluster.names:
@@ -63,7 +63,7 @@ class DaemonSet(PodOwner):
         return wanted is None or bool(allowed_by(Cluster([node]), wanted)[0])
 
     def _sync_node(self, name: str) -> None:
-        node, run = self.engine.fleet.nodes.get(name), self._by_node.get(name)
+        node, run = self.engine.nodes.ready.get(name), self._by_node.get(name)
         if run is not None and not run.outcome:
             if node is None or not self._selects(node):
                 self.delete_pod(run)

@@ -10,7 +10,7 @@ from wattif.api.duration import parse_duration
 from wattif.api.types.meta import Scalar, text
 from wattif.errors import InputError
 from wattif.reading.convert import located
-from wattif_sim import sim_keys
+from wattif_sim.core import sim_keys
 
 
 @dataclass(frozen=True)

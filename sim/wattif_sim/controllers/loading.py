@@ -7,7 +7,6 @@ from wattif.api.types.kinds import as_json
 from wattif.api.types.meta import ObjectMeta, seconds, text
 from wattif.errors import InputError
 from wattif.reading.convert import convert, located
-from wattif_sim import sim_keys
 from wattif_sim.controllers.batch_job import BatchJob
 from wattif_sim.controllers.controller import Controller
 from wattif_sim.controllers.daemon_set import DaemonSet
@@ -15,6 +14,7 @@ from wattif_sim.controllers.manager import Manager
 from wattif_sim.controllers.manifest import Manifest
 from wattif_sim.controllers.pod_autoscaler import PodAutoscaler
 from wattif_sim.controllers.replicas import ReplicaSet, StatefulSet
+from wattif_sim.core import sim_keys
 from wattif_sim.engine import Engine
 
 

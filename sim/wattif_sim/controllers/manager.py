@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from wattif.api.node import Node
 from wattif.api.pod import Pod
-from wattif_sim.controllers.limit_ranges import LimitRanges
+from wattif_sim.control_plane.limit_ranges import LimitRanges
+from wattif_sim.core.run import Run
 from wattif_sim.engine import Engine
-from wattif_sim.run import Run
 
 if TYPE_CHECKING:
     from wattif_sim.controllers.controller import Controller, PodOwner

@@ -11,14 +11,14 @@ from wattif.api.resources import CPU
 from wattif.api.types.meta import ApiType
 from wattif.errors import InputError
 from wattif.reading.convert import did_you_mean, located
-from wattif_sim import sim_keys
-from wattif_sim.clock import without_float_error
 from wattif_sim.controllers.controller import Controller
 from wattif_sim.controllers.load import Load, read_load
 from wattif_sim.controllers.manager import Manager
 from wattif_sim.controllers.manifest import MAX_PODS, Manifest
 from wattif_sim.controllers.replicas import Scalable
 from wattif_sim.controllers.scaling_rules import Behavior, Damper, Rules
+from wattif_sim.core import sim_keys
+from wattif_sim.core.clock import without_float_error
 
 Positive = Annotated[int, Meta(ge=1, le=MAX_PODS)]
 

@@ -18,7 +18,7 @@ from wattif_sim.controllers.controller import PodOwner
 from wattif_sim.controllers.manager import Manager
 from wattif_sim.controllers.manifest import Count, Manifest
 from wattif_sim.controllers.template import WrittenTemplate
-from wattif_sim.run import Run
+from wattif_sim.core.run import Run
 
 
 class _Spec(ApiType):

@@ -15,7 +15,7 @@ from wattif.cache.cluster import Cluster
 from wattif.cache.priority import with_priority
 from wattif.errors import InputError
 from wattif.reading.convert import convert, located
-from wattif_sim.controllers.limit_ranges import LimitRanges, RefusedError
+from wattif_sim.control_plane.limit_ranges import LimitRanges, RefusedError
 from wattif_sim.controllers.manifest import Manifest
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from wattif.errors import InputError
+from wattif_sim.results.formatting import duration
 from wattif_sim.whatif.changes import Change
-from wattif_sim.words import duration
 
 NOTICE = "The workload is generated from a fixed seed, the fleet is made up, and the watts are modelled."
 CONFIGS = {"default": "default", "EnergyScore": "energy-score", "MarginalPower": "marginal-power"}

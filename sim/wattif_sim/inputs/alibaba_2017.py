@@ -10,11 +10,11 @@ from functools import partial
 from wattif.errors import InputError
 from wattif.reading.block import Block
 from wattif.reading.table import Table
+from wattif_sim.core.scenario import NodeEvent
 from wattif_sim.inputs import cells
 from wattif_sim.inputs.draft import Draft, trace_node
 from wattif_sim.inputs.source import Source
 from wattif_sim.inputs.store import JobStore, Rows
-from wattif_sim.scenario import NodeEvent
 
 _MACHINES = ("time", "machine", "event", "detail", "cpus", "memory", "disk")
 _TASKS = ("start", "end", "job", "task", "instances", "status", "cpu", "memory")

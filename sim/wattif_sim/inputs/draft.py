@@ -11,10 +11,10 @@ from wattif.api.node import Node
 from wattif.api.resources import CPU, GPU, MEMORY, PODS
 from wattif.cache.cluster import Cluster, Keyed
 from wattif.errors import InputError
+from wattif_sim.core.job import Job
+from wattif_sim.core.scenario import NodeEvent, NodeGroup, Scenario
 from wattif_sim.inputs.options import WorkloadOptions
 from wattif_sim.inputs.source import Source
-from wattif_sim.job import Job
-from wattif_sim.scenario import NodeEvent, NodeGroup, Scenario
 
 MAX_NODES = 100_000
 _NO_POD_LIMIT = 100_000

@@ -37,7 +37,7 @@ def _each(read: Callable[[Source, Draft], None]) -> Callable[[list[Source], Draf
 
 
 def _read_recording(sources: list[Source], draft: Draft) -> None:
-    from wattif_sim.recordings.reader import read  # It builds on this package.
+    from wattif_sim.inputs.recording.reader import read  # It builds on this package.
 
     read(sources, draft)
 

@@ -11,7 +11,7 @@ from msgspec import Meta, Struct, field
 from wattif.errors import InputError
 from wattif.reading.convert import convert
 from wattif.reading.documents import read_objects
-from wattif_sim import scenario
+from wattif_sim.core import scenario
 from wattif_sim.inputs.draft import MAX_NODES, Draft
 from wattif_sim.inputs.kubernetriks_traces import NodeTemplate, Seconds
 from wattif_sim.inputs.sim_kinds import NodeCount, Share

@@ -18,12 +18,12 @@ from wattif.api.types.meta import Scalar, text, texts
 from wattif.errors import InputError
 from wattif.reading.convert import convert, did_you_mean, located
 from wattif.reading.documents import parse_objects, read_objects
-from wattif_sim import sim_keys
+from wattif_sim.core import sim_keys
+from wattif_sim.core.job import Job
+from wattif_sim.core.scenario import NodeEvent
 from wattif_sim.inputs.cells import MAX_MEMBERS
 from wattif_sim.inputs.draft import Draft, Trace, trace_node
 from wattif_sim.inputs.source import Source
-from wattif_sim.job import Job
-from wattif_sim.scenario import NodeEvent
 
 Seconds = Annotated[float, Meta(ge=0, le=MAX_SECONDS)]
 _Amount = Annotated[int, Meta(ge=0, le=MAX_AMOUNT)]

@@ -10,6 +10,8 @@ from pathlib import Path
 from wattif.api.queue import PodGroup
 from wattif.errors import InputError
 from wattif.reading.convert import did_you_mean, located
+from wattif_sim.core.job import Job
+from wattif_sim.core.scenario import Scenario
 from wattif_sim.inputs.draft import Draft, Trace
 from wattif_sim.inputs.formats import FORMATS, settle_format
 from wattif_sim.inputs.node_events import ordered_events
@@ -17,8 +19,6 @@ from wattif_sim.inputs.options import WorkloadOptions
 from wattif_sim.inputs.reshaping import reshaped, reshaped_group
 from wattif_sim.inputs.sim_kinds import to_datetime
 from wattif_sim.inputs.store import in_order
-from wattif_sim.job import Job
-from wattif_sim.scenario import Scenario
 
 
 def load_scenario(

@@ -12,13 +12,13 @@ from wattif.errors import InputError
 from wattif.reading.convert import closest, did_you_mean, located
 from wattif.reading.dates import parse_date
 from wattif.reading.documents import read_objects
+from wattif_sim.core.scenario import Settings
 from wattif_sim.inputs.draft import Draft
 from wattif_sim.inputs.misspelt_keys import key_warnings
 from wattif_sim.inputs.node_events import read_node_events
 from wattif_sim.inputs.pods import PodFiles
 from wattif_sim.inputs.sim_kinds import API_VERSION, parse_node_group, parse_simulation
 from wattif_sim.inputs.source import Source
-from wattif_sim.scenario import Settings
 
 CONTROLLERS = {
     "CronJob": "batch",

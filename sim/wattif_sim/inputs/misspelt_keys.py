@@ -5,7 +5,7 @@ from typing import Any
 
 from wattif.api import keys
 from wattif.reading.convert import closest
-from wattif_sim.sim_keys import LOAD, SUBMIT_AT, USAGE
+from wattif_sim.core.sim_keys import LOAD, SUBMIT_AT, USAGE
 
 _PREFIX = "wattif.dev/"
 _PLACES = {

@@ -10,10 +10,10 @@ from wattif.api.types.meta import Scalar, text
 from wattif.errors import InputError
 from wattif.reading.convert import closest, located
 from wattif.reading.dates import parse_date
-from wattif_sim.clock import without_float_error
+from wattif_sim.core.clock import without_float_error
+from wattif_sim.core.scenario import NodeEvent, node_like
 from wattif_sim.inputs.draft import Draft
 from wattif_sim.inputs.sim_kinds import Manifest, Strict, decode, node_from_template
-from wattif_sim.scenario import NodeEvent, node_like
 
 _NEEDED_KEY = {"add": "template", "label": "labels", "taint": "taints", "untaint": "taints"}
 

@@ -14,12 +14,12 @@ from wattif.api.types.kinds import parse_pod
 from wattif.cache.priority import with_priority
 from wattif.errors import InputError
 from wattif.reading.convert import located
-from wattif_sim.controllers.limit_ranges import LimitRanges, RefusedError
+from wattif_sim.control_plane.limit_ranges import LimitRanges, RefusedError
+from wattif_sim.core.job import Job, unscheduled
+from wattif_sim.core.sim_keys import SUBMIT_AT
 from wattif_sim.inputs.draft import Draft, Trace
 from wattif_sim.inputs.pod_times import annotated_seconds, run_seconds_of
 from wattif_sim.inputs.source import Source
-from wattif_sim.job import Job, unscheduled
-from wattif_sim.sim_keys import SUBMIT_AT
 
 _MADE_BY = {"ReplicaSet": "Deployment", "Job": "CronJob"}
 

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from wattif.api.duration import parse_duration
 from wattif.api.queue import PodGroup
-from wattif_sim.clock import without_float_error
+from wattif_sim.core.clock import without_float_error
+from wattif_sim.core.job import Job
 from wattif_sim.inputs.options import WorkloadOptions
-from wattif_sim.job import Job
 
 
 def reshaped(jobs: Iterator[Job], options: WorkloadOptions, left_out: Counter[str]) -> Iterator[Job]:

@@ -14,7 +14,7 @@ from wattif.energy.power import power_of
 from wattif.errors import InputError
 from wattif.reading.convert import convert, did_you_mean, located
 from wattif.reading.dates import parse_date
-from wattif_sim import scenario
+from wattif_sim.core import scenario
 from wattif_sim.inputs.draft import MAX_NODES
 
 API_VERSION = "sim.wattif.dev/v1alpha1"

@@ -19,10 +19,10 @@ from wattif.api.constraints import NodeRequirements
 from wattif.api.pod import PodShape, container_shape
 from wattif.api.resources import CPU, GPU, MEMORY
 from wattif.api.selector import NodeTerm, Requirement, Selector
+from wattif_sim.core.job import Job
 from wattif_sim.inputs.draft import Draft, Trace
 from wattif_sim.inputs.source import Source
 from wattif_sim.inputs.spool import Spool
-from wattif_sim.job import Job
 
 GPU_MODEL = "nvidia.com/gpu.product"
 _RUN_ROWS = 2**17

@@ -12,11 +12,11 @@ from wattif.errors import InputError
 from wattif.reading import limits
 from wattif.reading.block import Block, Spelling, to_number
 from wattif.reading.text import open_text
+from wattif_sim.core.scenario import NodeGroup, Scenario
 from wattif_sim.inputs import cells
 from wattif_sim.inputs.draft import MAX_NODES, Draft, trace_node
 from wattif_sim.inputs.source import Source
 from wattif_sim.inputs.store import JobStore, Rows
-from wattif_sim.scenario import NodeGroup, Scenario
 
 _FIELDS = (
     *("job", "submit", "wait", "run_time", "processors", "cpu_time", "memory_used", "processors_requested"),

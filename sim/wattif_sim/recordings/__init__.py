@@ -1,1 +1,1 @@
-"""Recordings of a live cluster: their format, their reader, and their part in a replay."""
+"""The file format of `wattif record`, which the recorder writes and the simulator reads."""

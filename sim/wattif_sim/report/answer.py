@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from wattif_sim.results.formatting import amount, duration, percent
 from wattif_sim.whatif.front import energy, front, is_metered, stranded, wait
 from wattif_sim.whatif.study import Outcome
 from wattif_sim.whatif.sweep import Sweep
-from wattif_sim.words import amount, duration, percent
 
 _SAME = 0.0005
 

@@ -11,9 +11,9 @@ import jinja2
 
 from wattif.errors import InputError
 from wattif.reading.text import rereadable
-from wattif_sim import words
 from wattif_sim.report import charts
 from wattif_sim.report.answer import answer, best_of, sweep_answer
+from wattif_sim.results import formatting
 from wattif_sim.whatif import figures
 from wattif_sim.whatif.study import Outcome, digest
 from wattif_sim.whatif.sweep import Sweep
@@ -52,7 +52,9 @@ def write_report(report: Report, path: Path) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(duration=words.duration, amount=words.amount, percent=words.percent)
+    environment.filters.update(
+        duration=formatting.duration, amount=formatting.amount, percent=formatting.percent
+    )
     environment.filters["keep_units"] = _keep_units
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     outcomes, sweep = report.outcomes, report.sweep
@@ -66,8 +68,8 @@ def write_report(report: Report, path: Path) -> None:
         table=figures.table(outcomes),
         sweep=sweep,
         charts=charts,
-        unstarted={run.name: [group for _, group in words.unstarted(run.summary)] for run in outcomes},
-        remarks=words.by_run({run.name: words.remarks(run.summary) for run in outcomes}),
+        unstarted={run.name: [group for _, group in formatting.unstarted(run.summary)] for run in outcomes},
+        remarks=formatting.by_run({run.name: formatting.remarks(run.summary) for run in outcomes}),
         inputs=[(file.name, rereadable(file).stat().st_size, digest(file)[:12]) for file in report.inputs],
         most=MAX_LISTED,
         version=version("wattif"),

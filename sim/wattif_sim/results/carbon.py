@@ -7,10 +7,10 @@ import numpy as np
 
 from wattif.energy.carbon import ANY_REGION, Grid, Series
 from wattif.energy.power import Floats
+from wattif_sim.core.run import Run
 from wattif_sim.results.energy import JOULES_PER_KWH
 from wattif_sim.results.meter import Batch
 from wattif_sim.results.recorder import Recorder
-from wattif_sim.run import Run
 
 _KG_PER_SECOND, _GRID_WATTS = "carbon_kg_per_second", "grid_watts"
 

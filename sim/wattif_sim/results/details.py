@@ -7,9 +7,9 @@ import numpy as np
 from wattif.cache.tables import Ints
 from wattif.energy.power import Floats
 from wattif.kernel import kernel
+from wattif_sim.results.formatting import natural_order
 from wattif_sim.results.meter import Batch
 from wattif_sim.results.recorder import Recorder
-from wattif_sim.words import natural_order
 
 MAX_ROWS, MAX_COLUMNS = 120, 256
 PERCENTS = (*range(90), *(90 + step / 10 for step in range(101)))

@@ -20,7 +20,7 @@ def energy_summary(recorder: Recorder) -> dict[str, Any]:
     by_group: Counter[str] = Counter()
     for node, node_joules in zip(meter.nodes, meter.node_joules().tolist(), strict=True):
         if node_joules:
-            group = engine.fleet.groups.get(node.name)
+            group = engine.nodes.groups.get(node.name)
             by_group[group.name if group else NO_GROUP] += node_joules
     price = engine.scenario.settings.price_per_kwh
     figures = {

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TextIO
 
+from wattif_sim.core.job import Job
+from wattif_sim.core.run import Run
 from wattif_sim.engine import Engine
-from wattif_sim.job import Job
 from wattif_sim.results.never_ran import is_gone_unstarted
-from wattif_sim.run import Run
 
 RESULT_FILES = ("summary.json", "timeline.csv", "pods.csv")
 PARTIAL_PODS = "pods.csv.part"

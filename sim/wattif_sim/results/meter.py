@@ -11,11 +11,11 @@ from wattif.api.pod import PodShape
 from wattif.api.resources import CPU, GPU, MEMORY
 from wattif.cache.tables import Ints
 from wattif.energy.power import Floats, Power, power_of, power_table
+from wattif_sim.core.run import Run
 from wattif_sim.engine import Engine
-from wattif_sim.results import ledger
+from wattif_sim.results import node_totals
 from wattif_sim.results.bound import Bound
 from wattif_sim.results.timeline import Timeline
-from wattif_sim.run import Run
 
 LOG_LENGTH = 3 * 2**14
 _ON, _OFF, _NO_CHANGE = range(3)
@@ -52,20 +52,20 @@ class Meter:
         self._queues: dict[str, int] = {}
         # These follow the log as it is worked through.
         self.powers: list[Power] = []
-        self._state = np.zeros((0, ledger.STATE_COLUMNS))
+        self._state = np.zeros((0, node_totals.STATE_COLUMNS))
         self._always_on: set[int] = set()
         self._model: tuple[Floats, Bound] | None = None
         self._queue_joules = np.zeros(1)
-        self._levels = np.zeros(len(ledger.SERIES))
+        self._levels = np.zeros(len(node_totals.SERIES))
         self._time = 0.0
 
         for group in engine.scenario.node_groups:
             for number in range(1, max(group.count, group.autoscale.max) + 1 if group.autoscale else 0):
                 self._removable.add(len(self.nodes))
                 self._power(group.node(number), False)
-        for node in engine.fleet.nodes.values():
+        for node in engine.nodes.ready.values():
             self._power(node, True)
-        engine.fleet.on_power.append(self._power)
+        engine.nodes.on_power.append(self._power)
 
     def started(self, run: Run) -> None:
         key = run.pod.shape, run.pod.queue
@@ -95,7 +95,7 @@ class Meter:
         self._flush(end, latest=len(self._log) - 3 * (len(self.nodes) + len(running)))
 
     def node_joules(self) -> Floats:
-        return self._state[: len(self.nodes), ledger.JOULES]
+        return self._state[: len(self.nodes), node_totals.JOULES]
 
     def queue_joules(self) -> dict[str, float]:
         """What each queue's pods drew above their nodes' idle draw."""
@@ -154,7 +154,7 @@ class Meter:
 
     def _refit(self, slot: int, node: Node, on: bool) -> None:
         self.powers[slot : slot + 1] = [power_of(node)]
-        self._state[slot, ledger.MEMORY_ROOM] = node.allocatable.get(MEMORY, 0)
+        self._state[slot, node_totals.MEMORY_ROOM] = node.allocatable.get(MEMORY, 0)
         (self._always_on.add if on and slot not in self._removable else self._always_on.discard)(slot)
         self._model = None
 
@@ -168,10 +168,12 @@ class Meter:
             self._model = power_table(self.powers), Bound(*fleets)
         table, bound = self._model
         times, slots, codes = log[:, 0].copy(), log[:, 1].astype(np.int64), log[:, 2].astype(np.int64)
-        moves, loads = ledger.advance(table, self._state, changes, self._queue_joules, times, slots, codes)
+        moves, loads = node_totals.advance(
+            table, self._state, changes, self._queue_joules, times, slots, codes
+        )
         levels = np.cumsum(np.column_stack((self._levels, moves)), axis=1)
         edges = np.concatenate(([self._time], times))
-        series = dict(zip(ledger.SERIES, levels[:, :-1], strict=True))
+        series = dict(zip(node_totals.SERIES, levels[:, :-1], strict=True))
         series["bound_watts"] = bound.watts(series["millicores"], series["gpus"])
         self._timeline.add(edges, series)
         self.peak_watts = float(series["watts"][np.diff(edges) > 0].max(initial=self.peak_watts))

@@ -7,8 +7,8 @@ from typing import Any
 from wattif.api.pod import Pod, PodShape
 from wattif.cache.cluster import Cluster
 from wattif.explanation import explain
+from wattif_sim.core.run import Run
 from wattif_sim.engine import Engine
-from wattif_sim.run import Run
 
 MAX_EXPLAINED_SHAPES = 200
 MAX_EXAMPLES = 5
@@ -55,7 +55,7 @@ def still_waiting(engine: Engine, ran_before: bool) -> list[dict[str, Any]]:
         if templates.nodes and not engine.cluster.nodes and (why := beyond_templates(pod.shape)):
             return why
         if run.queued:
-            return _NAMED_POD.sub("a pod", engine.queued.why(run))
+            return _NAMED_POD.sub("a pod", engine.operator.why(run))
         if pod.shape not in by_shape and len(by_shape) < MAX_EXPLAINED_SHAPES:
             by_shape[pod.shape] = explain(engine.cluster, engine.config, pod, now=engine.now).summary
         return by_shape.get(pod.shape, "it fits on no node")

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from wattif_sim.core.run import Run
 from wattif_sim.engine import Engine
 from wattif_sim.results.meter import LOG_LENGTH, Meter
 from wattif_sim.results.never_ran import DeletedBeforeStart, is_gone_unstarted
 from wattif_sim.results.tally import Tally
 from wattif_sim.results.timeline import Timeline
-from wattif_sim.run import Run
 
 
 @dataclass

@@ -25,7 +25,7 @@ def summarize(recorder: Recorder, cut_short: bool) -> dict[str, Any]:
     returning = sum(run.restarts and run.outcome in ("evicted", "failed") for run in engine.runs.values())
     waiting = engine.waiting + returning
     energy = energy_summary(recorder)
-    admission = engine.queued.summary()
+    admission = engine.operator.summary()
     return {
         "version": FORMAT_VERSION,
         "jobs": engine.jobs_read,
@@ -63,7 +63,7 @@ def summarize(recorder: Recorder, cut_short: bool) -> dict[str, Any]:
             *engine.config.notes,
             *engine.scenario.notes,
             *energy_notes(recorder),
-            *_overfill_notes(engine.fleet.overfills),
+            *_overfill_notes(engine.nodes.overfills),
         ],
     }
 

@@ -11,7 +11,7 @@ from wattif.api.queue import Queue
 from wattif.api.types.kinds import KINDS, parse_object
 from wattif.errors import InputError
 from wattif.reading.convert import did_you_mean, located
-from wattif_sim.scenario import Scenario
+from wattif_sim.core.scenario import Scenario
 from wattif_sim.whatif.node_counts import set_node_count
 
 _RESOURCE_MAPS = ("deserved", "capability", "perResourceHour")

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from wattif_sim.results.formatting import amount, duration, percent
 from wattif_sim.whatif.study import Outcome
-from wattif_sim.words import amount, duration, percent
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from msgspec import structs
 
 from wattif.errors import InputError
 from wattif.reading.convert import did_you_mean
+from wattif_sim.core.job import Job
+from wattif_sim.core.recording import RecordedJob
+from wattif_sim.core.scenario import NodeGroup, Scenario, node_like
 from wattif_sim.inputs.draft import MAX_NODES
-from wattif_sim.job import Job
-from wattif_sim.recordings.recording import RecordedJob
-from wattif_sim.scenario import NodeGroup, Scenario, node_like
-from wattif_sim.words import natural_order
+from wattif_sim.results.formatting import natural_order
 
 
 def set_node_count(scenario: Scenario, name: str, count: int) -> None:

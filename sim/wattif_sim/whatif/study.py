@@ -10,11 +10,11 @@ from typing import Any, Self
 from wattif.config import Config, parse_config
 from wattif.errors import InputError, WattifError
 from wattif.reading.text import rereadable
+from wattif_sim.core.scenario import Scenario
 from wattif_sim.inputs import WorkloadOptions, load_scenario
-from wattif_sim.recordings.config import config_for
+from wattif_sim.playback.config import config_for
 from wattif_sim.replay import Replay
 from wattif_sim.results.details import Details
-from wattif_sim.scenario import Scenario
 from wattif_sim.whatif.changes import Change
 
 
@@ -99,7 +99,7 @@ def attempt(study: Study, variant: Variant, detailed: bool) -> Outcome:
     """Replays a variant. A failure becomes its outcome, so that the other variants go on."""
     try:
         scenario = study.scenario()
-        with Replay(scenario, study.config(variant, scenario), variant.out, express=True) as replay:
+        with Replay(scenario, study.config(variant, scenario), variant.out, fast_path=True) as replay:
             details = Details(replay.recorder) if detailed else None
             result = replay.run(study.until)
     except WattifError as error:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tests.builders import node_manifest
 from tests.rig import wait_for
-from tests.sim.dynamics.worlds import manifest, play, template
+from tests.sim.worlds import manifest, play, template
 from wattif.api.types.kinds import parse_pod
 
 NODES = [

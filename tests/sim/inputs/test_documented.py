@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from tests.shared import ROOT
-from wattif_sim.scenario import DEFAULT_START, AutoscalerSettings, Settings
+from wattif_sim.core.scenario import DEFAULT_START, AutoscalerSettings, Settings
 
 PAGE = (ROOT / "docs" / "inputs.md").read_text()
 

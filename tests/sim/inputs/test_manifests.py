@@ -8,8 +8,8 @@ from tests.builders import node_manifest, pod_manifest
 from tests.sim.inputs.samples import NODE_EVENTS, NODE_GROUP, POD, SIMULATION
 from wattif.api.node import Taint
 from wattif.errors import InputError
+from wattif_sim.core.scenario import Autoscale, Delays
 from wattif_sim.inputs import load_scenario
-from wattif_sim.scenario import Autoscale, Delays
 
 
 def manifest(kind, version, **metadata):

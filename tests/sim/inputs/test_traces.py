@@ -6,8 +6,8 @@ from tests.shared import shared
 from tests.sim.inputs import samples
 from wattif.api.types.kinds import parse_pod
 from wattif.errors import InputError
+from wattif_sim.core.scenario import Autoscale, Delays
 from wattif_sim.inputs import load_scenario
-from wattif_sim.scenario import Autoscale, Delays
 
 GI = 2**30
 

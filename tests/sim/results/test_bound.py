@@ -7,7 +7,7 @@ import pytest
 from tests.builders import node
 from tests.sim.replays import job, replay
 from wattif.api import keys
-from wattif_sim.scenario import NodeEvent
+from wattif_sim.core.scenario import NodeEvent
 
 HOUR = 3600
 

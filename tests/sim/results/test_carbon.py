@@ -8,9 +8,9 @@ from tests.sim.replays import job, job_of, replay
 from wattif.api import keys
 from wattif.config import load_config
 from wattif.energy.carbon import REGION_LABEL
+from wattif_sim.core.scenario import CarbonSettings, NodeEvent, Scenario, Settings
 from wattif_sim.replay import Replay
 from wattif_sim.results import meter
-from wattif_sim.scenario import CarbonSettings, NodeEvent, Scenario, Settings
 
 HOUR = 3600
 START = datetime(2020, 1, 1, tzinfo=UTC)

@@ -1,9 +1,9 @@
 from tests.builders import node
 from tests.sim.replays import job
 from wattif.config import load_config
+from wattif_sim.core.scenario import NodeEvent, Scenario
 from wattif_sim.replay import Replay
 from wattif_sim.results import details, meter
-from wattif_sim.scenario import NodeEvent, Scenario
 
 
 def heat(scenario):

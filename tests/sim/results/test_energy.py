@@ -12,9 +12,9 @@ from wattif import InputError
 from wattif.api import keys
 from wattif.config import load_config
 from wattif.energy.power import power_of
+from wattif_sim.core.scenario import Autoscale, NodeEvent, NodeGroup, Scenario, Settings
 from wattif_sim.replay import Replay
 from wattif_sim.results import meter
-from wattif_sim.scenario import Autoscale, NodeEvent, NodeGroup, Scenario, Settings
 
 HOUR = 3600
 
@@ -146,14 +146,14 @@ def test_batches_add_up_to_the_watts_of_each_instant(seed, monkeypatch):
 
     def sample():
         requests = {
-            name: [run.pod.requests for run in engine.fleet.runs_on(name)] for name in engine.fleet.nodes
+            name: [run.pod.requests for run in engine.nodes.runs_on(name)] for name in engine.nodes.ready
         }
         totals = {
             name: [sum(item.get(key, 0) for item in items) for key in ("cpu", "nvidia.com/gpu")]
             for name, items in requests.items()
         }
         samples.append(
-            (engine.now, sum(node_watts(engine.fleet.nodes[name], *total) for name, total in totals.items()))
+            (engine.now, sum(node_watts(engine.nodes.ready[name], *total) for name, total in totals.items()))
         )
 
     engine.on_instant.append(sample)

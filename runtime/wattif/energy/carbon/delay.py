@@ -13,12 +13,12 @@ from wattif.admission import CheckPlugin, Moment, Wait, WaitingGroup
 from wattif.api.constraints import NodeRequirements
 from wattif.api.pod import Pod
 from wattif.cache.cluster import Cluster
+from wattif.cache.topology.node_matching import allowed_by, untolerated_counts
 from wattif.energy.carbon.forecast import Forecast
 from wattif.energy.carbon.grid import ANY_REGION, Grid
 from wattif.energy.carbon.series import Series
 from wattif.energy.power import Floats
 from wattif.framework.profile import Profile
-from wattif.plugins.topology.node_matching import allowed_by, untolerated_counts
 
 GUESSED_SECONDS = tuple(3600.0 * hours for hours in (1, 4, 16, 64))
 """A group without an estimate gets the start that is best on average for these run times."""

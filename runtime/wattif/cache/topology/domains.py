@@ -1,0 +1,26 @@
+"""A node label as a column of small numbers, one for each topology domain."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wattif.cache.cluster import Cluster
+from wattif.cache.tables import Ints, Mask
+
+
+class Domains(NamedTuple):
+    ids: Ints
+    """Each row's domain. A node without the label is in domain 0, with those whose value is empty."""
+    present: Mask
+    """Whether each row has the label."""
+    id_of: dict[str, int]
+
+
+def domains(cluster: Cluster, key: str) -> Domains:
+    def number() -> Domains:
+        id_of = {"": 0}
+        ids = [id_of.setdefault(node.labels.get(key, ""), len(id_of)) for node in cluster.nodes]
+        present = [key in node.labels for node in cluster.nodes]
+        return Domains(np.array(ids, np.int64), np.array(present, np.bool_), id_of)
+
+    return cluster.memo((Domains, key), number)

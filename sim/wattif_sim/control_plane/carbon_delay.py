@@ -1,0 +1,19 @@
+"""Reads a Simulation's carbon series, and has admission delay pods by them."""
+
+from dataclasses import replace
+
+from wattif.config import Config
+from wattif.energy.carbon import ANY_REGION, CarbonDelay, Grid, read_series
+from wattif_sim.core.scenario import CarbonSettings
+
+
+def read_grid(settings: CarbonSettings) -> Grid:
+    series = {region or ANY_REGION: read_series(path) for region, path in settings.series.items()}
+    return Grid(series, settings.region_label)
+
+
+def with_carbon_delay(config: Config, grid: Grid, settings: CarbonSettings) -> Config:
+    if not grid.series:
+        return config
+    check = CarbonDelay(grid, foresight=settings.forecast == "perfect")
+    return replace(config, profiles={name: check.added_to(each) for name, each in config.profiles.items()})

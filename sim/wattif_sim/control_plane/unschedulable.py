@@ -1,0 +1,158 @@
+"""The pods that failed to fit, in kube-scheduler's order, without retrying each one at every event.
+
+Pods of one shape wait in one line, since where its first fails so would the rest. A table holds each
+line's request, and a kernel picks the next line that could fit on a node whose pods changed.
+
+kube-scheduler retries every pod each time that room is freed. So the count of those times gives
+each pod's failures, and with them its backoff. Pods that are still backing off go last.
+"""
+
+from collections import deque
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wattif.api.pod import PodShape
+from wattif.cache.tables import ALLOCATABLE, REQUESTED, Ints
+from wattif.kernel import kernel
+from wattif_sim.core.run import Run
+
+_PRIORITY, _ORDER, _JOINED_AT, _JOINED_WAKE, _TRIED_PASS, _ANYWHERE = range(6)
+
+
+class Line:
+    def __init__(self, shape: PodShape, slot: int) -> None:
+        self.shape = shape
+        self.slot = slot
+        self.entries: deque[tuple[Run, int, float, int]] = deque()
+        """Each run, with the order, the time and the wake at which it joined."""
+
+    @property
+    def first(self) -> Run:
+        return self.entries[0][0]
+
+
+class Pending:
+    def __init__(self, initial_backoff_seconds: float, max_backoff_seconds: float) -> None:
+        self.lines: dict[PodShape, Line] = {}
+        self._slots: list[Line] = []
+        self._anywhere: set[Line] = set()
+        self._heads = np.zeros((16, 6))
+        self._demands = np.zeros((16, 0), np.int64)
+        self._backoff = float(initial_backoff_seconds), float(max_backoff_seconds)
+        self._order = 0
+        self._wakes = 0
+        self._woke_at = self._woke_before = -np.inf
+        self._pass = 1
+
+    def __iter__(self) -> Iterator[Run]:
+        return (entry[0] for line in self.lines.values() for entry in line.entries)
+
+    def open(self, shape: PodShape, demand: Ints) -> Line:
+        """Starts a line for a shape that has just failed. `demand` has rows of column and amount."""
+        line = self.lines[shape] = Line(shape, len(self._slots))
+        self._slots.append(line)
+        more = len(self._heads) if line.slot == len(self._heads) else 0
+        wider = max(0, int(demand[:, 0].max(initial=-1)) + 1 - self._demands.shape[1])
+        if more or wider:
+            self._heads = np.pad(self._heads, ((0, more), (0, 0)))
+            self._demands = np.pad(self._demands, ((0, more), (0, wider)))
+        self._demands[line.slot] = 0
+        self._demands[line.slot, demand[:, 0]] = demand[:, 1]
+        self._heads[line.slot] = shape.priority, 0, 0, 0, self._pass, False
+        return line
+
+    def look_anywhere(self, line: Line, anywhere: bool) -> None:
+        """Marks a line that any change may help, and not only room on the node that changed."""
+        self._heads[line.slot, _ANYWHERE] = anywhere
+        (self._anywhere.add if anywhere else self._anywhere.discard)(line)
+
+    def looks_anywhere(self) -> bool:
+        return bool(self._anywhere)
+
+    def join(self, line: Line, run: Run, now: float) -> None:
+        self._order += 1
+        line.entries.append((run, self._order, now, self._wakes))
+        if len(line.entries) == 1:
+            self._show_head(line)
+
+    def leave(self, line: Line, run: Run, successor: Run | None = None) -> None:
+        """Takes a run out of its line. A successor takes over its place."""
+        entries = line.entries
+        index = 0 if entries[0][0] is run else [entry[0] for entry in entries].index(run)
+        if successor is not None:
+            entries[index] = (successor, *entries[index][1:])
+            return
+        del entries[index]
+        if entries:
+            self._show_head(line)
+            return
+        del self.lines[line.shape]
+        self._anywhere.discard(line)
+        last = self._slots.pop()
+        if last is not line:
+            self._heads[line.slot], self._demands[line.slot] = (
+                self._heads[last.slot],
+                self._demands[last.slot],
+            )
+            self._slots[line.slot], last.slot = last, line.slot
+
+    def _show_head(self, line: Line) -> None:
+        self._heads[line.slot, _ORDER:_TRIED_PASS] = line.entries[0][1:]
+
+    def begin_pass(self, woken_at: float) -> None:
+        """Makes every line worth a try again. `woken_at` is when room was last freed."""
+        self._pass += 1
+        if woken_at > self._woke_at:
+            self._wakes += 1
+            self._woke_before, self._woke_at = self._woke_at, woken_at
+
+    def tried(self, line: Line) -> None:
+        self._heads[line.slot, _TRIED_PASS] = self._pass
+
+    def next(self, block: Ints, rows: Ints, now: float) -> tuple[Line, bool] | None:
+        """The first untried line that might fit on one of `rows`, and whether it is backing off."""
+        clock = (now, self._woke_before, *self._backoff)
+        slot, backing_off = _first(
+            self._heads, self._demands, len(self._slots), block, rows, self._pass, self._wakes, clock
+        )
+        return None if slot < 0 else (self._slots[slot], backing_off)
+
+
+@kernel
+def _first(
+    heads: NDArray[np.float64],
+    demands: Ints,
+    lines: int,
+    block: Ints,
+    rows: Ints,
+    this_pass: int,
+    wakes: int,
+    clock: tuple[float, float, float, float],
+) -> tuple[int, bool]:
+    now, woke_before, initial_backoff, max_backoff = clock
+    free = np.empty((len(rows), demands.shape[1]), np.int64)
+    for index in range(len(rows)):
+        for column in range(demands.shape[1]):
+            free[index, column] = max(
+                0, block[ALLOCATABLE, column, rows[index]] - block[REQUESTED, column, rows[index]]
+            )
+    best, best_key = -1, (np.inf, 0.0, 0.0)
+    for slot in range(lines):
+        fits = False
+        for index in range(len(rows)):
+            slack = 0
+            for column in range(demands.shape[1]):
+                slack |= free[index, column] - demands[slot, column]
+            if slack >= 0:
+                fits = True
+                break
+        if (fits or heads[slot, _ANYWHERE]) and heads[slot, _TRIED_PASS] != this_pass:
+            failures = max(1, min(30, wakes - int(heads[slot, _JOINED_WAKE])))
+            backoff = min(max_backoff, initial_backoff * (1 << failures - 1))
+            expiry = np.floor(max(heads[slot, _JOINED_AT], woke_before) + backoff)
+            key = (expiry if expiry >= np.floor(now) else -1.0, -heads[slot, _PRIORITY], heads[slot, _ORDER])
+            if key < best_key:
+                best, best_key = slot, key
+    return best, best_key[0] >= 0

@@ -1,0 +1,65 @@
+"""The virtual clock and its timers. Timers of equal time fire in the order that they were set."""
+
+from collections.abc import Callable
+from functools import partial
+from heapq import heappush
+from typing import TypeVar
+
+from wattif.energy.power import Floats
+from wattif_sim.core.run import Run
+
+Timer = Run | Callable[[], object]
+"""A run that completes then, or something to call."""
+
+
+Times = TypeVar("Times", float, Floats)
+
+
+def without_float_error(time: Times) -> Times:
+    """A finite time that is all but a whole number of microseconds becomes it, so that 0.1 + 0.2 is 0.3."""
+    # Adding 2**52 rounds, for numbers and arrays alike, and is far faster than round().
+    error = (time * 1e6 + 2.0**52 - 2.0**52) / 1e6 - time
+    return time + error * (abs(error) < time * 2.0**-50)
+
+
+class Clock:
+    def __init__(self) -> None:
+        self.now = 0.0
+        # A heap of bare times is several times faster than one of tuples.
+        self._times: list[float] = []
+        self._due: dict[float, list[Timer]] = {}
+        self._foreground = 0
+
+    def at(self, time: float, timer: Timer, background: bool = False) -> None:
+        """Fires a timer at `time`. Background timers alone don't keep the replay going."""
+        if background:
+            timer = partial(self._fire_background, timer)
+        else:
+            self._foreground += 1
+        if time < self.now:
+            time = self.now
+        if time in self._due:
+            self._due[time].append(timer)
+        else:
+            self._due[time] = [timer]
+            heappush(self._times, time)
+
+    def later(self, seconds: float) -> float:
+        """The time that many seconds from now."""
+        return without_float_error(self.now + seconds) if seconds else self.now
+
+    def wake(self, time: float, background: bool = False) -> None:
+        """Makes `time` an instant, so that the scheduler and the hooks get a turn."""
+        self.at(time, lambda: None, background)
+
+    def after(self, seconds: float, action: Callable[[], object]) -> None:
+        """Calls `action` later, or at once if `seconds` is 0."""
+        if seconds:
+            self.at(self.later(seconds), action)
+        else:
+            action()
+
+    def _fire_background(self, timer: Timer) -> None:
+        self._foreground += 1  # The loop counts every timer off.
+        if callable(timer):
+            timer()

@@ -1,0 +1,45 @@
+"""One try of one pod. It holds what the simulator knows and no policy may see."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from wattif.api.pod import Pod
+from wattif_sim.core.job import Job
+
+Outcome = Literal["", "completed", "evicted", "failed", "deleted"]
+Rank = tuple[int, int]
+
+
+class Run(Struct, eq=False, gc=False):
+    pod: Pod
+    job: Job
+    since: float
+    """When it began to wait: the job's submission, or the end of the try before."""
+    order: int = 0
+    """Its job's place among all the submissions."""
+    queued: bool = False
+    """Whether admission places it, rather than the scheduler's own queue."""
+    behind: int = 0
+    """How many more of the job's pods wait behind this one. Each is made when its turn comes."""
+    node: str = ""
+    decided: float = 0.0
+    """When the attempt that placed it began."""
+    start: float | None = None
+    outcome: Outcome = ""
+    """Empty until it stops. A run is `evicted` by a decision, and has `failed` when its node went."""
+    restarts: bool = True
+    """Whether the pod waits again, to run from the beginning, once evicted or failed."""
+    earlier_runs: int = 0
+    resident: bool = False
+    """A bound pod of the cluster files: it takes room and power, and is left out of the counts."""
+
+    @property
+    def first_uid(self) -> str:
+        """The UID of the pod's first try."""
+        return self.pod.uid.partition("#")[0]
+
+    @property
+    def rank(self) -> Rank:
+        """Of a plain and a queued pod that both wait, the lower is offered room first."""
+        return -self.pod.shape.priority, self.order

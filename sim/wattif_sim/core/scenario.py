@@ -1,0 +1,156 @@
+"""All that one replay starts from. Readers fill it, and the engine runs it. Times are virtual seconds."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec.structs import replace
+
+from wattif.api import keys
+from wattif.api.frozen import FrozenMap
+from wattif.api.node import Node, Taint
+from wattif.api.pod import Pod
+from wattif.cache.cluster import Keyed
+from wattif_sim.core.job import Job
+from wattif_sim.core.recording import Recording
+
+DEFAULT_START = datetime(2020, 1, 1, tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class Autoscale:
+    min: int
+    max: int
+    boot_seconds: float = 0
+
+
+@dataclass(frozen=True)
+class NodeGroup:
+    name: str
+    count: int
+    template: Node
+    autoscale: Autoscale | None = None
+
+    def node_name(self, number: int) -> str:
+        return f"{self.name}-{number}"
+
+    def node(self, number: int) -> Node:
+        node = node_like(self.template, self.node_name(number))
+        if self.autoscale:
+            return replace(node, labels=FrozenMap({**node.labels, keys.AUTOSCALED: "true"}))
+        return node
+
+
+def node_like(template: Node, name: str) -> Node:
+    return replace(template, name=name, labels=FrozenMap({**template.labels, keys.HOSTNAME: name}))
+
+
+@dataclass(frozen=True)
+class NodeEvent:
+    time: float
+    action: Literal["add", "update", "remove", "fail", "cordon", "uncordon", "label", "taint", "untaint"]
+    name: str
+    node: Node | None = None
+    """The whole node, for `add` and `update`."""
+    labels: Mapping[str, str | None] = field(default_factory=dict)
+    """For `label`. None removes the label."""
+    taints: tuple[Taint, ...] = ()
+
+
+@dataclass(frozen=True)
+class Delays:
+    """One-way message times between the parts of the control plane."""
+
+    api_to_storage: float = 0
+    storage_to_scheduler: float = 0
+    scheduler_to_api: float = 0
+    api_to_node: float = 0
+
+
+@dataclass(frozen=True)
+class AutoscalerSettings:
+    expander: Literal["random", "least-waste", "priority"] = "least-waste"
+    priorities: tuple[str, ...] = ()
+    scan_seconds: float = 10
+    scale_down_after_seconds: float = 600
+    drain: bool = False
+    utilization_threshold: float = 0.5
+    max_nodes: int | None = None
+    """The most nodes that the autoscaled groups may have together."""
+
+
+@dataclass(frozen=True)
+class PodAutoscalerSettings:
+    scan_seconds: float = 15
+    tolerance: float = 0.1
+
+
+@dataclass(frozen=True)
+class CarbonSettings:
+    series: Mapping[str, Path] = field(default_factory=dict)
+    """A file of grid intensity for each region. The key "" serves nodes of any other region."""
+    region_label: str = "topology.kubernetes.io/region"
+    forecast: Literal["history", "perfect"] = "history"
+
+
+@dataclass(frozen=True)
+class Settings:
+    seed: int = 0
+    start: datetime | None = None
+    """The date of time 0: the Simulation's own, or else the trace's."""
+    delays: Delays = Delays()
+    scheduling_period_seconds: float = 0
+    attempt_seconds: float = 0
+    attempt_seconds_per_node: float = 0
+    autoscaler: AutoscalerSettings = AutoscalerSettings()
+    pod_autoscaler: PodAutoscalerSettings = PodAutoscalerSettings()
+    carbon: CarbonSettings = CarbonSettings()
+    price_per_kwh: float | None = None
+    queue_all: bool = False
+
+    @property
+    def start_timestamp(self) -> float:
+        return (self.start or DEFAULT_START).timestamp()
+
+
+@dataclass
+class Scenario:
+    nodes: list[Node] = field(default_factory=list)
+    """The nodes that belong to no group."""
+    node_groups: list[NodeGroup] = field(default_factory=list)
+    node_events: list[NodeEvent] = field(default_factory=list)
+    """In time order."""
+    resident_pods: list[Pod] = field(default_factory=list)
+    """Bound pods of the cluster files. They hold their room, and are not part of the workload.
+
+    Those whose node a sweep has taken out come last, and have none.
+    """
+    resident_ends: dict[str, float] = field(default_factory=dict)
+    """By UID, when those resident pods end that say how long they run."""
+    waiting_pods: list[Pod] = field(default_factory=list)
+    """Unbound pods of the cluster files. They aren't replayed, but their nominations and plans hold room."""
+    objects: list[Keyed] = field(default_factory=list)
+    """Namespaces, PriorityClasses, Queues and the like."""
+    queue_specs: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Each Queue's spec as it was written, which a sweep varies."""
+    recording: Recording | None = None
+    settings: Settings = Settings()
+    jobs: Iterable[Job] = ()
+    """In order of submission. It may be a stream, which can be read once. Names may repeat."""
+    job_count: int | None = None
+    """How many jobs there are, roughly, for the progress bar."""
+    manifests: list[tuple[dict[str, Any], str]] = field(default_factory=list)
+    """Controllers and their like, each with where it was read."""
+    origin: float = 0
+    """The timestamp in the files, such as a manifest's `creationTimestamp`, that time 0 stands for."""
+    left_out: Counter[str] = field(default_factory=Counter)
+    """Rows that were not replayed, by reason. It is complete once `jobs` has been read."""
+    notes: list[str] = field(default_factory=list)
+    """What a reader assumed."""
+
+    @property
+    def autoscales(self) -> bool:
+        return any(group.autoscale for group in self.node_groups)

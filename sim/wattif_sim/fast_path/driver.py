@@ -1,0 +1,135 @@
+"""Feeds the fast path's loop with jobs, reports what it did, and hands over to the engine."""
+
+import math
+from collections.abc import Iterator
+from itertools import chain, islice
+
+import numpy as np
+
+from wattif.energy.power import Floats
+from wattif_sim.controllers.taint_eviction import evicts
+from wattif_sim.core.clock import without_float_error
+from wattif_sim.core.job import Job
+from wattif_sim.core.scenario import Delays
+from wattif_sim.engine import Engine
+from wattif_sim.fast_path import loop
+from wattif_sim.fast_path.shapes import UNFIT, Shapes
+from wattif_sim.results.files import PodsFile
+from wattif_sim.results.recorder import Recorder
+
+BATCH = 8192
+FEWEST_JOBS = 20_000
+"""A shorter replay wouldn't win back the time that the kernels take to compile."""
+
+
+def suits(engine: Engine) -> bool:
+    """Whether nothing but the jobs themselves can happen in this replay."""
+    scenario, timing = engine.scenario, engine.timing
+    return bool(engine.cluster.nodes) and not (
+        (scenario.job_count or 0) < FEWEST_JOBS
+        or any((scenario.manifests, scenario.node_events, scenario.resident_pods, scenario.recording))
+        or any((timing.costs, timing.period, scenario.settings.delays != Delays()))
+        or any(map(evicts, engine.cluster.nodes))
+        or scenario.settings.carbon.series
+        or scenario.autoscales
+        or engine.scheduler.samples
+    )
+
+
+class FastPath:
+    def __init__(self, recorder: Recorder, pods: PodsFile | None) -> None:
+        self._engine = recorder.engine
+        self._recorder = recorder
+        self._pods = pods
+        self._shapes = Shapes(self._engine)
+        self._coming: Iterator[Job] = self._engine.lend_jobs()
+        self._unplayed: list[Job] = []
+        self._running: dict[int, Job] = {}
+        self._heap = np.zeros((0, 4))
+        self._scratch = np.empty((2, len(self._engine.cluster.nodes) + 1), np.int64)
+
+    def play(self) -> bool:
+        """Plays a batch of jobs. False means that the engine must go on from here."""
+        jobs = self._unplayed + list(islice(self._coming, BATCH))
+        if not jobs:
+            if self._running:
+                self._run(np.array([[math.inf, 0, 0, UNFIT]]), [])
+            return False
+        # An instant is played whole, so a batch ends with the first job of a later one.
+        for job in self._coming:
+            jobs.append(job)
+            if job.submit > jobs[-2].submit:
+                exhausted = False
+                break
+        else:
+            exhausted = True
+        table = self._table(jobs)
+        playable = len(jobs) if exhausted else len(jobs) - 1
+        if len(unfit := np.flatnonzero(table[:playable, 3] == UNFIT)):
+            playable = int(np.searchsorted(table[:, 0], table[unfit[0], 0]))
+        played = self._run(table[:playable], jobs) if playable else 0
+        self._unplayed = jobs[played:]
+        return played == playable and not len(unfit)
+
+    def _table(self, jobs: list[Job]) -> Floats:
+        numbers = self._shapes.numbers
+        shapes = []
+        for job in jobs:
+            if job.queue or job.members != 1 or job.pod is not None or job.delete_at < math.inf:
+                break
+            if (number := numbers.get(job.shape)) is None:
+                self._shapes.learn(job.shape)
+                number = numbers[job.shape]
+            if number == UNFIT:
+                break
+            shapes.append(number)
+        table = np.full((len(jobs), 4), UNFIT, np.float64)
+        table[:, 0] = [job.submit for job in jobs]
+        ends = table[:, 0] + [job.duration for job in jobs]
+        finite = ends < math.inf
+        table[finite, 1] = np.maximum(table[finite, 0], without_float_error(ends[finite]))
+        table[:, 2] = np.arange(len(jobs)) + self._engine.jobs_read
+        table[: len(shapes), 3] = shapes
+        table[~finite, 3] = UNFIT
+        return table
+
+    def _run(self, table: Floats, jobs: list[Job]) -> int:
+        engine, shapes, running = self._engine, self._shapes, len(self._running)
+        changes = engine.cluster.changes
+        if len(self._heap) < running + len(table):
+            self._heap = np.pad(self._heap, ((0, running + len(table)), (0, 0)))
+        log = np.zeros((running + 2 * len(table), 5))
+        cluster = engine.cluster.tables.block, changes.ring, changes.latest, self._scratch
+        stacks = shapes.state, shapes.totals, shapes.fixed, shapes.programs, shapes.amounts
+        played, _, logged, changes.position = loop.play(
+            table, self._heap, running, log, cluster, stacks, changes.position
+        )
+        self._running.update(enumerate(jobs[:played], engine.jobs_read))
+        engine.jobs_read = engine.submitted = engine.jobs_read + played
+        if logged:
+            self._report(log[:logged])
+        return played
+
+    def _report(self, log: Floats) -> None:
+        engine, ends = self._engine, log[log[:, loop.ENDS] == 1]
+        engine.now = float(log[-1, loop.TIME])
+        rows, shapes, stops = (
+            log[:, column].astype(np.int64) for column in (loop.ROW, loop.SHAPE, loop.ENDS)
+        )
+        self._recorder.meter.take(log[:, loop.TIME], rows, self._shapes.shapes, shapes, stops)
+        self._recorder.count_prompt_pods(started=len(log) - len(ends), completed=len(ends))
+        ended = list(map(self._running.pop, ends[:, loop.JOB].astype(np.int64).tolist()))
+        if ended:
+            engine.scheduler.released_at = float(ends[-1, loop.TIME])
+        if self._pods is not None:
+            nodes = map(engine.cluster.names.__getitem__, ends[:, loop.ROW].astype(np.int64).tolist())
+            self._pods.add_prompt_pods(zip(ended, nodes, strict=True))
+
+    def hand_over(self) -> None:
+        engine = self._engine
+        entries = self._heap[: len(self._running), loop.JOB : loop.SHAPE].astype(np.int64).tolist()
+        running = [
+            (number, self._running[number], engine.cluster.names[row]) for number, row in sorted(entries)
+        ]
+        engine.cluster.tables.requested[:] = 0  # The engine places them afresh.
+        engine.resume(running, chain(self._unplayed, self._coming))

@@ -1,0 +1,1 @@
+"""Reads a file that `wattif record` wrote, as nodes, objects and jobs."""

@@ -1,0 +1,120 @@
+"""Follows nodes and the other objects through a recording. One that a cluster file defines is left to it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from wattif.admission.rules import original_value
+from wattif.api import keys
+from wattif.api.frozen import FrozenMap
+from wattif.api.node import Node
+from wattif.api.objects import PriorityClass
+from wattif.api.queue import GroupStatus, PodGroup, Queue
+from wattif.cache.cluster import Keyed
+from wattif.energy.power import power_of
+from wattif.errors import InputError
+from wattif_sim.core.recording import ObjectChange, Recording
+from wattif_sim.core.scenario import NodeEvent
+from wattif_sim.inputs.draft import Draft
+from wattif_sim.inputs.reshaping import reshaped_group
+from wattif_sim.recordings.format import Delete
+
+_OUTLIVE_DELETION = ("PodGroup", "PriorityClass")
+"""The operator deletes these itself, and under another policy their pods may still be waiting."""
+
+
+class Objects:
+    def __init__(self, recording: Recording, draft: Draft) -> None:
+        self._recording = recording
+        self._draft = draft
+        self._options = draft.options
+        self._overridden = {(type(item).__name__, item.key) for item in draft.scenario.objects}
+        added = {event.name for event, *_ in draft.events if event.action == "add"}
+        self._scripted = {("Node", event.name) for event, *_ in draft.events}
+        """The nodes that NodeEvents name. They appear as recorded, and from then on follow those."""
+        self.node_names = set(draft.node_places) | added
+        self._overridden |= {("Node", name) for name in self.node_names}
+        self._current: dict[tuple[str, str], Any] = {}
+        self._changes: list[ObjectChange] = []
+        recording.groups = set(draft.cluster.objects(PodGroup))
+        recording.changes = lambda origin: list(self._on_clock(origin))
+
+    def put(self, item: Node | Keyed, at: float | None, where: str) -> None:
+        """`at` is None in the snapshot."""
+        key = type(item).__name__, item.name if isinstance(item, Node) else item.key
+        old = self._current.get(key)
+        if key in self._overridden or (old is not None and key in self._scripted):
+            if isinstance(item, Queue) and at is None:
+                self._lend_ledger(item)
+            return
+        if isinstance(item, Node):
+            self._put_node(item, old is None, at, where)
+        elif at is None:
+            self._draft.add_object(item, where)
+        elif _is_operators_doing(item, old):
+            return
+        else:
+            item = _without_past(item)
+            self._changes.append(ObjectChange(at, item))
+        self._current[key] = item
+        if isinstance(item, PodGroup):
+            self._recording.groups.add(item.key)
+
+    def delete(self, line: Delete, where: str) -> None:
+        key = line.kind, f"{line.namespace}/{line.name}" if line.namespace else line.name
+        if line.kind in _OUTLIVE_DELETION or key in self._scripted or key not in self._current:
+            return
+        item = self._current.pop(key)
+        if isinstance(item, Node):
+            event = NodeEvent(self._recording.start + line.at, "remove", item.name)
+            self._draft.add_event(event, where, dated=True)
+        else:
+            self._changes.append(ObjectChange(line.at, item, deleted=True))
+
+    def _put_node(self, node: Node, is_new: bool, at: float | None, where: str) -> None:
+        self.node_names.add(node.name)
+        try:
+            power_of(node)
+        except InputError as error:  # The cluster went on without the curve, and so must its replay.
+            self._draft.note(f"A recorded power curve was ignored. {error}")
+            curves = keys.CPU_WATTS, keys.GPU_WATTS
+            kept = {key: value for key, value in node.annotations.items() if key not in curves}
+            node = replace(node, annotations=FrozenMap(kept))
+        if at is None:
+            self._draft.add_node(node, where)
+        else:
+            event = NodeEvent(self._recording.start + at, "add" if is_new else "update", node.name, node)
+            self._draft.add_event(event, where, dated=True)
+
+    def _lend_ledger(self, recorded: Queue) -> None:
+        """A queue's past is the same under another spec."""
+        objects = self._draft.scenario.objects
+        for index, item in enumerate(objects):
+            if isinstance(item, Queue) and item.name == recorded.name and item.ledger is None:
+                objects[index] = replace(item, ledger=recorded.ledger)
+
+    def _on_clock(self, origin: float) -> Iterator[ObjectChange]:
+        for at, item, deleted in sorted(self._changes, key=lambda change: change.time):
+            copies = reshaped_group(item, origin, self._options) if isinstance(item, PodGroup) else [item]
+            for copy in copies:
+                yield ObjectChange(self._recording.on_clock(at, origin), copy, deleted)
+
+
+def _without_past(item: Keyed) -> Keyed:
+    if isinstance(item, Queue):
+        return replace(item, created=0, ledger=None)
+    return replace(item, status=GroupStatus(), made=False) if isinstance(item, PodGroup) else item
+
+
+def _is_operators_doing(item: Keyed, old: Any) -> bool:
+    """Whether the replay's own admission will do the like: make a group, or penalise a class."""
+    if isinstance(item, PodGroup):
+        return item.made and old is None
+    if isinstance(item, PriorityClass) and old is not None:
+        return _unpenalised(item) == _unpenalised(old)
+    return False
+
+
+def _unpenalised(item: PriorityClass) -> tuple[int, bool, bool]:
+    return original_value(item), item.preempts, item.global_default

@@ -1,0 +1,127 @@
+"""Follows each pod through a recording. Those bound in the snapshot become residents, and the rest jobs."""
+
+import math
+from collections.abc import Container, Iterator, Mapping
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from wattif.api.objects import PriorityClass
+from wattif.api.pod import Pod
+from wattif.api.types.pod_spec import ApiPod
+from wattif.api.types.pods import convert_pod
+from wattif.errors import InputError
+from wattif_sim.core.recording import MAX_LAG_SECONDS, Life, RecordedJob, Recording
+from wattif_sim.inputs.draft import Draft, Trace
+from wattif_sim.inputs.source import Source
+from wattif_sim.inputs.spool import Spool
+from wattif_sim.recordings.format import Bound, Ended, Put, Terminating
+
+_POD = msgspec.json.Decoder(ApiPod)
+
+
+class _Entry(Struct, gc=False):
+    life: Life
+    offset: int = 0
+    length: int = 0
+    """With `offset`, where its manifest is kept, as it was last seen while the pod waited."""
+    gated: bool = False
+
+
+class Pods:
+    """A run time is known only at the pod's end, so the manifests wait on disk until all has been read."""
+
+    def __init__(self, recording: Recording, classes: Mapping[str, PriorityClass]) -> None:
+        self._recording = recording
+        self._classes = classes
+        """Those of the cluster files, whose values replace the priorities that were recorded."""
+        self._spool = Spool()
+        self._entries: list[_Entry] = []
+        self._alive: dict[str, _Entry] = {}
+        self._started: dict[str, float | None] = {}
+        """The residents, by UID."""
+
+    def put(self, line: Put, pod: Pod) -> None:
+        entry = self._alive.get(pod.uid)
+        if entry is None:
+            entry = self._alive[pod.uid] = _Entry(Life(pod.uid, line.at))
+            self._entries.append(entry)
+        life = entry.life
+        if life.node:
+            life.reshaped += ((max(line.at, life.bound), self._reprioritised(pod).shape),)
+            return
+        if entry.gated and not pod.gates:
+            life.arrived = max(life.arrived, line.at)
+        entry.gated = bool(pod.gates)
+        entry.offset, entry.length = self._spool.write(bytes(line.object))
+
+    def progress(self, line: Bound | Terminating | Ended, in_snapshot: bool) -> None:
+        if line.uid not in self._alive:
+            raise InputError(f"no pod with the UID {line.uid!r} is alive at this line")
+        life = self._alive[line.uid].life
+        # Estimated times may be out of order, but what happens to one pod never is.
+        at = max(line.at, life.bound if life.node else 0)
+        if isinstance(line, Bound):
+            life.bound, life.node, life.pinned = at, line.node, line.pinned
+            life.arrived = min(life.arrived, at)
+            if in_snapshot:
+                self._started[life.uid] = line.started
+        elif isinstance(line, Terminating):
+            life.terminating = at
+        else:
+            life.ended, life.how = max(at, life.arrived), line.how
+            del self._alive[line.uid]
+
+    def finish(self, source: Source, draft: Draft, nodes: Container[str]) -> None:
+        """`nodes` has every node that exists at any time."""
+        entries, self._entries = self._entries, []
+        self._alive.clear()
+        for entry in entries:
+            life = entry.life
+            is_resident = life.uid in self._started
+            if (is_resident or life.pinned) and life.node not in (
+                draft.node_places if is_resident else nodes
+            ):
+                draft.leave_out("pod bound to a node that the recording doesn't have")
+            elif is_resident:
+                self._house(entry, draft)
+            elif source.is_workload:
+                self._entries.append(entry)
+        self._entries.sort(key=lambda entry: entry.life.arrived)
+        if source.is_workload:
+            draft.traces.append(Trace(source, len(self._entries), self._jobs))
+
+    def _house(self, entry: _Entry, draft: Draft) -> None:
+        life, pod, start = entry.life, self._pod(entry), self._recording.start
+        started = self._started[life.uid]
+        pod.node_name, pod.created = life.node, min(pod.created - start, 0)
+        pod.started = None if started is None else min(started - start, 0)
+        draft.scenario.resident_pods.append(pod)
+        self._recording.residents[life.uid] = life
+        if life.ended < math.inf:
+            draft.scenario.resident_ends[life.uid] = life.ended
+
+    def _jobs(self, origin: float) -> Iterator[RecordedJob]:
+        recording = self._recording
+        for entry in self._entries:
+            life, pod = entry.life, self._pod(entry)
+            submit = recording.start - origin + life.arrived
+            pod.node_name = life.node if life.pinned else ""
+            yield RecordedJob.of(
+                pod,
+                submit,
+                life.ended - life.bound + MAX_LAG_SECONDS if life.node else math.inf,
+                delete_at=math.inf if life.node else submit + life.ended - life.arrived,
+                # In whole seconds, as the operator sees it, so that ties go by name here too.
+                created=recording.on_clock(pod.created - recording.start, origin) if pod.created else None,
+                life=life,
+            )
+
+    def _pod(self, entry: _Entry) -> Pod:
+        return self._reprioritised(convert_pod(_POD.decode(self._spool.read(entry.offset, entry.length))))
+
+    def _reprioritised(self, pod: Pod) -> Pod:
+        if chosen := self._classes.get(pod.shape.priority_class):
+            pod.shape = replace(pod.shape, priority=chosen.value, preempts=chosen.preempts)
+        return pod

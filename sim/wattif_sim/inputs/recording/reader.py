@@ -1,0 +1,137 @@
+"""Reads a recording into a scenario. Given as a cluster file, it gives its snapshot alone."""
+
+import re
+from contextlib import closing
+from typing import Any
+
+import msgspec
+
+from wattif.api.objects import PriorityClass
+from wattif.api.pod import Pod
+from wattif.api.queue import Queue
+from wattif.api.types.kinds import KINDS
+from wattif.api.types.meta import seconds
+from wattif.config.stock import SUPPORTED_MINORS
+from wattif.errors import InputError
+from wattif.reading.convert import did_you_mean, located
+from wattif_sim.core.recording import InstalledConfig, Recording
+from wattif_sim.inputs.draft import Draft
+from wattif_sim.inputs.recording.objects import Objects
+from wattif_sim.inputs.recording.pods import Pods
+from wattif_sim.inputs.source import Source
+from wattif_sim.recordings.format import (
+    OBJECT_DECODERS,
+    AnyLine,
+    Config,
+    Delete,
+    End,
+    Header,
+    Put,
+    Synced,
+    Unread,
+)
+from wattif_sim.recordings.lines import read_lines
+
+
+def read(sources: list[Source], draft: Draft) -> None:
+    source, *others = sources
+    if others:
+        raise InputError(f"{others[0].path}: a replay takes one recording, and {source.path} is one already")
+    with closing(read_lines(source.path)) as lines:
+        header, _ = next(lines)
+        assert isinstance(header, Header)
+        reader = _Reader(header, source, draft)
+        for line, where in lines:
+            assert not isinstance(line, Header)
+            reader.take(line, where)
+            if isinstance(line, Synced) and not source.is_workload:
+                break
+    reader.finish()
+
+
+class _Reader:
+    def __init__(self, header: Header, source: Source, draft: Draft) -> None:
+        self._source = source
+        self._draft = draft
+        self._recording = Recording(seconds(header.start), draft.options.speedup, draft.options.take_over)
+        self._objects = Objects(self._recording, draft)
+        self._pods = Pods(self._recording, dict(draft.cluster.objects(PriorityClass)))
+        self._in_snapshot = True
+        self._late = 0
+        if match := re.match(r"v?1\.([0-9]{1,3})\b", header.kube_version):
+            if int(match[1]) in SUPPORTED_MINORS:
+                self._recording.kube_version = match[0]
+            else:
+                draft.note(f"The cluster ran Kubernetes {match[0]}, whose kube-scheduler isn't modelled.")
+
+    def take(self, line: AnyLine, where: str) -> None:
+        recording = self._recording
+        if recording.complete:
+            raise InputError(f"{where}: the recording has already ended")
+        recording.seconds = max(recording.seconds, line.at)
+        self._late += line.late
+        if isinstance(line, Put):
+            value = _value(line, where)
+            if isinstance(value, Pod):
+                self._pods.put(line, value)
+            else:
+                self._objects.put(value, None if self._in_snapshot else line.at, where)
+            if isinstance(value, Queue) and self._in_snapshot:
+                spec = msgspec.json.decode(line.object).get("spec", {})
+                self._draft.scenario.queue_specs.setdefault(value.name, spec)
+        elif isinstance(line, Delete):
+            self._objects.delete(line, where)
+        elif isinstance(line, Config):
+            self._take_config(line, where)
+        elif isinstance(line, Unread):
+            self._take_unread(line)
+        elif isinstance(line, Synced):
+            self._in_snapshot = False
+        elif isinstance(line, End):
+            recording.complete = True
+        else:
+            with located(where):
+                self._pods.progress(line, self._in_snapshot)
+
+    def _take_config(self, line: Config, where: str) -> None:
+        if self._recording.config is None:
+            self._recording.config = InstalledConfig(line.document, line.plugin_files, where)
+        else:
+            self._draft.note(
+                f"The installed config changed at {line.at:,.0f} s. A replay has one throughout."
+            )
+
+    def _take_unread(self, line: Unread) -> None:
+        if line.name:
+            self._draft.leave_out(f"{line.kind} that the recorder couldn't parse")
+        else:
+            self._draft.note(f"The recorder couldn't read {line.kind} objects, so the replay lacks them.")
+
+    def finish(self) -> None:
+        recording, draft, path = self._recording, self._draft, self._source.path
+        if self._in_snapshot and not self._objects.node_names:
+            raise InputError(f"{path}: the recording is cut short before its first node")
+        if self._in_snapshot:
+            draft.note(f"{path.name} is cut short within its snapshot, so part of the cluster is missing.")
+        elif self._source.is_workload and not recording.complete:
+            draft.note(
+                f"{path.name} is cut short at {recording.seconds:,.1f} s, and is replayed up to there."
+            )
+        if self._late:
+            draft.note(f"Changes that the recorder heard of late, whose times are estimates: {self._late:,}.")
+        self._pods.finish(self._source, draft, self._objects.node_names)
+        if self._source.is_workload:
+            draft.dates.append(recording.start)
+            draft.scenario.recording = recording
+
+
+def _value(line: Put, where: str) -> Any:
+    if line.kind not in KINDS:
+        raise InputError(f"{where}: unknown kind {line.kind!r}{did_you_mean(line.kind, KINDS)}")
+    try:
+        value = KINDS[line.kind].convert(OBJECT_DECODERS[line.kind].decode(line.object))
+    except (InputError, msgspec.DecodeError, ValueError, OverflowError, RecursionError) as error:
+        raise InputError(f"{where}: {line.kind}: {error}") from None
+    if not value.name:
+        raise InputError(f"{where}: {line.kind}: metadata.name is missing")
+    return value

@@ -1,0 +1,36 @@
+"""The config of a replay: the user's, or else the one that the recorded cluster had."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from wattif.config import Config, load_config, parse_config
+from wattif.errors import InputError
+from wattif_sim.core.scenario import Scenario
+from wattif_sim.recordings.format import remote_entries
+
+
+def config_for(
+    scenario: Scenario,
+    path: Path | None,
+    plugin_files: Iterable[Path] | None = (),
+    skip_unknown: bool = False,
+    kube_version: str | None = None,
+) -> Config:
+    """`load_config`, with a recording's config and Kubernetes version where the user names none."""
+    recording = scenario.recording
+    installed = recording and recording.config
+    kube_version = kube_version or (recording.kube_version if recording else None)
+    if path is not None or not installed or installed.document is None:
+        return load_config(path, plugin_files, skip_unknown, kube_version)
+    if remote := next(remote_entries(installed.document), None):
+        raise InputError(
+            f"{installed.where}: the recorded config has the plugin {remote['name']}, and a replay calls no "
+            "address on a recording's word; give the config with --config"
+        )
+    try:
+        return parse_config(installed.document, plugin_files, skip_unknown, kube_version, installed.where)
+    except InputError as error:
+        advice = "This is the config in the recording; --config replaces it."
+        if names := ", ".join(installed.plugin_files):
+            advice += f" A recording holds no code. The cluster's plugin files were: {names}."
+        raise InputError(f"{error}\n{advice}") from None

@@ -1,0 +1,55 @@
+"""Plays a trace of what happens to nodes."""
+
+from collections import Counter, deque
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from wattif.api.frozen import FrozenMap
+from wattif.api.node import Node
+from wattif_sim.core.scenario import NodeEvent
+from wattif_sim.engine import Engine
+
+
+class NodeEvents:
+    def __init__(self, engine: Engine, events: Iterable[NodeEvent]) -> None:
+        self._engine = engine
+        self.upcoming = deque(events)
+        self.left_out: Counter[str] = Counter()
+        self._await_next()
+
+    def _await_next(self) -> None:
+        engine = self._engine
+        if self.upcoming:
+            # The second timer puts the events after the pods that end at the same time.
+            engine.at(self.upcoming[0].time, lambda: engine.at(engine.now, self._play))
+
+    def _play(self) -> None:
+        nodes = self._engine.nodes
+        while self.upcoming and self.upcoming[0].time <= self._engine.now:
+            event = self.upcoming.popleft()
+            if event.node is not None:
+                nodes.set_node(event.node)
+            elif event.name not in nodes.ready:
+                self.left_out["event for a node that wasn't up at the time"] += 1
+            elif event.action in ("remove", "fail"):
+                nodes.remove_node(event.name, "evicted" if event.action == "remove" else "failed")
+            else:
+                nodes.set_node(_changed(nodes.ready[event.name], event))
+        self._await_next()
+
+
+def _changed(node: Node, event: NodeEvent) -> Node:
+    if event.action == "label":
+        labels = {key: value for key, value in {**node.labels, **event.labels}.items() if value is not None}
+        return replace(node, labels=FrozenMap(labels))
+    if event.action in ("taint", "untaint"):
+        named = {(taint.key, taint.effect) for taint in event.taints}
+        if event.action == "untaint":
+            # An effect that the node doesn't have under that key stands for any.
+            present = {(taint.key, taint.effect) for taint in node.taints}
+            loose = {key for key, _ in named - present}
+            named |= {pair for pair in present if pair[0] in loose}
+        kept = tuple(taint for taint in node.taints if (taint.key, taint.effect) not in named)
+        return replace(node, taints=kept + event.taints if event.action == "taint" else kept)
+    return replace(node, unschedulable=event.action == "cordon")
