@@ -13,7 +13,7 @@ from wattif.api.pod import Pod
 from wattif.api.queue import Phase, PodGroup
 from wattif_extender.errors import BindError, GangIncompleteError
 from wattif_extender.limits import MAX_HOLD_SECONDS
-from wattif_kube import Event, Mirror
+from wattif_kube import Event, InformerCache
 
 NOT_ADMITTED = "the pod is no longer admitted"
 
@@ -35,15 +35,15 @@ class _Gang:
 
 class Barrier:
     def __init__(
-        self, mirror: Mirror, schedulers: Collection[str], queues: bool, timeout_seconds: float
+        self, informer: InformerCache, schedulers: Collection[str], queues: bool, timeout_seconds: float
     ) -> None:
-        self._mirror = mirror
+        self._informer = informer
         self._schedulers = schedulers
         self._queues = queues
         self._timeout_seconds = timeout_seconds
         self._gangs: dict[str, _Gang] = {}
         self._gang_of: dict[str, _Gang] = {}
-        mirror.listeners.append(self._on_event)
+        informer.listeners.append(self._on_event)
 
     def count_held(self) -> int:
         return sum(len(gang.held) for gang in self._gangs.values())
@@ -85,7 +85,7 @@ class Barrier:
 
     def _on_event(self, event: Event) -> None:
         if event.kind == "Pod":
-            self._on_pod(event.uid, self._mirror.pods.get(event.uid))
+            self._on_pod(event.uid, self._informer.pods.get(event.uid))
         elif event.kind == "PodGroup" and (gang := self._gangs.get(f"{event.namespace}/{event.name}")):
             self._release_if_whole(gang)
 
@@ -127,7 +127,7 @@ class Barrier:
             del self._gangs[gang.key]
 
     def _group(self, gang: _Gang) -> PodGroup | None:
-        return self._mirror.cluster.objects(PodGroup).get(gang.key)
+        return self._informer.cluster.objects(PodGroup).get(gang.key)
 
     def _release_if_whole(self, gang: _Gang) -> None:
         if not gang.held or len(gang.held) + len(gang.bound) < self._needed(gang):

@@ -1,6 +1,5 @@
 """The bind verb: waits at the barrier if the pod is in a gang, then creates its Binding."""
 
-import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -16,15 +15,16 @@ from wattif_extender.barrier import NOT_ADMITTED, Barrier
 from wattif_extender.errors import BindError
 from wattif_extender.limits import BIND_SECONDS
 from wattif_extender.protocol import BindRequest
-from wattif_kube import ApiError, Client, Event, Mirror, api_path
+from wattif_kube import ApiError, Client, Event, InformerCache, api_path
 from wattif_kube.nesting import decode
+from wattif_kube.retry import Backoff, retry
 
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
 _ATTEMPT_SECONDS = 5.0
-_RETRY_SECONDS = 0.5
+_BACKOFF = Backoff.fixed(0.5)
 _MAX_CONFLICTS = 3
 _POD = msgspec.json.Decoder(ApiPod)
 
@@ -35,16 +35,16 @@ class Binder:
     The operator gives a withdrawn pod's quota to others, so a bind that was held up must not land after that.
     """
 
-    def __init__(self, client: Client, mirror: Mirror, barrier: Barrier) -> None:
+    def __init__(self, client: Client, informer: InformerCache, barrier: Barrier) -> None:
         self._client = client
-        self._mirror = mirror
+        self._informer = informer
         self._barrier = barrier
         self._admitted_versions: dict[str, str] = {}
-        mirror.listeners.append(self._on_event)
+        informer.listeners.append(self._on_event)
 
     async def bind(self, request: BindRequest) -> None:
         """Returns once the pod is bound to the node, and otherwise raises `BindError`."""
-        pod = self._mirror.pods.get(request.pod_uid) or (await _retried(partial(self._fetch, request)))[0]
+        pod = self._informer.pods.get(request.pod_uid) or (await _retried(partial(self._fetch, request)))[0]
         if not pod.node_name:
             await self._barrier.wait(pod)
         bind = self._bind_admitted if self._barrier.needs_admission(pod) else self._bind_any
@@ -104,15 +104,15 @@ class Binder:
 
 async def _retried(call: Callable[[], Awaitable[T]]) -> T:
     """Rides out a short outage, since the rest of the pod's gang may be bound already."""
-    loop = asyncio.get_running_loop()
-    last_start = loop.time() + BIND_SECONDS - 2 * _ATTEMPT_SECONDS
-    while True:
-        try:
-            return await call()
-        except ApiError as error:
-            if not error.transient:
-                raise BindError(f"wattif: the API server refused the binding: {error.message}") from error
-            if loop.time() + _RETRY_SECONDS > last_start:
-                raise BindError(f"wattif: the binding kept failing: {error.message}") from error
-            logger.warning("%s; trying again", error)
-        await asyncio.sleep(_RETRY_SECONDS)
+    try:
+        return await retry(
+            call,
+            _BACKOFF,
+            on=ApiError,
+            when=lambda error: error.transient,
+            within_seconds=BIND_SECONDS - 2 * _ATTEMPT_SECONDS,
+            before_retry=lambda error: logger.warning("%s; trying again", error),
+        )
+    except ApiError as error:
+        problem = "the binding kept failing" if error.transient else "the API server refused the binding"
+        raise BindError(f"wattif: {problem}: {error.message}") from error

@@ -130,7 +130,7 @@ async def _pod(service: Service, request: pb.Request) -> Pod:
         raise InputError("the request has none of pod, pod_json and pod_name")
     await service.catch_up(())
     namespace, _, name = request.pod_name.rpartition("/")
-    for pod in service.mirror.pods.values():
+    for pod in service.informer.pods.values():
         if pod.name == name and pod.namespace == (namespace or "default"):
             return pod
     raise InputError(f"pod_name: there is no pod {request.pod_name!r}")
@@ -164,7 +164,7 @@ async def _explain(service: Service, pod: Pod, names: list[str], nodes: list[Nod
             service.cluster,
             service.config,
             pod,
-            others=service.mirror.pods.values(),
+            others=service.informer.pods.values(),
             now=time.time(),
             among=names or None,
             admission=service.queues,

@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 
 from wattif.errors import InputError, PluginError
 from wattif_extender.errors import BindError, GangIncompleteError, NotReadyError
-from wattif_kube import Mirror
+from wattif_kube import InformerCache
 
 logger = logging.getLogger(__name__)
 
@@ -30,10 +30,10 @@ _LOG_REPEAT_SECONDS = 1.0
 
 
 class Metrics:
-    def __init__(self, mirror: Mirror) -> None:
+    def __init__(self, informer: InformerCache) -> None:
         registry = self.registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        registry.register(_CacheCollector(mirror))
+        registry.register(_CacheCollector(informer))
         self._requests = Histogram(
             "wattif_extender_request_seconds",
             "The time to answer a request. A bind's includes the wait for its gang.",
@@ -101,8 +101,8 @@ class Metrics:
 
 
 class _CacheCollector(Collector):
-    def __init__(self, mirror: Mirror) -> None:
-        self._mirror = mirror
+    def __init__(self, informer: InformerCache) -> None:
+        self._informer = informer
 
     def collect(self) -> Iterator[Metric]:
         age = GaugeMetricFamily(
@@ -117,7 +117,7 @@ class _CacheCollector(Collector):
         unreadable = CounterMetricFamily(
             "wattif_extender_unreadable_objects", "Object versions that were skipped.", labels=["kind"]
         )
-        for kind, watch in self._mirror.watches.items():
+        for kind, watch in self._informer.watches.items():
             age.add_metric([kind], watch.age_seconds)
             objects.add_metric([kind], watch.objects)
             failures.add_metric([kind], watch.failures)

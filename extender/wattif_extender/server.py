@@ -16,7 +16,7 @@ from wattif_extender.limits import GANG_TIMEOUT_SECONDS
 from wattif_extender.scores import ScoreRange
 from wattif_extender.service import Service
 from wattif_extender.warm_up import warm_up
-from wattif_kube import Client, Mirror
+from wattif_kube import Client, InformerCache
 from wattif_kube.serving import Address, listening, probes_app
 from wattif_kube.watch import SILENCE_SECONDS
 
@@ -43,11 +43,11 @@ async def serve(config: Config, settings: Settings) -> None:
     async with AsyncExitStack() as stack:
         client = await stack.enter_async_context(Client(settings.kubeconfig, "wattif-extender"))
         planned_for = config.profiles if settings.queues else ()
-        mirror = Mirror(client, _kinds(settings), planned_for, settings.silence_seconds)
-        service = Service(config, mirror, settings.score_range, settings.queues)
-        barrier = Barrier(mirror, config.profiles, settings.queues, settings.gang_timeout_seconds)
+        informer = InformerCache(client, _kinds(settings), planned_for, settings.silence_seconds)
+        service = Service(config, informer, settings.score_range, settings.queues)
+        barrier = Barrier(informer, config.profiles, settings.queues, settings.gang_timeout_seconds)
         service.metrics.held_binds.set_function(barrier.count_held)
-        app = extender_app(service, Binder(client, mirror, barrier))
+        app = extender_app(service, Binder(client, informer, barrier))
         # Cancelling a handler when its caller hangs up drops the held binds of a scheduler that died.
         await stack.enter_async_context(listening(app, settings.listen, cancel_on_hang_up=True))
         if settings.metrics_listen:
@@ -59,7 +59,7 @@ async def serve(config: Config, settings: Settings) -> None:
             await stack.enter_async_context(serve_grpc(service, *settings.grpc_listen))
         logger.info("listening on %s:%d for %s", *settings.listen, ", ".join(config.profiles))
         async with asyncio.TaskGroup() as tasks:
-            following = tasks.create_task(_follow(config, mirror))
+            following = tasks.create_task(_follow(config, informer))
             await stopping.wait()
             following.cancel()
         barrier.close()
@@ -74,12 +74,12 @@ def _kinds(settings: Settings) -> list[str]:
     return kinds
 
 
-async def _follow(config: Config, mirror: Mirror) -> None:
+async def _follow(config: Config, informer: InformerCache) -> None:
     await asyncio.to_thread(warm_up, config)
     async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(mirror.run())
-        await mirror.wait_synced()
-        logger.info("ready, with %d nodes and %d pods", len(mirror.cluster.nodes), len(mirror.pods))
+        tasks.create_task(informer.run())
+        await informer.wait_synced()
+        logger.info("ready, with %d nodes and %d pods", len(informer.cluster.nodes), len(informer.pods))
 
 
 def _allow_many_connections() -> None:

@@ -20,7 +20,7 @@ from wattif.preemption import may_preempt
 from wattif_extender.errors import NotReadyError
 from wattif_extender.metrics import Metrics
 from wattif_extender.scores import ScoreRange, exact_scores, extender_weight, standard_scores
-from wattif_kube import Event, Mirror
+from wattif_kube import Event, InformerCache
 
 UNKNOWN_NODE = Refusal(("node(s) were not in wattif's cache yet",))
 CATCH_UP_SECONDS = 0.5
@@ -28,20 +28,24 @@ _UNKNOWN = -1
 
 
 class Service:
-    """Its methods run on the mirror's event loop. They raise `NotReadyError` and `PluginError`.
+    """Its methods run on the informer's event loop. They raise `NotReadyError` and `PluginError`.
 
     Each takes the `names` of the nodes on offer. Any `nodes` stand in for the cached ones of the same
     name, for that call alone. A pod of a scheduler that the config doesn't name is given no opinion.
     """
 
     def __init__(
-        self, config: Config, mirror: Mirror, score_range: ScoreRange = ScoreRange.EXACT, queues: bool = True
+        self,
+        config: Config,
+        informer: InformerCache,
+        score_range: ScoreRange = ScoreRange.EXACT,
+        queues: bool = True,
     ) -> None:
         self.config = config
-        self.mirror = mirror
-        self.cluster = mirror.cluster
+        self.informer = informer
+        self.cluster = informer.cluster
         self.queues = queues
-        self.metrics = Metrics(mirror)
+        self.metrics = Metrics(informer)
         self._score_range = score_range
         self._weight = extender_weight(config, score_range)
         self._frameworks = {
@@ -54,14 +58,14 @@ class Service:
         self._node_changed = asyncio.Event()
         self._given_up: set[str] = set()
         """Unknown nodes that were waited for in vain, and must not slow every pod down."""
-        mirror.listeners.append(self._on_event)
+        informer.listeners.append(self._on_event)
 
     @property
     def ready(self) -> bool:
-        return self.mirror.synced
+        return self.informer.synced
 
     def why_not_ready(self) -> str:
-        kinds = [kind for kind, watch in self.mirror.watches.items() if not watch.synced.is_set()]
+        kinds = [kind for kind, watch in self.informer.watches.items() if not watch.synced.is_set()]
         return f"not listed yet: {', '.join(kinds)}" if kinds else ""
 
     def _framework_for(self, pod: Pod) -> Framework | None:
@@ -121,7 +125,7 @@ class Service:
         await self.catch_up(list(victims))
         if not self.queues:
             pod = structs.replace(pod, queue="")
-        pods = ChainMap(dict(given), self.mirror.pods)
+        pods = ChainMap(dict(given), self.informer.pods)
         return [
             node
             for node, uids in victims.items()

@@ -1,8 +1,8 @@
 """Talks to the API server: lists and watches into the runtime's model, writes, Leases and probes."""
 
 from wattif_kube.client import ApiError, Client, Manifest, api_path
+from wattif_kube.informer import InformerCache
 from wattif_kube.lease import Election, LeaseLostError
-from wattif_kube.mirror import Mirror
 from wattif_kube.watch import Event, Watch
 
 __all__ = [
@@ -10,9 +10,9 @@ __all__ = [
     "Client",
     "Election",
     "Event",
+    "InformerCache",
     "LeaseLostError",
     "Manifest",
-    "Mirror",
     "Watch",
     "api_path",
 ]

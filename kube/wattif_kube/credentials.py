@@ -8,6 +8,7 @@ from typing import Any
 from kubernetes import client, config
 
 from wattif.errors import InputError
+from wattif_kube.proxies import proxy_for
 
 
 class Credentials:
@@ -17,6 +18,7 @@ class Credentials:
         self.kubeconfig = kubeconfig
         files = _files(kubeconfig)
         self._settings: Any = client.Configuration()
+        self._settings.proxy = None  # Drop the environment's, to see whether the kubeconfig has a proxy-url.
         try:
             if files is None:
                 config.load_incluster_config(self._settings)
@@ -28,7 +30,8 @@ class Credentials:
             raise InputError(f"{files or 'the service account'}: not a usable kubeconfig: {cause}") from error
         self.server: str = self._settings.host.rstrip("/")
         self.server_name: str | None = self._settings.tls_server_name
-        self.proxy: str | None = self._settings.proxy
+        self.proxy: str | None = self._settings.proxy or proxy_for(self.server)
+        """The kubeconfig's proxy-url wins over the environment, NO_PROXY included."""
 
     def authorization(self) -> str | None:
         """The Authorization header. Asking renews a token that is known to have expired."""

@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 
 from wattif.errors import WattifError
 from wattif_kube.client import ApiError, Client, Manifest, api_path
+from wattif_kube.retry import Backoff, poll
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ class Election:
         self._path = api_path(_API_VERSION, "leases", namespace, name)
         self._duration_seconds = duration_seconds
         self._term_seconds = duration_seconds * 2 / 3
-        self._retry_seconds = duration_seconds / 10
+        self._period_seconds = duration_seconds / 10
         self._term_ends = 0.0
         self._seen: Manifest = {}
         self._seen_at = 0.0
@@ -56,8 +57,7 @@ class Election:
 
         If the Lease is lost, `work` is cancelled and `LeaseLostError` raised. Any other end hands it over.
         """
-        while not await self._try(self._term_seconds):
-            await asyncio.sleep(self._retry_seconds)
+        await poll(lambda: self._try(self._term_seconds), Backoff.fixed(self._period_seconds))
         logger.info("leading as %s", self.identity)
         working = asyncio.create_task(work())
         renewing = asyncio.create_task(self._renew())
@@ -77,7 +77,7 @@ class Election:
     async def _renew(self) -> None:
         """Returns when the term is over."""
         while self.leading:
-            await asyncio.sleep(min(self._retry_seconds, self._term_ends - time.monotonic()))
+            await asyncio.sleep(min(self._period_seconds, self._term_ends - time.monotonic()))
             if self.leading:
                 await self._try(min(self._term_seconds / 2, self._term_ends - time.monotonic()))
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import random
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
@@ -15,13 +14,13 @@ from wattif.api.types.kinds import KINDS
 from wattif.errors import WattifError
 from wattif_kube.client import ApiError, Client, api_path, status_error
 from wattif_kube.nesting import decode
+from wattif_kube.retry import Backoff
 
 logger = logging.getLogger(__name__)
 
 PAGE_SIZE = 500
 SILENCE_SECONDS = 40.0
-FIRST_RETRY_SECONDS = 0.1
-LAST_RETRY_SECONDS = 2.0
+RECONNECT = Backoff(first_seconds=0.1, longest_seconds=2.0)
 
 
 class Event(Struct, gc=False):
@@ -95,7 +94,8 @@ class Watch:
         self._known: dict[tuple[str, str], tuple[str, str]] = {}
         self._version = ""
         self._heard = time.monotonic()
-        self._retry_seconds = FIRST_RETRY_SECONDS
+        self._attempts = 0
+        """Since a watch last ended normally. The pause before the next one grows with it."""
         self._last_failure: int | None = None
 
     @property
@@ -118,8 +118,8 @@ class Watch:
                 self._failed(error)
             except msgspec.DecodeError as error:
                 self._failed(ApiError(f"GET {self._path}", 0, f"the answer is garbled: {error}"))
-            await asyncio.sleep(self._retry_seconds * random.uniform(0.5, 1))
-            self._retry_seconds = min(2 * self._retry_seconds, LAST_RETRY_SECONDS)
+            self._attempts += 1
+            await RECONNECT.sleep(self._attempts)
 
     async def relist(self) -> None:
         """Reports what differs from the last that was reported, deletions included."""
@@ -174,7 +174,7 @@ class Watch:
                 if self._last_failure is not None:
                     logger.info("watching %s objects again", self.kind)
                     self._last_failure = None
-        self._retry_seconds = FIRST_RETRY_SECONDS
+        self._attempts = 0
 
     def _read(self, line: _Line) -> None:
         if line.type == "ERROR":
@@ -194,7 +194,7 @@ class Watch:
             self._version = ""
         if error.status == 410:
             logger.info("the watch of %s objects expired; listing them again", self.kind)
-            self._retry_seconds = FIRST_RETRY_SECONDS
+            self._attempts = 0
         elif error.status != self._last_failure:
             logger.warning("cannot watch %s objects, and will keep trying: %s", self.kind, error)
             self._last_failure = error.status

@@ -9,6 +9,7 @@ import numpy as np
 from wattif.energy.power import Floats
 from wattif.errors import InputError, WattifError
 from wattif.reading.urls import split_server_url
+from wattif_kube.proxies import proxy_for
 
 
 class PrometheusError(WattifError):
@@ -54,7 +55,7 @@ class Prometheus:
         try:
             async with (
                 aiohttp.ClientSession(timeout=self._timeout) as session,
-                session.get(self._url, params=params) as response,
+                session.get(self._url, params=params, proxy=proxy_for(self._url)) as response,
             ):
                 body = await response.read()
         except (aiohttp.ClientError, OSError, ValueError) as error:

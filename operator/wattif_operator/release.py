@@ -18,7 +18,7 @@ from wattif.api.objects import PriorityClass
 from wattif.api.pod import Pod
 from wattif.config.schema import DEFAULT_SCHEDULER
 from wattif.errors import WattifError
-from wattif_kube import Client, Election, Mirror
+from wattif_kube import Client, Election, InformerCache
 from wattif_operator import pod_writes
 from wattif_operator.classes import Classes
 from wattif_operator.objects import LEASE, NAMESPACE, lease_path
@@ -76,29 +76,31 @@ async def _release(client: Client, namespace: str, released: Released) -> None:
     for path in PATHS.values():
         released.webhooks += await client.delete(path)
     classes = Classes(client, namespace)
-    mirror = Mirror(client, ["PriorityClass", "Pod"])
+    informer = InformerCache(client, ["PriorityClass", "Pod"])
     saved = await classes.saved()
-    await mirror.snapshot()
+    await informer.snapshot()
     async with asyncio.TaskGroup() as tasks:
         writer = Writer(tasks, _CONCURRENCY, may_write=lambda: True)
-        mirror.listeners.append(lambda event: writer.drop(event.uid) if event.deleted else None)
+        informer.listeners.append(lambda event: writer.drop(event.uid) if event.deleted else None)
         for name in saved:
             writer.submit(name, partial(classes.finish, name))
         # Look again until nothing is new: the webhook may have been gating a pod as it was removed.
-        while _submit_new(client, mirror, classes, writer, released) or len(writer):
+        while _submit_new(client, informer, classes, writer, released) or len(writer):
             await asyncio.sleep(0.5)
-            await mirror.snapshot()
+            await informer.snapshot()
 
 
-def _submit_new(client: Client, mirror: Mirror, classes: Classes, writer: Writer, released: Released) -> bool:
+def _submit_new(
+    client: Client, informer: InformerCache, classes: Classes, writer: Writer, released: Released
+) -> bool:
     before = len(released.classes) + len(released.pods)
-    for item in mirror.cluster.objects(PriorityClass).values():
+    for item in informer.cluster.objects(PriorityClass).values():
         if ORIGINAL_VALUE in item.annotations and item.name not in released.classes:
             original = released.classes[item.name] = original_value(item)
             classes.unfinished.add(item.name)
             writer.submit(item.name, partial(classes.set_value, item.name, original, original))
-    gated_for = {pod.shape.scheduler_name for pod in mirror.pods.values() if pod.awaits_admission}
-    for uid, pod in mirror.pods.items():
+    gated_for = {pod.shape.scheduler_name for pod in informer.pods.values() if pod.awaits_admission}
+    for uid, pod in informer.pods.items():
         if uid not in released.pods and _is_held(pod, {keys.SCHEDULER_NAME, *gated_for}):
             released.pods.add(uid)
             let_go = Plan(pod, node="", admitted=True, ungated=True)

@@ -88,7 +88,7 @@ class _Replica:
             )
             registry = registry_of(self._lookup, list(self._profiles), self._metrics, self._upkeep.due.set)
             await _first_to_end(
-                self._lookup.mirror.run(),
+                self._lookup.informer.run(),
                 run_kopf(self._client, registry, self._server, take_signals),
                 self._work_until_released(registration),
             )
@@ -110,7 +110,7 @@ class _Replica:
         return str(answer["status"]["userInfo"]["username"])
 
     async def _work_until_released(self, registration: Registration) -> None:
-        await self._lookup.mirror.wait_synced()
+        await self._lookup.informer.wait_synced()
         await self._server.serving.wait()
         await _first_to_end(self._campaign(registration), self._upkeep.follow_secret(), self._await_release())
         self._not_ready = "released"

@@ -27,7 +27,7 @@ class Upkeep:
         self._lookup = lookup
         self._certificates = certificates
         self._annotated_namespaces: list[str] = []
-        lookup.mirror.listeners.append(self._on_event)
+        lookup.informer.listeners.append(self._on_event)
 
     async def keep_installed(self, registration: Registration, leading: Callable[[], bool]) -> None:
         """The leader's part. It runs until it is cancelled."""
@@ -61,7 +61,7 @@ class Upkeep:
                 self.due.set()
 
     def _on_event(self, event: Event) -> None:
-        if event.kind != "Namespace" or not self._lookup.mirror.synced:
+        if event.kind != "Namespace" or not self._lookup.informer.synced:
             return
         if self._lookup.annotated_namespaces() != self._annotated_namespaces:
             self.due.set()

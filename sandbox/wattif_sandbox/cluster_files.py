@@ -14,6 +14,7 @@ from wattif.api.types.kinds import KINDS
 from wattif.api.types.meta import texts
 from wattif.errors import InputError
 from wattif.reading.documents import Located, read_objects
+from wattif_kube.retry import Backoff
 from wattif_sandbox.api import Api, ApiError, Manifest
 from wattif_sandbox.host import runs_on_host
 from wattif_sandbox.pod_status import TERMINAL_PHASES
@@ -23,6 +24,7 @@ from wattif_sim.inputs.sim_kinds import parse_node_group
 # In order of creation. Controllers are left out: their pods are in a dump already, and would double.
 _KINDS = ("Namespace", "PriorityClass", "Node", "Queue", "PodGroup", "PodDisruptionBudget", "Service", "Pod")
 _ATTEMPTS = 5
+_BACKOFF = Backoff(first_seconds=0.2, longest_seconds=0.8, jitter=False)
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +62,8 @@ def create_objects(api: Api, objects: Sequence[Located]) -> None:
                 if attempts == _ATTEMPTS:
                     raise InputError(f"{refused[0][0].where}: the API server refuses it: {refused[0][1]}")
                 left = [each for each, _ in refused]
-                time.sleep(0.2 * attempts)
+                if attempts:
+                    time.sleep(_BACKOFF.seconds_after(attempts))
 
 
 def _create(api: Api, manifest: Manifest) -> ApiError | None:

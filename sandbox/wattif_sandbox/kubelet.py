@@ -18,12 +18,16 @@ from queue import Empty, SimpleQueue
 from wattif.api import keys
 from wattif.api.duration import parse_duration
 from wattif.errors import InputError
+from wattif_kube.retry import Backoff, retry_blocking
 from wattif_sandbox import pod_status
 from wattif_sandbox.api import Api, ApiError, Manifest
 from wattif_sandbox.host import runs_on_host
 
 _DEFAULT_MAX_PODS = "110"
 _KILLED = 143
+_WRITE_BACKOFF = Backoff.fixed(0.5)
+_OBJECT_GONE = (404, 409)
+_INVALID = (400, 422)
 
 log = logging.getLogger(__name__)
 
@@ -87,18 +91,19 @@ class Kubelet:
 
     def _write(self, write: Callable[..., None], *arguments: object) -> None:
         def until_done() -> None:
-            while True:
-                try:
-                    return write(*arguments)
-                except ApiError as error:
-                    if error.status in (404, 409):  # the object went meanwhile
-                        return None
+            try:
+                retry_blocking(
+                    lambda: write(*arguments),
+                    _WRITE_BACKOFF,
+                    on=ApiError,
+                    when=lambda error: error.status not in _OBJECT_GONE + _INVALID,
+                    before_retry=lambda error: log.warning("%s", error),
+                )
+            except ApiError as error:
+                if error.status in _INVALID:
                     log.warning("%s", error)
-                    if error.status in (400, 422):
-                        return None
-                    time.sleep(0.5)
-                except Exception:  # the pool would keep it to itself
-                    return log.exception("a write failed")
+            except Exception:  # The pool would swallow it.
+                log.exception("a write failed")
 
         self._writers.submit(until_done)
 

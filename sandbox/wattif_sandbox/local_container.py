@@ -4,14 +4,14 @@ import logging
 import signal
 import time
 
+from wattif_kube.retry import Backoff
 from wattif_sandbox import pod_status
 from wattif_sandbox.api import Manifest
 from wattif_sandbox.localise import Localised
 from wattif_sandbox.processes import Process, ProcessGroup
 
 # Far below a kubelet's 10 s to 5 min, so that a test needn't wait for them.
-_FIRST_BACKOFF_SECONDS = 0.25
-_LONGEST_BACKOFF_SECONDS = 10.0
+_RESTART = Backoff(first_seconds=0.25, longest_seconds=10.0, jitter=False)
 
 log = logging.getLogger(__name__)
 
@@ -130,8 +130,7 @@ class LocalContainer:
 
     def _note_exit(self, code: int) -> None:
         self._ended = self._terminated(code)
-        backoff = min(_FIRST_BACKOFF_SECONDS * 2 ** min(self.failures, 10), _LONGEST_BACKOFF_SECONDS)
-        self._restart_at = time.monotonic() + backoff
+        self._restart_at = time.monotonic() + _RESTART.seconds_after(self.failures + 1)
         if self.final_exit_code != 0:
             self.failures += 1
             log.warning("%s exited with code %d", self.name, code)

@@ -1,12 +1,14 @@
 """Waits for a condition."""
 
-import time
 from collections.abc import Callable
 from typing import TypeVar
 
 from wattif.errors import WattifError
+from wattif_kube.retry import Backoff, poll_blocking
 
 T = TypeVar("T")
+
+_BACKOFF = Backoff(first_seconds=0.01, longest_seconds=0.25)
 
 
 class WaitTimeoutError(WattifError):
@@ -15,10 +17,6 @@ class WaitTimeoutError(WattifError):
 
 def wait_for(condition: Callable[[], T | None], what: str = "a condition", timeout: float = 120) -> T:
     """Asks until the answer is true, and returns it. It asks often at first, and then less."""
-    start = time.monotonic()
-    while not (answer := condition()):
-        waited = time.monotonic() - start
-        if waited > timeout:
-            raise WaitTimeoutError(f"waited {timeout:g} s for {what}")
-        time.sleep(min(0.01 + waited / 10, 0.25))
-    return answer
+    if answer := poll_blocking(condition, _BACKOFF, timeout):
+        return answer
+    raise WaitTimeoutError(f"waited {timeout:g} s for {what}")

@@ -3,21 +3,23 @@
 from tests.builders import node_manifest, pod_manifest
 from wattif.api import keys
 from wattif.api.types.kinds import parse_object
-from wattif_kube import Event, Mirror
+from wattif_kube import Event, InformerCache
 
 
-def mirror_of(*manifests):
-    mirror = Mirror(None, [], planned_for=[keys.SCHEDULER_NAME])
+def informer_of(*manifests):
+    informer = InformerCache(None, [], planned_for=[keys.SCHEDULER_NAME])
     for manifest in manifests:
-        show(mirror, manifest)
-    return mirror
+        show(informer, manifest)
+    return informer
 
 
-def show(mirror, manifest, deleted=False):
+def show(informer, manifest, deleted=False):
     """Returns the typed value."""
     value, metadata = parse_object(manifest), manifest["metadata"]
     uid = getattr(value, "uid", "") or metadata["name"]
-    mirror.apply(Event(manifest["kind"], metadata.get("namespace", ""), value.name, uid, "1", deleted, value))
+    informer.apply(
+        Event(manifest["kind"], metadata.get("namespace", ""), value.name, uid, "1", deleted, value)
+    )
     return value
 
 

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from tests.extender.cache import mirror_of, pod_group, queued_pod, show
+from tests.extender.cache import informer_of, pod_group, queued_pod, show
 from tests.loops import on_loop
 from wattif.api import keys
 from wattif_extender import barrier as barrier_module
@@ -24,14 +24,14 @@ def group(size, **status):
 
 class Scene:
     def __init__(self, *manifests, queues=True, timeout=600):
-        self.mirror = mirror_of()
-        self.barrier = Barrier(self.mirror, [keys.SCHEDULER_NAME], queues, timeout)
+        self.informer = informer_of()
+        self.barrier = Barrier(self.informer, [keys.SCHEDULER_NAME], queues, timeout)
         for manifest in manifests:
-            show(self.mirror, manifest)
+            show(self.informer, manifest)
 
     async def bind(self, manifest):
         """The waiting bind, after it has had the chance to pass."""
-        task = asyncio.create_task(self.barrier.wait(show(self.mirror, manifest)))
+        task = asyncio.create_task(self.barrier.wait(show(self.informer, manifest)))
         await settle()
         return task
 
@@ -89,7 +89,7 @@ async def test_a_member_waits_for_its_missing_group():
     scene = Scene()
     bind = await scene.bind(member("a"))
     assert not bind.done()
-    show(scene.mirror, group(1))
+    show(scene.informer, group(1))
     await bind
 
 
@@ -97,7 +97,7 @@ async def test_a_member_waits_for_its_missing_group():
 async def test_a_deleted_member_fails_and_its_namesake_counts_once():
     scene = Scene(group(2))
     old = await scene.bind(member("a", uid="old"))
-    show(scene.mirror, member("a", uid="old"), deleted=True)
+    show(scene.informer, member("a", uid="old"), deleted=True)
     with pytest.raises(BindError, match="the pod was deleted"):
         await old
     new = await scene.bind(member("a", uid="new"))

@@ -11,7 +11,7 @@ from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
 from tests.builders import node, node_manifest, pod, pod_manifest
 from tests.configs import config_document, profile
-from tests.extender.cache import mirror_of, queued_pod, scored_node
+from tests.extender.cache import informer_of, queued_pod, scored_node
 from tests.rig import claim_port
 from wattif import WattifError
 from wattif.api import keys
@@ -34,8 +34,8 @@ Code = grpc.StatusCode
 @pytest.fixture(scope="module")
 def service():
     nodes = scored_node("a", 40), scored_node("b", 90), node_manifest("reserved", labels={"reserved": "yes"})
-    mirror = mirror_of(*nodes, pod_manifest("low", 3, nodeName="b"), pod_manifest("high", 2, priority=5))
-    return Service(parse_config(CONFIG, [Path(__file__).with_name("plugins.py")]), mirror)
+    informer = informer_of(*nodes, pod_manifest("low", 3, nodeName="b"), pod_manifest("high", 2, priority=5))
+    return Service(parse_config(CONFIG, [Path(__file__).with_name("plugins.py")]), informer)
 
 
 @pytest.fixture(scope="module")
@@ -142,7 +142,7 @@ def test_health_follows_the_cache(channel, stub, service, monkeypatch):
         return health_pb2_grpc.HealthStub(channel).Check(request).status
 
     assert status() == health_pb2.HealthCheckResponse.SERVING
-    monkeypatch.setattr(service.mirror, "watches", {"Node": Watch(None, "Node", print)})
+    monkeypatch.setattr(service.informer, "watches", {"Node": Watch(None, "Node", print)})
     assert status() == health_pb2.HealthCheckResponse.NOT_SERVING
     with pytest.raises(grpc.RpcError) as raised:
         stub.Score(pb.Request(pod=POD, node_names=NAMES))

@@ -8,7 +8,7 @@ import aiohttp
 import pytest
 
 from tests.builders import node, node_manifest, pod_manifest
-from tests.extender.cache import mirror_of, queued_pod, scored_node, show
+from tests.extender.cache import informer_of, queued_pod, scored_node, show
 from tests.loops import on_loop
 from tests.rig import claim_port
 from wattif import PluginError
@@ -20,7 +20,7 @@ from wattif_extender.limits import MAX_BODY_BYTES
 from wattif_extender.prioritizer import MIN_REUSED_NODES
 from wattif_extender.scores import ScoreRange
 from wattif_extender.service import Service
-from wattif_kube import Mirror
+from wattif_kube import InformerCache
 from wattif_kube.serving import listening, probes_app
 
 
@@ -84,8 +84,8 @@ class Extender:
 
 
 @asynccontextmanager
-async def extender_of(*manifests, mirror=None, app=None, **settings):
-    service, port = Service(CONFIG, mirror or mirror_of(*NODES, *manifests), **settings), claim_port()
+async def extender_of(*manifests, informer=None, app=None, **settings):
+    service, port = Service(CONFIG, informer or informer_of(*NODES, *manifests), **settings), claim_port()
     async with (
         listening(app(service) if app else extender_app(service, _NeverReached), ("127.0.0.1", port)),
         aiohttp.ClientSession(f"http://127.0.0.1:{port}") as session,
@@ -148,10 +148,10 @@ async def test_held_room_and_admission_bind_only_our_own_pods():
 @on_loop
 async def test_a_node_that_reaches_the_cache_late_is_waited_for(monkeypatch):
     monkeypatch.setattr(service_module, "CATCH_UP_SECONDS", 120)
-    service = Service(CONFIG, mirror_of(*NODES))
-    asking = asyncio.create_task(service.score(show(service.mirror, POD), ["a", "new"]))
+    service = Service(CONFIG, informer_of(*NODES))
+    asking = asyncio.create_task(service.score(show(service.informer, POD), ["a", "new"]))
     await asyncio.sleep(0)
-    show(service.mirror, scored_node("new", 70))
+    show(service.informer, scored_node("new", 70))
     assert await asking == [809_999, 1_409_998]
 
 
@@ -212,7 +212,7 @@ async def test_the_preempt_veto(pod, allowed, whole_pods):
 @on_loop
 async def test_a_failing_plugin_is_named_counted_logged_and_outlived(verb, status, fault, cause, caplog):
     bad = pod_manifest("p", schedulerName="faulty", labels={"fault": fault})
-    async with extender_of(mirror=mirror_of(*NODES[:2])) as extender:
+    async with extender_of(informer=informer_of(*NODES[:2])) as extender:
         answered, reply = await extender.post(verb, {"Pod": bad, "NodeNames": ["a", "b"]})
         assert answered == status
         assert reply["Error"].startswith("plugin Faulty: ")
@@ -278,7 +278,7 @@ async def test_a_body_past_the_limit_gets_413():
 
 @on_loop
 async def test_until_the_cache_is_full_it_is_alive_but_decides_nothing():
-    async with extender_of(mirror=Mirror(None, ["Node"])) as extender:
+    async with extender_of(informer=InformerCache(None, ["Node"])) as extender:
         assert (await extender.session.get("/healthz")).status == 200
         ready = await extender.session.get("/readyz")
         assert (ready.status, await ready.text()) == (503, "not listed yet: Node\n")
@@ -330,7 +330,7 @@ async def test_a_failure_met_after_a_filter_is_reported_without_asking_again(mon
 async def test_a_reply_is_used_again_only_for_the_same_shape_on_the_same_nodes(monkeypatch):
     names = [f"n{index:03}" for index in range(MIN_REUSED_NODES + 1)]
     nodes = [scored_node(name, index % 7) for index, name in enumerate(names)]
-    async with extender_of(mirror=mirror_of(*nodes)) as extender:
+    async with extender_of(informer=informer_of(*nodes)) as extender:
         asked, score = [], extender.service.score
         monkeypatch.setattr(extender.service, "score", lambda *given: asked.append(given) or score(*given))
 
@@ -346,7 +346,7 @@ async def test_a_reply_is_used_again_only_for_the_same_shape_on_the_same_nodes(m
         assert not await is_scored_anew(pod_manifest("twin"), names[::-1])
         assert await is_scored_anew(POD, names[1:])
         assert await is_scored_anew(POD, names[:-1])
-        show(extender.service.mirror, scored_node(names[0], 99))
+        show(extender.service.informer, scored_node(names[0], 99))
         assert await is_scored_anew(POD, names[:-1])
         for _ in range(2):  # Its score plugin reads more than the Node.
             assert await is_scored_anew(pod_manifest("p", schedulerName="faulty"), names)

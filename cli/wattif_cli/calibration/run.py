@@ -12,7 +12,7 @@ from wattif.errors import InputError, WattifError
 from wattif.reading.convert import located
 from wattif_cli.calibration import catalogue, kepler
 from wattif_cli.calibration.finding import Finding, add_scores
-from wattif_kube import ApiError, Client, Mirror, api_path
+from wattif_kube import ApiError, Client, InformerCache, api_path
 from wattif_operator.prometheus import Prometheus
 
 
@@ -44,9 +44,9 @@ async def calibrate(request: Request) -> Outcome:
         client, nodes = None, None
         if request.kubeconfig or request.apply or request.model_label:
             client = await stack.enter_async_context(Client(request.kubeconfig))
-            mirror = Mirror(client, ["Node"])
-            await mirror.snapshot()
-            nodes = {node.name: node for node in mirror.cluster.nodes}
+            informer = InformerCache(client, ["Node"])
+            await informer.snapshot()
+            nodes = {node.name: node for node in informer.cluster.nodes}
             if unknown := [name for name in request.names if name not in nodes]:
                 raise InputError(f"--node: the cluster has no Node {unknown[0]!r}")
         outcome = Outcome(await _find(request, nodes))

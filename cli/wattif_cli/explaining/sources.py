@@ -61,20 +61,20 @@ def snapshot_of_cluster(kubeconfig: Path | None, schedulers: Collection[str]) ->
 
 
 async def _read_cluster(kubeconfig: Path | None, schedulers: Collection[str]) -> Snapshot:
-    from wattif_kube import ApiError, Client, Mirror
+    from wattif_kube import ApiError, Client, InformerCache
 
     notes = []
     async with Client(kubeconfig) as client:
-        mirror = Mirror(client, [kind for kind in KINDS if kind != "PodGroup"], schedulers)
-        for kind, watch in mirror.watches.items():
+        informer = InformerCache(client, [kind for kind in KINDS if kind != "PodGroup"], schedulers)
+        for kind, watch in informer.watches.items():
             try:
                 await watch.relist()
             except ApiError as error:
                 if error.status != 403 or kind in ("Node", "Pod"):
                     raise
                 notes.append(f"you may not list {KINDS[kind].plural}, so they were left out")
-    admission = bool(mirror.cluster.objects(Queue))
-    return Snapshot(mirror.cluster, list(mirror.pods.values()), time.time(), admission, notes)
+    admission = bool(informer.cluster.objects(Queue))
+    return Snapshot(informer.cluster, list(informer.pods.values()), time.time(), admission, notes)
 
 
 def read_pods(path: Path, snapshot: Snapshot) -> list[Pod]:

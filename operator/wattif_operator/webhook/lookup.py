@@ -14,7 +14,7 @@ from wattif.cache.cluster import Keyed
 from wattif.errors import InputError
 from wattif.framework.profile import Profile
 from wattif.framework.runtime import Framework
-from wattif_kube import Client, Manifest, Mirror
+from wattif_kube import Client, InformerCache, Manifest
 from wattif_operator.objects import path_of
 
 K = TypeVar("K", bound=Keyed)
@@ -22,9 +22,9 @@ K = TypeVar("K", bound=Keyed)
 
 class Lookup:
     def __init__(self, client: Client, profiles: Iterable[Profile]) -> None:
-        self.mirror = Mirror(client, ["Queue", "PodGroup", "Namespace", "PriorityClass", "Node"])
+        self.informer = InformerCache(client, ["Queue", "PodGroup", "Namespace", "PriorityClass", "Node"])
         self._client = client
-        self._cluster = self.mirror.cluster
+        self._cluster = self.informer.cluster
         self._sizes = Admission([Framework(self._cluster, profile) for profile in profiles])
 
     def cached(self, kind: type[K], name: str, namespace: str = "") -> K | None:

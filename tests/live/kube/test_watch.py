@@ -10,7 +10,7 @@ from tests.live.kube.relay import relayed_client
 from tests.loops import on_loop, running, until
 from tests.shared import ROOT
 from wattif.api import keys
-from wattif_kube import ApiError, Client, Mirror, Watch, api_path, watch
+from wattif_kube import ApiError, Client, InformerCache, Watch, api_path, watch
 
 
 @pytest.fixture(autouse=True)
@@ -18,8 +18,8 @@ def empty_cluster(rig):
     rig.clear()
 
 
-def names(mirror):
-    return sorted(pod.name for pod in mirror.pods.values())
+def names(informer):
+    return sorted(pod.name for pod in informer.pods.values())
 
 
 @on_loop
@@ -28,10 +28,10 @@ async def test_a_snapshot_reads_every_page(rig, monkeypatch):
     rig.create_all(node_manifest(f"n{i}") for i in range(10))
     rig.api.create(pod_manifest("bound", cpu="1500m", nodeName="n3"))
     async with Client(rig.kubeconfig) as client:
-        mirror = Mirror(client, ["Pod", "Node"])
-        await mirror.snapshot()
-    assert mirror.cluster.names == [f"n{i}" for i in range(10)]
-    tables = mirror.cluster.tables
+        informer = InformerCache(client, ["Pod", "Node"])
+        await informer.snapshot()
+    assert informer.cluster.names == [f"n{i}" for i in range(10)]
+    tables = informer.cluster.tables
     assert tables.requested[tables.column("cpu")].tolist() == [0, 0, 0, 1500, 0, 0, 0, 0, 0, 0]
 
 
@@ -39,14 +39,14 @@ async def test_a_snapshot_reads_every_page(rig, monkeypatch):
 async def test_a_pod_holds_then_takes_then_frees_its_room(rig):
     marks = {"labels": {keys.QUEUE: "q"}, "annotations": {keys.PLANNED_NODE: "a"}}
     async with Client(rig.kubeconfig) as client:
-        mirror = Mirror(client, ["Node", "Pod"], planned_for=[keys.SCHEDULER_NAME])
-        cluster = mirror.cluster
-        async with running(mirror.run()):
-            await mirror.wait_synced()
+        informer = InformerCache(client, ["Node", "Pod"], planned_for=[keys.SCHEDULER_NAME])
+        cluster = informer.cluster
+        async with running(informer.run()):
+            await informer.wait_synced()
             rig.api.create(pod_manifest("plain", annotations=marks["annotations"]))
             rig.api.create(pod_manifest("foreign", schedulerName="default-scheduler", **marks))
             uid = rig.api.create(pod_manifest("queued", **marks))["metadata"]["uid"]
-            await until(lambda: uid in mirror.pods)
+            await until(lambda: uid in informer.pods)
             assert list(cluster.holds) == [uid]
 
             binding = {"metadata": {"name": "queued"}, "target": {"name": "b"}}
@@ -56,23 +56,23 @@ async def test_a_pod_holds_then_takes_then_frees_its_room(rig):
 
             rig.api.patch("Pod", "queued", {"status": {"phase": "Succeeded"}}, subresource="status")
             await until(lambda: cluster.node_of(uid) is None)
-            assert mirror.pods[uid].finished
+            assert informer.pods[uid].finished
 
 
 @on_loop
 async def test_a_silent_watch_is_given_up_and_catches_up(rig):
     rig.api.create(pod_manifest("old"))
     async with relayed_client(rig) as (client, relay):
-        mirror = Mirror(client, ["Pod"], silence_seconds=2)
-        async with running(mirror.run()):
-            await mirror.wait_synced()
+        informer = InformerCache(client, ["Pod"], silence_seconds=2)
+        async with running(informer.run()):
+            await informer.wait_synced()
             rig.api.create(pod_manifest("seen"))
-            await until(lambda: names(mirror) == ["old", "seen"])
+            await until(lambda: names(informer) == ["old", "seen"])
             relay.go_silent()
             rig.api.delete("Pod", "old")
             rig.api.create(pod_manifest("new"))
-            await until(lambda: names(mirror) == ["new", "seen"])
-            assert mirror.watches["Pod"].failures >= 1
+            await until(lambda: names(informer) == ["new", "seen"])
+            assert informer.watches["Pod"].failures >= 1
 
 
 @on_loop
@@ -105,13 +105,13 @@ async def test_a_relist_after_a_restart_finds_deletions_and_reused_names(rig, ca
 async def test_one_unreadable_object_does_not_stop_the_rest(rig, caplog):
     rig.api.create(node_manifest("listed", memory="1e30"))
     async with Client(rig.kubeconfig) as client:
-        mirror = Mirror(client, ["Node"])
-        async with running(mirror.run()):
-            await mirror.wait_synced()
+        informer = InformerCache(client, ["Node"])
+        async with running(informer.run()):
+            await informer.wait_synced()
             rig.api.create(node_manifest("watched", memory="1e30"))
             rig.api.create(node_manifest("fine"))
-            await until(lambda: mirror.cluster.names == ["fine"])
-    assert (mirror.watches["Node"].unreadable, mirror.watches["Node"].failures) == (2, 0)
+            await until(lambda: informer.cluster.names == ["fine"])
+    assert (informer.watches["Node"].unreadable, informer.watches["Node"].failures) == (2, 0)
     assert "cannot read Node watched" in caplog.text
 
 
@@ -130,13 +130,13 @@ async def test_a_pod_nested_deeper_than_python_allows_is_still_read(rig):
     async with Client(rig.kubeconfig) as client:
         await client.patch(path, {"metadata": {"managedFields": [entry]}})
         assert (await client.request("GET", path)).count(b'"f:a"') == 2000
-        mirror = Mirror(client, ["Pod"])
-        async with running(mirror.run()):
-            await mirror.wait_synced()
-            assert [pod.annotations["text"] for pod in mirror.pods.values()] == ['\\"{[' * 100]
+        informer = InformerCache(client, ["Pod"])
+        async with running(informer.run()):
+            await informer.wait_synced()
+            assert [pod.annotations["text"] for pod in informer.pods.values()] == ['\\"{[' * 100]
             await client.delete(path)
-            await until(lambda: not mirror.pods)
-    assert mirror.watches["Pod"].failures == 0
+            await until(lambda: not informer.pods)
+    assert informer.watches["Pod"].failures == 0
 
 
 @on_loop

@@ -10,7 +10,7 @@ from wattif_kube.client import Client
 from wattif_kube.watch import SILENCE_SECONDS, Event, Watch
 
 
-class Mirror:
+class InformerCache:
     """Bound pods take their room, and the planned pods of the schedulers in `planned_for` hold theirs.
 
     An object that can no longer be parsed stays as it was last read.
