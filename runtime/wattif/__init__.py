@@ -4,7 +4,7 @@ from wattif.api.node import Node
 from wattif.api.pod import Pod
 from wattif.cache.nodes import Nodes
 from wattif.errors import InputError, PluginError, WattifError
-from wattif.framework.interface import FilterPlugin, Mask, Reads, Refusal, ScorePlugin, Scores
+from wattif.framework.interface import FilterPlugin, Mask, Reads, Refusal, RoomFilter, ScorePlugin, Scores
 
 __all__ = [
     "FilterPlugin",
@@ -16,6 +16,7 @@ __all__ = [
     "Pod",
     "Reads",
     "Refusal",
+    "RoomFilter",
     "ScorePlugin",
     "Scores",
     "WattifError",

@@ -1,7 +1,6 @@
 """One scheduling decision in full: each node's scores or the reason that it was refused, and any victims."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
 
 import numpy as np
 from msgspec import Struct, field
@@ -14,11 +13,12 @@ from wattif.cache.cluster import Cluster
 from wattif.cache.nodes import Nodes
 from wattif.config import Config
 from wattif.framework.decision import weighted_scores
-from wattif.framework.fit_message import failed_preemption_message, fit_message
+from wattif.framework.fit_message import fit_message
 from wattif.framework.interface import Refusal
 from wattif.framework.profile import Profile
 from wattif.framework.runtime import Framework
 from wattif.preemption import awaits_victims, find_preemption
+from wattif.preemption.failure_message import failed_preemption_message
 from wattif.preemption.nominations import Nominations
 
 
@@ -31,7 +31,7 @@ class Verdict(Struct):
     total: int = 0
 
 
-class Eviction(Struct):
+class Victims(Struct):
     node: str
     victims: list[str]
     """Each is namespace/name, the most important first."""
@@ -44,7 +44,7 @@ class Explanation(Struct, kw_only=True):
     summary: str
     nodes: list[Verdict]
     """In name order."""
-    preemption: Eviction | None = None
+    preemption: Victims | None = None
     notes: list[str] = field(default_factory=list)
     once_released: "Explanation | None" = None
     """For a pod that waits at a gate or for admission, the decision as if it didn't."""
@@ -101,6 +101,7 @@ class _Attempt:
         self._nodes, self._cluster = nodes, nodes.cluster
         self._profile, self._pod, self._nominations = profile, pod, nominations
         self._stock = Profile(profile.name, tuple(plugin for plugin in profile.filters if plugin.in_tree))
+        """What kube-scheduler itself runs. It knows nothing of the room that admission has reserved."""
         self._post_filters = config.layouts[profile.name]["postFilter"]
 
     def explain(self, now: float, seek_victims: bool) -> Explanation:
@@ -124,8 +125,7 @@ class _Attempt:
 
     def _refusals(self) -> dict[int, Refusal]:
         cluster, pod = self._cluster, self._pod
-        with _without_holds(cluster):
-            refused = self._nominations.refusals(self._stock, pod, self._nodes)
+        refused = self._nominations.refusals(self._stock, pod, self._nodes)
         left = np.setdiff1d(self._nodes.rows, list(refused))
         if not len(left):
             return refused
@@ -158,11 +158,11 @@ class _Attempt:
             selected, why = best.name, "has the highest total"
         return selected, f"{len(feasible)}/{len(self._nodes)} nodes are available: {selected} {why}."
 
-    def _post_filter(self, refused: Mapping[int, Refusal], now: float) -> tuple[Eviction | None, str]:
+    def _post_filter(self, refused: Mapping[int, Refusal], now: float) -> tuple[Victims | None, str]:
         """The victims, or else the end of kube-scheduler's message."""
         framework = Framework(self._cluster, self._profile)
         if found := find_preemption(framework, self._pod, self._nominations, now):
-            return Eviction(found.node, [_key(victim) for victim in found.victims]), ""
+            return Victims(found.node, [_key(victim) for victim in found.victims]), ""
         messages = []
         for plugin in self._post_filters:
             if plugin == "DynamicResources":
@@ -176,19 +176,7 @@ class _Attempt:
             return "not eligible due to preemptionPolicy=Never."
         if awaits_victims(framework, self._pod, self._nominations):
             return "not eligible due to a terminating pod on the nominated node."
-        with _without_holds(self._cluster):
-            return failed_preemption_message(
-                self._cluster, self._stock, self._pod, self._nominations, refused
-            )
-
-
-@contextmanager
-def _without_holds(cluster: Cluster) -> Iterator[None]:
-    """kube-scheduler knows nothing of the room that admission holds."""
-    with cluster.trial():
-        for uid in list(cluster.holds):
-            cluster.release(uid)
-        yield
+        return failed_preemption_message(self._cluster, self._stock, self._pod, self._nominations, refused)
 
 
 def _key(pod: Pod) -> str:

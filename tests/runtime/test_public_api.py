@@ -13,6 +13,7 @@ from wattif.cache.cluster import Cluster
 MEMBERS = {
     wattif: {
         "FilterPlugin": "reads Args filter(pod,nodes) filters(pod,nodes) refusals(pod,nodes)",
+        "RoomFilter": "required_room(pod)",
         "ScorePlugin": "reads Args score(pod,nodes) scores(pod,nodes) normalize(scores)",
         "Reads": "NODE USAGE CLUSTER",
         "Refusal": "reasons resolvable",

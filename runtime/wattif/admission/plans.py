@@ -8,7 +8,6 @@ from wattif.cache.tables import Ints
 from wattif.framework.decision import active_filters, refusals
 from wattif.framework.interface import Refusal
 from wattif.framework.runtime import Framework
-from wattif.plugins.held_room import HeldRoom
 
 # kube-scheduler retries a pod whenever its message changes, so these never name a pod, node or number.
 NOT_ADMITTED = Refusal(("node(s) were closed to a queued pod that is not admitted yet",))
@@ -57,5 +56,7 @@ def _still_passes(framework: Framework, pod: Pod, row: int) -> bool:
     node = Nodes(framework.cluster, np.array([row], np.int64))
     filters = active_filters(framework.profile, pod, node)
     return all(
-        framework.calls.filter(check, pod, node)[0] for check in filters if not isinstance(check, HeldRoom)
+        framework.calls.filter(check, pod, node)[0]
+        for check in filters
+        if check not in framework.profile.reservation_filters
     )

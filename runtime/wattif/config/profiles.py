@@ -13,6 +13,7 @@ from wattif.config.stock import NEEDS_EARLIER_POINT, Stock
 from wattif.errors import InputError, WattifError
 from wattif.framework.interface import FilterPlugin, Plugin, Reads, ScorePlugin
 from wattif.framework.profile import PreemptionArgs, Profile
+from wattif.plugins.held_room import HeldRoom
 from wattif.reading.convert import closest, convert, did_you_mean, located
 
 T = TypeVar("T")
@@ -54,6 +55,7 @@ class ProfileBuilder:
             preempts="DefaultPreemption" in layout["postFilter"],
             preemption_args=_preemption_args(written),
             percentage_of_nodes_to_score=self._percentage(written),
+            reservation_filters=(HeldRoom(),),
         )
         return profile, layout
 

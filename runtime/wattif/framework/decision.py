@@ -11,10 +11,8 @@ from wattif.cache.tables import Ints
 from wattif.framework.calls import Calls, guarded
 from wattif.framework.interface import FilterPlugin, Mask, Refusal, ScorePlugin
 from wattif.framework.profile import Profile
-from wattif.plugins.held_room import HeldRoom
 
 _CALLS = Calls()
-_HELD_ROOM = HeldRoom()
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,7 @@ def decide(cluster: Cluster, profile: Profile, pod: Pod, among: Mask | None = No
 
 
 def active_filters(profile: Profile, pod: Pod, nodes: Nodes) -> list[FilterPlugin]:
-    plugins = (*profile.filters, _HELD_ROOM)
+    plugins = (*profile.filters, *profile.reservation_filters)
     return [plugin for plugin in plugins if guarded(plugin, plugin.filters, pod, nodes)]
 
 

@@ -1,6 +1,6 @@
 """The plugin API. A plugin answers for many nodes at once, on NumPy columns."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import Enum
 from typing import Any, ClassVar
 
@@ -8,9 +8,11 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from wattif.api.pod import Pod
+from wattif.api.pod import Pod, PodShape
+from wattif.api.resources import PODS
 from wattif.api.versions import DEFAULT_MINOR
 from wattif.cache.nodes import Nodes
+from wattif.cache.tables import Ints, Tables
 from wattif.cache.tables import Mask as Mask
 
 Scores = NDArray[np.int64] | NDArray[np.float64]
@@ -39,6 +41,25 @@ class Refusal(Struct, frozen=True):
     reasons: tuple[str, ...]
     resolvable: bool = False
     """Whether evicting pods from the node could change the answer."""
+
+
+class PreFilterRefusal(Refusal, frozen=True):
+    """A refusal from kube-scheduler's PreFilter step, before any filter has looked at the node."""
+
+
+class PodRejected(PreFilterRefusal, frozen=True):
+    """The pod itself can run nowhere. kube-scheduler reports this reason with no count of nodes."""
+
+
+class NotACandidate(PreFilterRefusal, frozen=True):
+    """The pod lists the nodes that it may run on, as a DaemonSet's pod does, and this is not one of them."""
+
+    plugins: frozenset[str] = frozenset()
+
+    @classmethod
+    def because_of(cls, *plugins: str) -> "NotACandidate":
+        names = " ".join(sorted(set(plugins)))
+        return cls((f"node(s) didn't satisfy plugin(s) [{names}]",), plugins=frozenset(plugins))
 
 
 class NoArgs(Struct, frozen=True, forbid_unknown_fields=True):
@@ -74,14 +95,45 @@ class FilterPlugin(Plugin):
         """True for each node that passes."""
         raise NotImplementedError
 
-    def rules_out(self, pod: Pod, nodes: Nodes) -> tuple[Mask, Refusal] | None:
-        """Nodes that `filter` refuses too, but whose reason comes before any other plugin's."""
+    def rules_out(self, pod: Pod, nodes: Nodes) -> tuple[Mask, PreFilterRefusal] | None:
+        """kube-scheduler's PreFilter: nodes that `filter` refuses too, whose reason is reported first."""
         return None
 
     def refusals(self, pod: Pod, nodes: Nodes) -> Sequence[Refusal]:
         """The reason for each of `nodes`, all of which `filter` refused."""
         refusal = Refusal((f"node(s) didn't satisfy plugin(s) [{self.name}]",), self.reads is not Reads.NODE)
         return [refusal] * len(nodes)
+
+    def survives_evictions(self, pod: Pod) -> bool:
+        """Whether a node that passes for this pod still passes after any of the node's pods are evicted.
+
+        If so, the search for victims need not ask the plugin again for each victim. False is always safe.
+        """
+        return False
+
+
+class RoomFilter(FilterPlugin):
+    """A filter that passes exactly the nodes that have certain amounts of resources free.
+
+    Knowing the amounts lets callers rule out nodes, and choose victims, by arithmetic alone.
+    """
+
+    reads = Reads.USAGE
+
+    def required_room(self, pod: Pod) -> Mapping[str, int]:
+        """How much of each resource a node must have free, in the units of `Nodes.allocatable`."""
+        raise NotImplementedError
+
+    def filter(self, pod: Pod, nodes: Nodes) -> Mask:
+        passed = np.ones(len(nodes), np.bool_)
+        for resource, amount in self.required_room(pod).items():
+            passed &= amount <= nodes.allocatable(resource) - nodes.requested(resource)
+        return passed
+
+    def required_columns(self, shape: PodShape, tables: Tables) -> Ints:
+        """`required_room` as rows of column and amount. The pod count is last, as it refuses fewest nodes."""
+        amounts = sorted(self.required_room(Pod("", "", shape)).items(), key=lambda item: item[0] == PODS)
+        return np.array([(tables.column(name), amount) for name, amount in amounts], np.int64).reshape(-1, 2)
 
 
 class ScorePlugin(Plugin):

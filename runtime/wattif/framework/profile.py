@@ -1,11 +1,12 @@
 """A profile: the plugins, in order and with weights, that one scheduler name stands for."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from wattif.framework.interface import FilterPlugin, Plugin, ScorePlugin
+from wattif.framework.interface import FilterPlugin, Plugin, RoomFilter, ScorePlugin
 
 
 class PreemptionArgs(Struct, frozen=True, forbid_unknown_fields=True, rename="camel"):
@@ -35,6 +36,17 @@ class Profile:
     preemption_args: PreemptionArgs = field(default_factory=PreemptionArgs)
     percentage_of_nodes_to_score: int = 100
     """0 is kube-scheduler's own rule, which scores a smaller share of a larger cluster."""
+    reservation_filters: tuple[FilterPlugin, ...] = ()
+    """Filters that keep a pod off the room that admission has reserved for others. They run after `filters`.
+
+    They are listed apart because a config can't disable them, and admission, which makes the
+    reservations, sometimes has to look past them.
+    """
+
+    @cached_property
+    def room_filter(self) -> RoomFilter | None:
+        """The first filter that checks free resources. In a default profile that is NodeResourcesFit."""
+        return next((plugin for plugin in self.filters if isinstance(plugin, RoomFilter)), None)
 
     def out_of_tree(self) -> "Profile":
         """The part that the extender runs. kube-scheduler runs the rest."""

@@ -12,7 +12,6 @@ from wattif.framework.decision import active_filters, active_scorers, weighted_s
 from wattif.framework.interface import Mask
 from wattif.framework.profile import Profile
 from wattif.framework.shape_cache import ShapeCache
-from wattif.plugins.node_resources_fit import NodeResourcesFit
 
 MAX_CACHED_SHAPES = 4096
 MAX_CACHED_CELLS = 6_000_000
@@ -68,11 +67,10 @@ class Framework:
         return all(self.calls.filter(plugin, pod, nodes)[0] for plugin in filters)
 
     def need(self, pod: Pod) -> Ints:
-        """The columns and amounts that a node must have free. There are none without NodeResourcesFit."""
-        for plugin in self.profile.filters:
-            if isinstance(plugin, NodeResourcesFit):
-                return self.cluster.tables.demand(pod.shape, plugin.filter_demand)
-        return np.zeros((0, 2), np.int64)
+        """What a node must have free for the pod, as rows of column and amount. Empty if nothing checks."""
+        if (plugin := self.profile.room_filter) is None:
+            return np.zeros((0, 2), np.int64)
+        return self.cluster.tables.demand(pod.shape, plugin.required_columns)
 
     def filters_read_cluster(self, pod: Pod) -> bool:
         """Whether a change on one node can alter this pod's feasibility on another."""

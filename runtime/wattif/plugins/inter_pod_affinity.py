@@ -51,6 +51,10 @@ class InterPodAffinity(FilterPlugin, ScorePlugin):
             refusals[~passes] = refusal
         return list(refusals)
 
+    def survives_evictions(self, pod: Pod) -> bool:
+        """A required affinity term may be met by the very pod that is evicted."""
+        return not (pod.shape.pod_affinity or _NO_TERMS).required
+
     def scores(self, pod: Pod, nodes: Nodes) -> bool:
         shape, cluster = pod.shape, nodes.cluster
         if shape.pod_affinity is not None and shape.pod_affinity.preferred:

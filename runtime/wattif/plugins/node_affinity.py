@@ -13,21 +13,23 @@ from wattif.api.versions import DEFAULT_MINOR
 from wattif.cache.nodes import Nodes
 from wattif.cache.tables import Ints
 from wattif.cache.topology.node_matching import allowed_by, matched_by
-from wattif.framework.interface import MAX_SCORE, FilterPlugin, Mask, Reads, Refusal, ScorePlugin, Scores
+from wattif.framework.interface import (
+    MAX_SCORE,
+    FilterPlugin,
+    Mask,
+    NotACandidate,
+    PodRejected,
+    PreFilterRefusal,
+    Reads,
+    Refusal,
+    ScorePlugin,
+    Scores,
+)
 
 _OWN = Refusal(("node(s) didn't match Pod's node affinity/selector",))
 _ADDED = Refusal(("node(s) didn't match scheduler-enforced node affinity",))
-CONFLICT = Refusal(("pod affinity terms conflict",))
-
-
-def not_named(*other_plugins: str) -> Refusal:
-    """For the nodes that go untried because the pod names others."""
-    return Refusal(
-        (f"node(s) didn't satisfy plugin(s) [{' '.join(sorted({'NodeAffinity', *other_plugins}))}]",)
-    )
-
-
-NOT_NAMED = not_named()
+_CONFLICT = PodRejected(("pod affinity terms conflict",))
+_NOT_NAMED = NotACandidate.because_of("NodeAffinity")
 
 
 class NodeAffinity(FilterPlugin, ScorePlugin):
@@ -49,7 +51,7 @@ class NodeAffinity(FilterPlugin, ScorePlugin):
     def filter(self, pod: Pod, nodes: Nodes) -> Mask:
         return _allowed(self._requirements, nodes) & _allowed(pod.shape.node_requirements, nodes)
 
-    def rules_out(self, pod: Pod, nodes: Nodes) -> tuple[Mask, Refusal] | None:
+    def rules_out(self, pod: Pod, nodes: Nodes) -> tuple[Mask, PreFilterRefusal] | None:
         """Where every term names its node, as a DaemonSet's does, kube-scheduler tries no other."""
         requirements = pod.shape.node_requirements
         if requirements is None or not requirements.terms:
@@ -61,7 +63,7 @@ class NodeAffinity(FilterPlugin, ScorePlugin):
                 return None
             named |= set.intersection(*choices)
         others = np.array([name not in named for name in nodes.names], np.bool_)
-        return others, NOT_NAMED if named else CONFLICT
+        return others, _NOT_NAMED if named else _CONFLICT
 
     def refusals(self, pod: Pod, nodes: Nodes) -> Sequence[Refusal]:
         return [_OWN if allowed else _ADDED for allowed in _allowed(self._requirements, nodes)]

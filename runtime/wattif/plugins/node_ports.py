@@ -32,6 +32,9 @@ class NodePorts(FilterPlugin):
         refusal = Refusal(("node(s) didn't have free ports for the requested pod ports",), resolvable=True)
         return [refusal] * len(nodes)
 
+    def survives_evictions(self, pod: Pod) -> bool:
+        return True
+
     def _counts(self, port: HostPort) -> bool:
         return self.kube_minor >= 34 or not port.sidecar
 

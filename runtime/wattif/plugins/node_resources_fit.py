@@ -13,7 +13,7 @@ from wattif.api.versions import DEFAULT_MINOR
 from wattif.cache.nodes import Nodes
 from wattif.cache.tables import ALLOCATABLE, NON_ZERO, REQUESTED, Ints, Tables
 from wattif.framework.compiled import CompiledFilter, CompiledScore, Step
-from wattif.framework.interface import MAX_SCORE, Refusal
+from wattif.framework.interface import MAX_SCORE, Refusal, RoomFilter
 from wattif.plugins.resource_weights import ResourceWeight, scored_resources
 
 _NATIVE = (CPU, MEMORY, EPHEMERAL_STORAGE)
@@ -44,7 +44,7 @@ class Strategy(Struct, frozen=True, forbid_unknown_fields=True, rename="camel"):
             raise ValueError("RequestedToCapacityRatio needs requestedToCapacityRatio.shape")
 
 
-class NodeResourcesFit(CompiledFilter, CompiledScore):
+class NodeResourcesFit(CompiledFilter, RoomFilter, CompiledScore):
     in_tree = True
 
     class Args(Struct, frozen=True, forbid_unknown_fields=True, rename="camel"):
@@ -61,7 +61,7 @@ class NodeResourcesFit(CompiledFilter, CompiledScore):
     def refusals(self, pod: Pod, nodes: Nodes) -> Sequence[Refusal]:
         reasons: list[list[str]] = [[] for _ in range(len(nodes))]
         too_large = np.zeros(len(nodes), np.bool_)
-        for resource, amount in self.checked(pod.shape).items():
+        for resource, amount in self.required_room(pod).items():
             allocatable = nodes.allocatable(resource)
             for index in np.flatnonzero(amount > allocatable - nodes.requested(resource)):
                 reasons[index].append("Too many pods" if resource == PODS else f"Insufficient {resource}")
@@ -71,8 +71,9 @@ class NodeResourcesFit(CompiledFilter, CompiledScore):
             Refusal(tuple(why), not never) for why, never in zip(reasons, too_large.tolist(), strict=True)
         ]
 
-    def checked(self, shape: PodShape) -> dict[str, int]:
-        """The amounts that must fit, in the order of kube-scheduler's reasons."""
+    def required_room(self, pod: Pod) -> dict[str, int]:
+        """In the order in which kube-scheduler lists its reasons."""
+        shape = pod.shape
         names = [*_NATIVE, *sorted(shape.requests.keys() - {*_NATIVE, PODS})]
         wanted = (name for name in names if shape.requests.get(name) and not self._ignores(name))
         return {PODS: 1} | {name: shape.requests[name] for name in wanted}
@@ -85,9 +86,7 @@ class NodeResourcesFit(CompiledFilter, CompiledScore):
         )
 
     def filter_demand(self, shape: PodShape, tables: Tables) -> Ints:
-        """The pod count comes last, as it refuses the fewest nodes."""
-        count, *amounts = ((tables.column(name), n) for name, n in self.checked(shape).items())
-        return np.array([*amounts, count], np.int64)
+        return self.required_columns(shape, tables)
 
     def score_demand(self, shape: PodShape, tables: Tables) -> Ints:
         """For each resource: its column, the column of what is in use, amount, weight, and strategy."""

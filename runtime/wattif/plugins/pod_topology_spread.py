@@ -65,6 +65,9 @@ class PodTopologySpread(FilterPlugin, ScorePlugin):
             refusals[~labelled[nodes.rows]] = _UNLABELLED
         return list(refusals)
 
+    def survives_evictions(self, pod: Pod) -> bool:
+        return True
+
     def scores(self, pod: Pod, nodes: Nodes) -> bool:
         return bool(self._constraints(pod.shape, nodes.cluster, hard=False))
 

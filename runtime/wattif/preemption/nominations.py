@@ -16,10 +16,9 @@ from wattif.cache.topology.census import Census
 from wattif.cache.topology.default_selector import default_selector
 from wattif.framework.calls import Calls
 from wattif.framework.decision import Decision, active_filters, decide, refusals
-from wattif.framework.interface import FilterPlugin, Mask, Refusal
+from wattif.framework.interface import FilterPlugin, Mask, NotACandidate, PreFilterRefusal, Refusal
 from wattif.framework.profile import Profile
 from wattif.framework.runtime import Framework
-from wattif.plugins.node_affinity import CONFLICT, NOT_NAMED, not_named
 
 _CALLS = Calls()
 
@@ -85,15 +84,18 @@ class Nominations:
         refused = refusals(profile, pod, nodes)
         filters = in_tree_filters(cluster, profile, pod)
         for row, rivals in self._contested(cluster, pod):
-            is_tried = row in nodes.rows and refused.get(row) not in (NOT_NAMED, CONFLICT)
+            is_tried = row in nodes.rows and not isinstance(refused.get(row), PreFilterRefusal)
             if is_tried and (found := _refusal_beside(cluster, filters, pod, row, rivals)):
                 refused[row] = found[1]
         own = cluster.rows.get(self._nodes.get(pod.uid, ""))
-        is_pinned = NOT_NAMED in refused.values()
+        is_pinned = any(isinstance(why, NotACandidate) for why in refused.values())
         if is_pinned and own in refused and (found := self.first_refusal(cluster, filters, pod, own)):
-            # The nominated node is tried first, named or not, and its plugin joins the other nodes' reason.
-            refused[own] = found[1]
-            refused |= {row: not_named(found[0]) for row, why in refused.items() if why == NOT_NAMED}
+            # kube-scheduler tries the nominated node even if the pod doesn't list it. It then names the
+            # plugin that refused that node in the reason for all the nodes that it didn't try.
+            plugin, refused[own] = found
+            for row, why in refused.items():
+                if isinstance(why, NotACandidate):
+                    refused[row] = NotACandidate.because_of(*why.plugins, plugin)
         return refused
 
     def first_refusal(

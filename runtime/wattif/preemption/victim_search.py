@@ -1,6 +1,7 @@
 """The fewest and least important pods whose eviction lets a pod pass kube-scheduler's filters on one node."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,18 +10,10 @@ from wattif.api.resources import PODS
 from wattif.cache.cluster import Cluster
 from wattif.cache.nodes import Nodes
 from wattif.cache.tables import Ints
-from wattif.framework.interface import FilterPlugin, Reads
-from wattif.framework.profile import Profile
+from wattif.framework.interface import FilterPlugin, Reads, RoomFilter
 from wattif.framework.runtime import Framework
-from wattif.plugins.inter_pod_affinity import InterPodAffinity
-from wattif.plugins.node_ports import NodePorts
-from wattif.plugins.node_resources_fit import NodeResourcesFit
-from wattif.plugins.pod_topology_spread import PodTopologySpread
 from wattif.preemption.evictable import could_free
 from wattif.preemption.nominations import Nominations, in_tree_filters, passes_beside, supposing
-
-# A node that passes these goes on passing as its pods leave, unless the pod requires their company.
-_EASED_BY_EVICTIONS = (NodePorts, PodTopologySpread, InterPodAffinity)
 
 
 class VictimSearch:
@@ -31,19 +24,19 @@ class VictimSearch:
         cluster = framework.cluster
         filters = in_tree_filters(cluster, framework.profile, pod)
         self._filters = [plugin for plugin in filters if plugin.reads is not Reads.NODE]
-        fit = next((plugin for plugin in filters if isinstance(plugin, NodeResourcesFit)), None)
-        self._wanted = fit.checked(pod.shape) if fit else {}
+        fit = next((plugin for plugin in filters if isinstance(plugin, RoomFilter)), None)
+        self._wanted = fit.required_room(pod) if fit else {}
         self._others = [plugin for plugin in self._filters if plugin is not fit]
 
         rows = np.flatnonzero(could_free(cluster, pod.priority, self._wanted))
         rows = self._passing([plugin for plugin in filters if plugin.reads is Reads.NODE], rows)
-        needs_company = pod.shape.pod_affinity is not None and pod.shape.pod_affinity.required
-        eased = not needs_company and all(type(plugin) in _EASED_BY_EVICTIONS for plugin in self._others)
+        eased = all(plugin.survives_evictions(pod) for plugin in self._others)
         self._lack_only_room = set(self._passing(self._others, rows).tolist() if fit and eased else ())
         rest = Nodes(
             cluster, np.array([row for row in rows.tolist() if row not in self._lack_only_room], int)
         )
-        refused = nominations.refusals(Profile("", tuple(self._filters)), pod, rest) if len(rest) else {}
+        profile = replace(framework.profile, filters=tuple(self._filters))
+        refused = nominations.refusals(profile, pod, rest) if len(rest) else {}
         self.rows = sorted(self._lack_only_room.union(row for row in refused if refused[row].resolvable))
         """The nodes where evictions might help."""
 
@@ -82,7 +75,7 @@ class VictimSearch:
 def _by_arithmetic(
     cluster: Cluster, row: int, wanted: Mapping[str, int], lower: list[Pod], rivals: list[Pod]
 ) -> Iterator[Pod]:
-    """The fast path: what `_by_trial` finds where only NodeResourcesFit stands in the way."""
+    """The fast path: what `_by_trial` finds where only a lack of free resources stands in the way."""
     tables = cluster.tables
     spare = {}
     for resource, amount in wanted.items():

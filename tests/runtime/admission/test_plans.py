@@ -10,6 +10,7 @@ from wattif.api import keys
 from wattif.cache.cluster import Cluster
 from wattif.framework.profile import Profile
 from wattif.framework.runtime import Framework
+from wattif.plugins.held_room import HeldRoom
 
 
 class NotD(FilterPlugin):
@@ -28,7 +29,9 @@ def passing(refuse, asked, offered, holders):
         cluster.hold(holder, holder.planned_node)
     before = dict(cluster.holds)
     rows = np.array([cluster.rows[name] for name in offered])
-    refused = refuse(Framework(cluster, Profile("p", filters=(NotD(),))), asked, rows)
+    refused = refuse(
+        Framework(cluster, Profile("p", filters=(NotD(),), reservation_filters=(HeldRoom(),))), asked, rows
+    )
     assert cluster.holds == before
     return "".join(name for name in offered if cluster.rows[name] not in refused)
 

@@ -1,3 +1,4 @@
+import dataclasses
 import random
 
 import numpy as np
@@ -7,7 +8,7 @@ from msgspec.structs import replace
 from tests.builders import node, pod
 from tests.runtime.profiles import profile
 from tests.runtime.random_cluster import Changer, random_node
-from wattif import FilterPlugin, PluginError, Reads, ScorePlugin
+from wattif import FilterPlugin, PluginError, Reads, RoomFilter, ScorePlugin
 from wattif.cache.cluster import Cluster
 from wattif.framework import runtime as framework
 from wattif.framework.decision import decide
@@ -32,7 +33,9 @@ class ByName(ScorePlugin):
 
 def with_users_plugins(base):
     few = FewPods()
-    return Profile("users", (*base.filters, few), (*base.scorers, (few, 2), (ByName(), 3)))
+    return dataclasses.replace(
+        base, filters=(*base.filters, few), scorers=(*base.scorers, (few, 2), (ByName(), 3))
+    )
 
 
 RATIO = {"shape": [{"utilization": 10, "score": 9}, {"utilization": 80, "score": 2}]}
@@ -174,3 +177,16 @@ def test_a_plugins_own_column_is_not_taken_for_a_built_in_one(key):
     spread = {"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway"}
     decision = decide(Cluster(map(node, "ab")), both, pod("p", topologySpreadConstraints=[spread]))
     assert [scores["ByKey"] for scores in decision.scores.values()] == [0, 50]
+
+
+class TwiceTheCpu(RoomFilter):
+    def required_room(self, pod):
+        return {"cpu": 2 * pod.requests["cpu"]}
+
+
+def test_any_plugin_can_say_what_room_a_pod_needs():
+    cluster = Cluster([node("a", cpu=3), node("b", cpu=4)])
+    cached, asking = Framework(cluster, Profile("p", (TwiceTheCpu(),))), pod("p", cpu=2)
+    assert cached.need(asking).tolist() == [[cluster.tables.column("cpu"), 4000]]
+    assert cached.select(asking) == "b"
+    assert len(Framework(cluster, Profile("p")).need(asking)) == 0

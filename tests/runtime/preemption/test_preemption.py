@@ -153,3 +153,23 @@ def test_arithmetic_finds_the_victims_that_trials_do(seed):
         if draw.chance(0.05):
             nominations.add(asking, draw.choice(cluster.names))
     assert compared
+
+
+@pytest.mark.parametrize("survives", [False, True])
+def test_a_filter_that_survives_evictions_is_not_asked_about_each_victim(survives):
+    asked = []
+
+    class AnyNode(FilterPlugin):
+        reads, in_tree = Reads.USAGE, True
+
+        def filter(self, pod, nodes):
+            asked.append(nodes.names)
+            return np.ones(len(nodes), np.bool_)
+
+        def survives_evictions(self, pod):
+            return survives
+
+    chosen = replace(PROFILE, filters=(*PROFILE.filters, AnyNode()))
+    framework = framework_of(chosen, a=[running("x", 2, 1), running("y", 2, 2)])
+    assert outcome(framework) == ("a", ["x"])
+    assert (len(asked) == 1) == survives
