@@ -4,7 +4,6 @@ import importlib
 import io
 import pkgutil
 import sys
-from contextvars import ContextVar
 from importlib.metadata import version
 from typing import Annotated
 
@@ -12,10 +11,8 @@ import typer
 
 from wattif.errors import InputError, WattifError
 from wattif_cli import commands
+from wattif_cli.invocation import ARGUMENTS
 from wattif_cli.logs import set_up_warnings
-
-ARGUMENTS: ContextVar[list[str]] = ContextVar("arguments")
-"""The command line, which a report quotes."""
 
 
 def _print_version(asked: bool) -> None:

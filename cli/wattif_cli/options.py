@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 
-class Format(StrEnum):
+class OutputFormat(StrEnum):
     TABLE = "table"
     JSON = "json"
 
@@ -46,4 +46,4 @@ Kubeconfig = Annotated[
         help="Without it: $KUBECONFIG, ~/.kube/config or the pod's own account.",
     ),
 ]
-Output = Annotated[Format, typer.Option("--output", "-o", help="How to print the result.")]
+Output = Annotated[OutputFormat, typer.Option("--output", "-o", help="How to print the result.")]

@@ -21,7 +21,7 @@ from wattif_extender import messages, protocol
 from wattif_extender.errors import NotReadyError
 from wattif_extender.limits import MAX_PART_BYTES
 from wattif_extender.proto import extender_pb2 as pb
-from wattif_extender.service import Service
+from wattif_extender.service import ExtenderService
 
 SERVICE_NAME = pb.DESCRIPTOR.services_by_name["Extender"].full_name
 MAX_NODES = 20_000
@@ -31,11 +31,11 @@ _OPTIONS = (
     ("grpc.so_reuseport", 0),  # Or a second extender would quietly share the port.
 )
 
-Method = Callable[[Service, Pod, list[str], list[Node]], Awaitable[Message]]
+Method = Callable[[ExtenderService, Pod, list[str], list[Node]], Awaitable[Message]]
 
 
 @asynccontextmanager
-async def serve_grpc(service: Service, host: str, port: int) -> AsyncIterator[None]:
+async def serve_grpc(service: ExtenderService, host: str, port: int) -> AsyncIterator[None]:
     server = grpc.aio.server(options=_OPTIONS)
     methods: dict[str, Method] = {"Filter": _filter, "Score": _score, "Explain": _explain}
     # The handlers take bytes, so that a message that can't be parsed is counted and is the caller's error.
@@ -65,7 +65,7 @@ async def serve_grpc(service: Service, host: str, port: int) -> AsyncIterator[No
 class _Health(health.aio.HealthServicer):  # type: ignore[misc]
     """SERVING exactly when /readyz is 200."""
 
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: ExtenderService) -> None:
         super().__init__()
         self._service = service
         self._ready: bool | None = None
@@ -88,7 +88,7 @@ class _Health(health.aio.HealthServicer):  # type: ignore[misc]
                 await self.set(name, statuses.SERVING if self._ready else statuses.NOT_SERVING)
 
 
-async def _answer(service: Service, verb: str, method: Method, body: bytes, context: Any) -> bytes:
+async def _answer(service: ExtenderService, verb: str, method: Method, body: bytes, context: Any) -> bytes:
     try:
         with service.metrics.request(verb):
             request = _parse(body)
@@ -119,7 +119,7 @@ def _parse(body: bytes) -> pb.Request:
     return request
 
 
-async def _pod(service: Service, request: pb.Request) -> Pod:
+async def _pod(service: ExtenderService, request: pb.Request) -> Pod:
     if request.HasField("pod"):
         if request.pod.ByteSize() > MAX_PART_BYTES:
             raise InputError(f"pod: it is larger than {MAX_PART_BYTES // 2**20} MiB")
@@ -136,7 +136,7 @@ async def _pod(service: Service, request: pb.Request) -> Pod:
     raise InputError(f"pod_name: there is no pod {request.pod_name!r}")
 
 
-async def _filter(service: Service, pod: Pod, names: list[str], nodes: list[Node]) -> Message:
+async def _filter(service: ExtenderService, pod: Pod, names: list[str], nodes: list[Node]) -> Message:
     refused = await service.filter(pod, names, nodes)
     return pb.FilterResponse(
         node_names=[name for name in names if name not in refused],
@@ -146,14 +146,14 @@ async def _filter(service: Service, pod: Pod, names: list[str], nodes: list[Node
     )
 
 
-async def _score(service: Service, pod: Pod, names: list[str], nodes: list[Node]) -> Message:
+async def _score(service: ExtenderService, pod: Pod, names: list[str], nodes: list[Node]) -> Message:
     scores = await service.score(pod, names, nodes)
     return pb.ScoreResponse(
         scores=[pb.NodeScore(name=name, score=score) for name, score in zip(names, scores, strict=True)]
     )
 
 
-async def _explain(service: Service, pod: Pod, names: list[str], nodes: list[Node]) -> Message:
+async def _explain(service: ExtenderService, pod: Pod, names: list[str], nodes: list[Node]) -> Message:
     await service.catch_up(() if nodes else names)
     if pod.shape.needs_priority and pod.shape.priority_class:
         raise InputError("spec.priority: give it beside priorityClassName, as the extender reads no classes")

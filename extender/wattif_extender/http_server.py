@@ -11,7 +11,7 @@ from wattif_extender.binder import Binder
 from wattif_extender.errors import NotReadyError
 from wattif_extender.limits import MAX_BODY_BYTES
 from wattif_extender.prioritizer import Prioritizer
-from wattif_extender.service import Service
+from wattif_extender.service import ExtenderService
 from wattif_kube.serving import probe_routes
 
 Verb = Callable[[bytes], Awaitable[bytes]]
@@ -22,7 +22,7 @@ class _TooLargeError(InputError):
         super().__init__(f"the request is larger than {MAX_BODY_BYTES // 2**20} MiB")
 
 
-def extender_app(service: Service, binder: Binder) -> web.Application:
+def extender_app(service: ExtenderService, binder: Binder) -> web.Application:
     prioritizer = Prioritizer(service)
 
     async def filter_nodes(body: bytes) -> bytes:
@@ -50,7 +50,7 @@ def extender_app(service: Service, binder: Binder) -> web.Application:
     return app
 
 
-async def _answer(service: Service, name: str, verb: Verb, request: web.Request) -> web.Response:
+async def _answer(service: ExtenderService, name: str, verb: Verb, request: web.Request) -> web.Response:
     status = 200
     try:
         with service.metrics.request(name):

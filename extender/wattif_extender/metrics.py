@@ -29,7 +29,7 @@ _CAUSES: dict[type[Exception], str] = {
 _LOG_REPEAT_SECONDS = 1.0
 
 
-class Metrics:
+class ExtenderMetrics:
     def __init__(self, informer: InformerCache) -> None:
         registry = self.registry = CollectorRegistry()
         ProcessCollector(registry=registry)

@@ -12,7 +12,7 @@ from wattif.errors import WattifError
 from wattif.framework.interface import Reads
 from wattif_extender import protocol
 from wattif_extender.protocol import Offer
-from wattif_extender.service import Service
+from wattif_extender.service import ExtenderService
 
 MIN_REUSED_NODES = 100
 """A shorter reply costs little to make, and keeps the order of its request."""
@@ -20,7 +20,7 @@ MAX_REUSED_SHAPES = 64
 
 
 class Prioritizer:
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: ExtenderService) -> None:
         self._service = service
         self._cluster = service.cluster
         self._lasting = {

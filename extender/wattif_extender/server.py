@@ -14,7 +14,7 @@ from wattif_extender.binder import Binder
 from wattif_extender.http_server import extender_app
 from wattif_extender.limits import GANG_TIMEOUT_SECONDS
 from wattif_extender.scores import ScoreRange
-from wattif_extender.service import Service
+from wattif_extender.service import ExtenderService
 from wattif_extender.warm_up import warm_up
 from wattif_kube import Client, InformerCache
 from wattif_kube.serving import Address, listening, probes_app
@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Settings:
+class ExtenderSettings:
     listen: Address
     grpc_listen: Address | None = None
     metrics_listen: Address | None = None
@@ -35,7 +35,7 @@ class Settings:
     silence_seconds: float = SILENCE_SECONDS
 
 
-async def serve(config: Config, settings: Settings) -> None:
+async def serve(config: Config, settings: ExtenderSettings) -> None:
     _allow_many_connections()
     stopping = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -44,7 +44,7 @@ async def serve(config: Config, settings: Settings) -> None:
         client = await stack.enter_async_context(Client(settings.kubeconfig, "wattif-extender"))
         planned_for = config.profiles if settings.queues else ()
         informer = InformerCache(client, _kinds(settings), planned_for, settings.silence_seconds)
-        service = Service(config, informer, settings.score_range, settings.queues)
+        service = ExtenderService(config, informer, settings.score_range, settings.queues)
         barrier = Barrier(informer, config.profiles, settings.queues, settings.gang_timeout_seconds)
         service.metrics.held_binds.set_function(barrier.count_held)
         app = extender_app(service, Binder(client, informer, barrier))
@@ -65,7 +65,7 @@ async def serve(config: Config, settings: Settings) -> None:
         barrier.close()
 
 
-def _kinds(settings: Settings) -> list[str]:
+def _kinds(settings: ExtenderSettings) -> list[str]:
     kinds = ["Node", "Pod", "Namespace"]
     if settings.queues:
         kinds.append("PodGroup")

@@ -18,7 +18,7 @@ from wattif.framework.interface import Refusal
 from wattif.framework.runtime import Framework
 from wattif.preemption import may_preempt
 from wattif_extender.errors import NotReadyError
-from wattif_extender.metrics import Metrics
+from wattif_extender.metrics import ExtenderMetrics
 from wattif_extender.scores import ScoreRange, exact_scores, extender_weight, standard_scores
 from wattif_kube import Event, InformerCache
 
@@ -27,7 +27,7 @@ CATCH_UP_SECONDS = 0.5
 _UNKNOWN = -1
 
 
-class Service:
+class ExtenderService:
     """Its methods run on the informer's event loop. They raise `NotReadyError` and `PluginError`.
 
     Each takes the `names` of the nodes on offer. Any `nodes` stand in for the cached ones of the same
@@ -45,7 +45,7 @@ class Service:
         self.informer = informer
         self.cluster = informer.cluster
         self.queues = queues
-        self.metrics = Metrics(informer)
+        self.metrics = ExtenderMetrics(informer)
         self._score_range = score_range
         self._weight = extender_weight(config, score_range)
         self._frameworks = {

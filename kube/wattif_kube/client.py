@@ -45,7 +45,7 @@ class ApiError(WattifError):
         return self.status in (0, 429) or self.status >= 500
 
 
-class _Status(msgspec.Struct):
+class _FailureStatus(msgspec.Struct):
     code: int = 500
     message: str = ""
     reason: str = ""
@@ -54,9 +54,9 @@ class _Status(msgspec.Struct):
 def status_error(request: str, body: bytes | msgspec.Raw, code: int | None = None) -> ApiError:
     """The error for a Status object, or for whatever a proxy sent in its place."""
     try:
-        status = msgspec.json.decode(body, type=_Status)
+        status = msgspec.json.decode(body, type=_FailureStatus)
     except msgspec.DecodeError:
-        status = _Status(message=bytes(body)[:200].decode(errors="replace").strip())
+        status = _FailureStatus(message=bytes(body)[:200].decode(errors="replace").strip())
     code = code or status.code
     return ApiError(request, code, status.message or f"status {code}", status.reason)
 
@@ -75,7 +75,7 @@ class Client:
 
     def __init__(self, kubeconfig: Path | None = None, user_agent: str = "wattif") -> None:
         self.credentials = Credentials(kubeconfig)
-        self._headers = {"User-Agent": user_agent, "Accept": JSON, "Accept-Encoding": "identity"}
+        self._headers = {"User-Agent": user_agent, "Accept-Encoding": "identity"}
 
     async def __aenter__(self) -> Self:
         self._calls = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=MAX_CONNECTIONS))
@@ -88,7 +88,7 @@ class Client:
         await self._streams.close()
 
     async def get(self, path: str, params: Params | None = None) -> Manifest:
-        return _manifest(await self.request("GET", path, params=params))
+        return decode_manifest(await self.request("GET", path, params=params))
 
     async def find(self, path: str) -> Manifest | None:
         """As `get`, but None where there is no such object."""
@@ -100,18 +100,20 @@ class Client:
             return None
 
     async def create(self, path: str, body: Manifest) -> Manifest:
-        return _manifest(await self.request("POST", path, body))
+        return decode_manifest(await self.request("POST", path, body))
 
     async def replace(self, path: str, body: Manifest) -> Manifest:
-        return _manifest(await self.request("PUT", path, body))
+        return decode_manifest(await self.request("PUT", path, body))
 
     async def patch(self, path: str, body: object, content_type: str = MERGE_PATCH) -> Manifest:
-        return _manifest(await self.request("PATCH", path, body, content_type=content_type))
+        return decode_manifest(await self.request("PATCH", path, body, content_type=content_type))
 
     async def apply(self, path: str, body: Manifest, manager: str = "wattif") -> Manifest:
         """Server-side apply, taking over any field that another manager holds."""
         params = {"fieldManager": manager, "force": "true"}
-        return _manifest(await self.request("PATCH", path, body, params, "application/apply-patch+yaml"))
+        return decode_manifest(
+            await self.request("PATCH", path, body, params, "application/apply-patch+yaml")
+        )
 
     async def delete(self, path: str, uid: str = "") -> bool:
         """Deletes an object, but only the one with `uid` if given. False if it was gone already."""
@@ -131,18 +133,23 @@ class Client:
         params: Params | None = None,
         content_type: str = JSON,
         timeout_seconds: float = TIMEOUT_SECONDS,
+        accept: str = JSON,
     ) -> bytes:
         data = None if body is None else msgspec.json.encode(body)
         timeout = aiohttp.ClientTimeout(total=timeout_seconds, sock_connect=CONNECT_SECONDS)
+        headers = {"Content-Type": content_type, "Accept": accept}
         async with self._open(
-            self._calls, method, path, content_type, data=data, params=params, timeout=timeout
+            self._calls, method, path, headers, data=data, params=params, timeout=timeout
         ) as response:
             return await response.read()
 
     async def stream(self, path: str, params: Params, silence_seconds: float) -> AsyncGenerator[list[bytes]]:
         """A response's lines as they come, after an empty batch for its start. Silence is an error."""
         timeout = aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=silence_seconds)
-        async with self._open(self._streams, "GET", path, JSON, params=params, timeout=timeout) as response:
+        headers = {"Accept": JSON}
+        async with self._open(
+            self._streams, "GET", path, headers, params=params, timeout=timeout
+        ) as response:
             yield []
             unfinished = b""
             async for chunk in response.content.iter_any():
@@ -151,14 +158,14 @@ class Client:
 
     @asynccontextmanager
     async def _open(
-        self, session: aiohttp.ClientSession, method: str, path: str, content_type: str, **options: Any
+        self, session: aiohttp.ClientSession, method: str, path: str, headers: Params, **options: Any
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         try:
-            response = await self._send(session, method, path, content_type, options)
+            response = await self._send(session, method, path, headers, options)
             if response.status == 401:  # The token or certificate may have been replaced on disk.
                 response.release()
                 await self._reload_credentials(f"{method} {path}")
-                response = await self._send(session, method, path, content_type, options)
+                response = await self._send(session, method, path, headers, options)
             async with response:
                 if response.status >= 300:
                     raise status_error(f"{method} {path}", await response.read(), response.status)
@@ -175,10 +182,10 @@ class Client:
             raise ApiError(request, 401, f"Unauthorized, and {error}", "Unauthorized") from error
 
     async def _send(
-        self, session: aiohttp.ClientSession, method: str, path: str, content_type: str, options: Manifest
+        self, session: aiohttp.ClientSession, method: str, path: str, headers: Params, options: Manifest
     ) -> aiohttp.ClientResponse:
         credentials = self.credentials
-        headers = {**self._headers, "Content-Type": content_type}
+        headers = {**self._headers, **headers}
         if authorization := credentials.authorization():
             headers["Authorization"] = authorization
         return await session.request(
@@ -210,5 +217,5 @@ def _sent_once() -> aiohttp.ClientMiddlewareType:
     return send
 
 
-def _manifest(body: bytes) -> Manifest:
+def decode_manifest(body: bytes) -> Manifest:
     return decode(_MANIFEST, body)

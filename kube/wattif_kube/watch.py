@@ -40,7 +40,7 @@ class Event(Struct, gc=False):
     """The object's JSON. It pins the whole page that it came in, so keep a copy, not this."""
 
 
-class _Metadata(Struct, rename="camel", gc=False):
+class _WatchedMetadata(Struct, rename="camel", gc=False):
     name: str = ""
     namespace: str = ""
     uid: str = ""
@@ -48,12 +48,12 @@ class _Metadata(Struct, rename="camel", gc=False):
     next_page: str = msgspec.field(default="", name="continue")
 
 
-class _Object(Struct, gc=False):
-    metadata: _Metadata
+class _WatchedObject(Struct, gc=False):
+    metadata: _WatchedMetadata
 
 
 class _Page(Struct):
-    metadata: _Metadata
+    metadata: _WatchedMetadata
     items: list[Raw] | None = None
 
 
@@ -62,13 +62,16 @@ class _Line(Struct, gc=False):
     object: Raw
 
 
-_OBJECT = msgspec.json.Decoder(_Object)
+_OBJECT = msgspec.json.Decoder(_WatchedObject)
 _PAGE = msgspec.json.Decoder(_Page)
 _LINE = msgspec.json.Decoder(_Line)
 
 
 class Watch:
-    """Calls `on_event` for every object of a kind in `KINDS`, and then for every change."""
+    """Calls `on_event` for every object of a kind in `KINDS`, and then for every change.
+
+    `namespace` and `field_selector` narrow it. With `typed=False`, an event's value is the plain manifest.
+    """
 
     def __init__(
         self,
@@ -76,6 +79,10 @@ class Watch:
         kind: str,
         on_event: Callable[[Event], object],
         silence_seconds: float = SILENCE_SECONDS,
+        *,
+        namespace: str = "",
+        field_selector: str = "",
+        typed: bool = True,
     ) -> None:
         self.kind = kind
         self.synced = asyncio.Event()
@@ -88,9 +95,12 @@ class Watch:
         self._client = client
         self._on_event = on_event
         self._silence_seconds = silence_seconds
-        self._path = api_path(KINDS[kind].api_version, KINDS[kind].plural)
-        self._decoder = msgspec.json.Decoder(KINDS[kind].api_type)
-        self._convert = KINDS[kind].convert
+        self._path = api_path(
+            KINDS[kind].api_version, KINDS[kind].plural, namespace if KINDS[kind].namespaced else ""
+        )
+        self._selector = {"fieldSelector": field_selector} if field_selector else {}
+        self._decoder = msgspec.json.Decoder(KINDS[kind].api_type if typed else dict)
+        self._convert: Callable[[Any], Any] = KINDS[kind].convert if typed else dict
         self._known: dict[tuple[str, str], tuple[str, str]] = {}
         self._version = ""
         self._heard = time.monotonic()
@@ -138,7 +148,7 @@ class Watch:
         self.synced.set()
 
     async def _pages(self) -> AsyncIterator[_Page]:
-        params = {"limit": str(PAGE_SIZE)}
+        params = {**self._selector, "limit": str(PAGE_SIZE)}
         while True:
             try:
                 body = await self._client.request(
@@ -160,6 +170,7 @@ class Watch:
         if not self.served:
             return
         params = {
+            **self._selector,
             "watch": "true",
             "allowWatchBookmarks": "true",
             "resourceVersion": self._version,
@@ -199,7 +210,7 @@ class Watch:
             logger.warning("cannot watch %s objects, and will keep trying: %s", self.kind, error)
             self._last_failure = error.status
 
-    def _changed(self, metadata: _Metadata, raw: Raw) -> None:
+    def _changed(self, metadata: _WatchedMetadata, raw: Raw) -> None:
         key = metadata.namespace, metadata.name
         known = self._known.get(key)
         if known == (metadata.uid, metadata.resource_version):
@@ -212,7 +223,7 @@ class Watch:
     def _vanished(self, key: tuple[str, str]) -> None:
         self._report(Event(self.kind, *key, *self._known.pop(key), deleted=True))
 
-    def _event(self, metadata: _Metadata, raw: Raw, deleted: bool) -> Event:
+    def _event(self, metadata: _WatchedMetadata, raw: Raw, deleted: bool) -> Event:
         event = Event(
             self.kind, metadata.namespace, metadata.name, metadata.uid, metadata.resource_version, deleted
         )

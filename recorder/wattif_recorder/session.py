@@ -37,7 +37,7 @@ _SNAPSHOT_ORDER = ("Node", *(kind for kind in KINDS if kind not in _ESSENTIAL), 
 
 
 @dataclass(frozen=True)
-class Settings:
+class RecorderSettings:
     out: Path
     kubeconfig: Path | None = None
     overwrite: bool = False
@@ -46,7 +46,7 @@ class Settings:
     seconds: float = math.inf
 
 
-async def record(settings: Settings) -> None:
+async def record(settings: RecorderSettings) -> None:
     """Records until SIGINT, SIGTERM or the end of `settings.seconds`."""
     check_path(settings.out, settings.overwrite)
     stop = asyncio.Event()
@@ -68,7 +68,7 @@ async def record(settings: Settings) -> None:
 
 
 class _Session:
-    def __init__(self, client: Client, settings: Settings) -> None:
+    def __init__(self, client: Client, settings: RecorderSettings) -> None:
         self._client = client
         self._settings = settings
         self._journal = Journal(AllowList(settings.annotations))

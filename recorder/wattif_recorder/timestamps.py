@@ -10,34 +10,34 @@ from wattif_kube.nesting import decode
 from wattif_sim.recordings.format import AnyLine, Bound, Ended, Put
 
 
-class _Condition(ApiType):
+class _TimedCondition(ApiType):
     type: str = ""
     last_transition_time: datetime | None = None
 
 
-class _Terminated(ApiType):
+class _TimedTerminated(ApiType):
     finished_at: datetime | None = None
 
 
-class _State(ApiType):
-    terminated: _Terminated | None = None
+class _TimedState(ApiType):
+    terminated: _TimedTerminated | None = None
 
 
-class _Container(ApiType):
-    state: _State = field(default_factory=_State)
+class _TimedContainer(ApiType):
+    state: _TimedState = field(default_factory=_TimedState)
 
 
-class _Status(ApiType):
-    conditions: tuple[_Condition, ...] = ()
-    container_statuses: tuple[_Container, ...] = ()
+class _TimedStatus(ApiType):
+    conditions: tuple[_TimedCondition, ...] = ()
+    container_statuses: tuple[_TimedContainer, ...] = ()
 
 
-class _Pod(ApiType):
+class _TimedPod(ApiType):
     metadata: ObjectMeta
-    status: _Status = field(default_factory=_Status)
+    status: _TimedStatus = field(default_factory=_TimedStatus)
 
 
-_POD = msgspec.json.Decoder(_Pod)
+_POD = msgspec.json.Decoder(_TimedPod)
 
 
 def timestamp_of(line: AnyLine, raw_pod: msgspec.Raw, is_new: bool) -> float | None:

@@ -14,12 +14,10 @@ from wattif.api.types.kinds import KINDS
 from wattif.api.types.meta import texts
 from wattif.errors import InputError
 from wattif.reading.documents import Located, read_objects
+from wattif_kube import ApiError, BlockingClient, Manifest
 from wattif_kube.retry import Backoff
-from wattif_sandbox.api import Api, ApiError, Manifest
 from wattif_sandbox.host import runs_on_host
 from wattif_sandbox.pod_status import TERMINAL_PHASES
-from wattif_sim.inputs import load_scenario
-from wattif_sim.inputs.sim_kinds import parse_node_group
 
 # In order of creation. Controllers are left out: their pods are in a dump already, and would double.
 _KINDS = ("Namespace", "PriorityClass", "Node", "Queue", "PodGroup", "PodDisruptionBudget", "Service", "Pod")
@@ -33,6 +31,8 @@ def read_cluster(paths: Sequence[Path]) -> list[Located]:
     """The objects to create, in order. Bad files are refused as replay refuses them."""
     if not paths:
         return []
+    from wattif_sim.inputs import load_scenario  # The simulator is slow to import.
+
     load_scenario(paths)
     objects, passed_over = [], Counter[str]()
     for manifest, where in (found for path in paths for found in read_objects(path)):
@@ -50,7 +50,7 @@ def read_cluster(paths: Sequence[Path]) -> list[Located]:
     return sorted(objects, key=lambda each: _KINDS.index(each.value["kind"]))
 
 
-def create_objects(api: Api, objects: Sequence[Located]) -> None:
+def create_objects(api: BlockingClient, objects: Sequence[Located]) -> None:
     """Tries a refused object again, since it may need one of its own kind, or one not yet in a cache."""
     with ThreadPoolExecutor(8) as pool:
         for _, of_a_kind in groupby(objects, lambda each: each.value["kind"]):
@@ -60,13 +60,15 @@ def create_objects(api: Api, objects: Sequence[Located]) -> None:
                 refused = [(each, error) for each, error in zip(left, errors, strict=True) if error]
                 attempts = attempts + 1 if len(refused) == len(left) else 0
                 if attempts == _ATTEMPTS:
-                    raise InputError(f"{refused[0][0].where}: the API server refuses it: {refused[0][1]}")
+                    raise InputError(
+                        f"{refused[0][0].where}: the API server refuses it: {refused[0][1].message}"
+                    )
                 left = [each for each, _ in refused]
                 if attempts:
                     time.sleep(_BACKOFF.seconds_after(attempts))
 
 
-def _create(api: Api, manifest: Manifest) -> ApiError | None:
+def _create(api: BlockingClient, manifest: Manifest) -> ApiError | None:
     kind, name = manifest["kind"], manifest["metadata"].get("name")
     try:
         # Every cluster has some of these from the start.
@@ -89,6 +91,8 @@ def _is_created(manifest: Manifest) -> bool:
 
 
 def _nodes_of(manifest: Manifest) -> Iterator[Manifest]:
+    from wattif_sim.inputs.sim_kinds import parse_node_group
+
     group = parse_node_group(manifest)
     for node in map(group.node, range(1, group.count + 1)):
         made = _as_new(manifest["spec"]["template"] | {"kind": "Node"})

@@ -9,8 +9,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
-from wattif_sandbox.api import Api
-from wattif_sandbox.credentials import write_certificate, write_key, write_kubeconfig, write_private
+from wattif_kube import BlockingClient
+from wattif_sandbox.credentials import (
+    write_kubeconfig,
+    write_private,
+    write_serving_certificate,
+    write_signing_key,
+)
 from wattif_sandbox.ports import LOOPBACK, claim_port
 from wattif_sandbox.processes import Process, ProcessGroup
 from wattif_sandbox.programs import Programs
@@ -40,14 +45,25 @@ _QPS = 2000
 _GO = {"GOGC": "300"}
 
 
+class AdminClient(BlockingClient):
+    """The administrator's client. It writes its own kubeconfig, and keeps what other kubeconfigs need."""
+
+    def __init__(self, kubeconfig: Path, server: str, authority: str, token: str) -> None:
+        write_kubeconfig(kubeconfig, server, authority, token)
+        super().__init__(kubeconfig)
+        self.server = server
+        self.authority = authority
+        """The certificate authority, as PEM."""
+        self.token = token
+
+
 class ControlPlane:
     """As a context manager it runs etcd and kube-apiserver; the other parts start when asked.
 
     Keys and data live in a private temporary folder, which goes when the control plane does.
     """
 
-    api: Api
-    """An administrator's client."""
+    api: AdminClient
 
     def __init__(self, programs: Programs, logs: Path | None = None, scratch: Sequence[Path] = ()) -> None:
         self.programs = programs
@@ -71,15 +87,16 @@ class ControlPlane:
         self.close()
 
     def close(self) -> None:
-        self.processes.close()
         if hasattr(self, "api"):
-            self.api.close()
+            self.api.close()  # First, or its watches would warn that the API server has gone.
+        self.processes.close()
         shutil.rmtree(self.dir, ignore_errors=True)
 
     def start_kubelet(self) -> Process:
         """The stand-in that makes every Node a working one."""
         command = [sys.executable, "-P", "-m", "wattif_sandbox.kubelet", self.kubeconfig]
-        return self.processes.start("stand-in-kubelet", command)
+        # Reading a kubeconfig makes temporary files, which a killed process would leave behind.
+        return self.processes.start("stand-in-kubelet", command, {"TMPDIR": str(self.dir)})
 
     def start_controller_manager(self, controllers: Sequence[str] = CONTROLLERS) -> Process:
         return self._start(
@@ -129,11 +146,10 @@ class ControlPlane:
     def _start_api_server(self) -> None:
         port, token = claim_port(), secrets.token_hex(16)
         key, certificate, signing_key = self.dir / "tls.key", self.dir / "tls.crt", self.dir / "tokens.key"
-        write_certificate(certificate, write_key(key))
-        write_key(signing_key)
+        authority = write_serving_certificate(certificate, key)
+        write_signing_key(signing_key)
         write_private(self.dir / "tokens.csv", f"{token},admin,admin,system:masters\n")
-        self.api = Api(f"https://{LOOPBACK}:{port}", certificate.read_text(), token)
-        write_kubeconfig(self.kubeconfig, self.api.server, self.api.authority, token)
+        self.api = AdminClient(self.kubeconfig, f"https://{LOOPBACK}:{port}", authority, token)
         server = self._start(
             "kube-apiserver",
             f"--etcd-servers={self.etcd_url}",

@@ -1,16 +1,12 @@
 """The control plane's keys, and kubeconfig files that reach it."""
 
 import base64
-import datetime
-import ipaddress
 import json
 import os
 from pathlib import Path
 
+import trustme
 import yaml
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from wattif_sandbox.ports import LOOPBACK
 
@@ -25,30 +21,18 @@ def write_private(path: Path, text: str) -> None:
     draft.replace(path)
 
 
-def write_key(path: Path) -> ec.EllipticCurvePrivateKey:
-    key = ec.generate_private_key(ec.SECP256R1())
-    form = serialization.PrivateFormat.TraditionalOpenSSL
-    write_private(
-        path, key.private_bytes(serialization.Encoding.PEM, form, serialization.NoEncryption()).decode()
-    )
-    return key
+def write_serving_certificate(certificate: Path, key: Path) -> str:
+    """Writes a certificate for the loopback address. Returns that of the new authority that signed it."""
+    authority = trustme.CA(organization_name=_NAME)
+    issued = authority.issue_cert(LOOPBACK, organization_name=_NAME)
+    write_private(key, issued.private_key_pem.bytes().decode())
+    issued.cert_chain_pems[0].write_to_path(certificate)
+    return authority.cert_pem.bytes().decode()
 
 
-def write_certificate(path: Path, key: ec.EllipticCurvePrivateKey) -> None:
-    """A self-signed certificate for the loopback address, which is its own authority."""
-    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, _NAME)])
-    now = datetime.datetime.now(datetime.UTC)
-    address = x509.IPAddress(ipaddress.ip_address(LOOPBACK))
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number())
-        .not_valid_before(now - datetime.timedelta(days=1))
-        .not_valid_after(now + datetime.timedelta(days=365))
-        .add_extension(x509.SubjectAlternativeName([address]), critical=False)
-        .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
-        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    path.write_bytes(certificate.public_bytes(serialization.Encoding.PEM))
+def write_signing_key(path: Path) -> None:
+    """A new key, with which the API server signs the tokens of service accounts."""
+    write_private(path, trustme.CA().private_key_pem.bytes().decode())
 
 
 def write_kubeconfig(path: Path, server: str, authority: str, token: str, namespace: str = "default") -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wattif.errors import WattifError
+from wattif_kube import Manifest
 from wattif_sandbox.control_plane import ControlPlane
 from wattif_sandbox.host import NAMESPACE
 
@@ -26,13 +27,19 @@ class Helm:
     def __init__(self, plane: ControlPlane) -> None:
         self._plane = plane
 
-    def install(self, flags: Sequence[str] = (), chart: Path = CHART) -> None:
-        """Installs the release, or upgrades it. `flags` are Helm's, such as `--set`."""
-        placement = self._plane.dir / "placement.json"
-        placement.write_text(json.dumps(_OFF_THE_NODES))
-        self.run(
-            "upgrade", "--install", "--create-namespace", RELEASE, str(chart), *flags, f"--values={placement}"
-        )
+    def install(
+        self, flags: Sequence[str] = (), chart: Path = CHART, values: Sequence[Manifest] = ()
+    ) -> None:
+        """Installs the release, or upgrades it. `flags` are Helm's, such as `--set`.
+
+        Each of `values` is passed as a values file, so a later one wins over an earlier one.
+        """
+        files = []
+        for number, document in enumerate([*values, _OFF_THE_NODES]):
+            files.append(self._plane.dir / f"values-{number}.json")
+            files[-1].write_text(json.dumps(document, ensure_ascii=False), encoding="utf-8")
+        flags = [*flags, *(f"--values={path}" for path in files)]
+        self.run("upgrade", "--install", "--create-namespace", RELEASE, str(chart), *flags)
 
     def run(self, *arguments: str) -> str:
         plane = self._plane

@@ -2,7 +2,7 @@
 
 from pathlib import PurePosixPath
 
-from wattif_sandbox.api import Manifest
+from wattif_kube import Manifest
 
 NAMESPACE = "wattif-system"
 HOST = "sandbox-host"

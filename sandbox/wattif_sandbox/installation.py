@@ -7,7 +7,7 @@ from typing import Self
 
 from wattif.api import keys
 from wattif.errors import WattifError
-from wattif_sandbox.api import Manifest
+from wattif_kube import Manifest
 from wattif_sandbox.control_plane import ControlPlane
 from wattif_sandbox.helm import CHART, Helm
 from wattif_sandbox.host import NAMESPACE
@@ -42,9 +42,11 @@ class Installation:
         self._proxy.close()
         self._runner.close()
 
-    def install(self, flags: Sequence[str] = (), chart: Path = CHART) -> None:
-        """Installs or upgrades with these flags of Helm's, and returns once wattif is ready."""
-        self.helm.install(flags, chart)
+    def install(
+        self, flags: Sequence[str] = (), chart: Path = CHART, values: Sequence[Manifest] = ()
+    ) -> None:
+        """As `Helm.install`, but returns only once wattif is ready."""
+        self.helm.install(flags, chart, values)
         self.wait_ready()
 
     def pods(self, component: str | None = None) -> list[LocalPod]:

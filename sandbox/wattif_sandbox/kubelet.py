@@ -18,9 +18,9 @@ from queue import Empty, SimpleQueue
 from wattif.api import keys
 from wattif.api.duration import parse_duration
 from wattif.errors import InputError
+from wattif_kube import ApiError, BlockingClient, Manifest
 from wattif_kube.retry import Backoff, retry_blocking
 from wattif_sandbox import pod_status
-from wattif_sandbox.api import Api, ApiError, Manifest
 from wattif_sandbox.host import runs_on_host
 
 _DEFAULT_MAX_PODS = "110"
@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 class Kubelet:
     """One thread follows the watches and the clock. Writes go to a pool, which retries them."""
 
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: BlockingClient) -> None:
         self._api = api
         self._events: SimpleQueue[tuple[str, str, Manifest]] = SimpleQueue()
         self._writers = ThreadPoolExecutor(8)
@@ -171,4 +171,4 @@ def _start_seconds(pod: Manifest) -> float:
 
 if __name__ == "__main__":
     logging.basicConfig(format="%(asctime)s %(message)s")
-    Kubelet(Api.from_kubeconfig(Path(sys.argv[1]))).run()
+    Kubelet(BlockingClient(Path(sys.argv[1]))).run()

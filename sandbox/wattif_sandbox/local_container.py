@@ -4,9 +4,9 @@ import logging
 import signal
 import time
 
+from wattif_kube import Manifest
 from wattif_kube.retry import Backoff
 from wattif_sandbox import pod_status
-from wattif_sandbox.api import Manifest
 from wattif_sandbox.localise import Localised
 from wattif_sandbox.processes import Process, ProcessGroup
 

@@ -8,8 +8,9 @@ import time
 from contextlib import suppress
 
 from wattif.errors import WattifError
+from wattif_kube import ApiError, Manifest
+from wattif_kube.retry import Backoff, poll_blocking
 from wattif_sandbox import pod_status
-from wattif_sandbox.api import ApiError, Manifest
 from wattif_sandbox.control_plane import ControlPlane
 from wattif_sandbox.host import HOST
 from wattif_sandbox.local_container import LocalContainer
@@ -98,8 +99,7 @@ class LocalPod(threading.Thread):
         self._stop_containers()
         self.local.release_ports()
         shutil.rmtree(self.local.dir, ignore_errors=True)
-        while not self._abandoned and not self._finish_deletion():
-            time.sleep(_TICK_SECONDS)
+        poll_blocking(lambda: self._abandoned or self._finish_deletion(), Backoff.fixed(_TICK_SECONDS))
 
     def _tend(self) -> None:
         if not self._mounted:
@@ -117,7 +117,7 @@ class LocalPod(threading.Thread):
         binding = {"metadata": {"name": self.name}, "target": {"name": HOST}}
         try:
             self._plane.api.request(
-                "POST", f"{self._plane.api.path('Pod', self.name, namespace)}/binding", binding
+                "POST", self._plane.api.path("Pod", self.name, namespace, "binding"), binding
             )
         except ApiError as error:
             if error.status != 409:  # already bound

@@ -12,7 +12,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from wattif.errors import WattifError
-from wattif_sandbox.api import Manifest
+from wattif_kube import Manifest
 from wattif_sandbox.control_plane import ControlPlane
 from wattif_sandbox.credentials import write_kubeconfig, write_private
 from wattif_sandbox.host import HOST, program_of

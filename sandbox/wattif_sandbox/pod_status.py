@@ -2,7 +2,8 @@
 
 import datetime
 
-from wattif_sandbox.api import Api, Manifest
+from wattif_kube import BlockingClient, Manifest
+from wattif_kube.client import STRATEGIC_PATCH
 
 TERMINAL_PHASES = ("Succeeded", "Failed")
 
@@ -33,7 +34,7 @@ def container_status(container: Manifest, state: Manifest, ready: bool, restarts
 
 
 def write_status(
-    api: Api,
+    api: BlockingClient,
     pod: Manifest,
     status: Manifest,
     ready: bool,
@@ -54,10 +55,10 @@ def write_status(
         "metadata": {"uid": metadata["uid"], "annotations": annotations or {}},
         "status": status | {"conditions": conditions},
     }
-    path = api.path("Pod", metadata["name"], metadata["namespace"])
-    api.request("PATCH", f"{path}/status", patch, "application/strategic-merge-patch+json")
+    path = api.path("Pod", metadata["name"], metadata["namespace"], "status")
+    api.request("PATCH", path, patch, STRATEGIC_PATCH)
 
 
-def finish_deletion(api: Api, pod: Manifest) -> None:
+def finish_deletion(api: BlockingClient, pod: Manifest) -> None:
     metadata = pod["metadata"]
     api.delete("Pod", metadata["name"], metadata["namespace"], grace_seconds=0, uid=metadata["uid"])

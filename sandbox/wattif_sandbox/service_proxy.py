@@ -10,7 +10,7 @@ import socketserver
 import threading
 from contextlib import suppress
 
-from wattif_sandbox.api import ApiError
+from wattif_kube import ApiError
 from wattif_sandbox.control_plane import ControlPlane
 from wattif_sandbox.host import NAMESPACE
 from wattif_sandbox.pod_runner import PodRunner

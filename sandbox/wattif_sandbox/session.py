@@ -3,14 +3,16 @@
 import fcntl
 import logging
 import signal
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from wattif.errors import InputError, WattifError
-from wattif.reading.documents import Located
-from wattif_sandbox.cluster_files import create_objects
+from wattif.reading.documents import read_objects
+from wattif_kube.retry import Backoff, poll_blocking
+from wattif_sandbox.chart_values import policy_values
+from wattif_sandbox.cluster_files import create_objects, read_cluster
 from wattif_sandbox.control_plane import ControlPlane
 from wattif_sandbox.credentials import is_sandbox_kubeconfig, write_private
 from wattif_sandbox.helm import HelmError
@@ -18,12 +20,30 @@ from wattif_sandbox.installation import Installation
 from wattif_sandbox.programs import find_programs
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_CHECKS = Backoff.fixed(0.5)
 
 log = logging.getLogger(__name__)
 
 
-def run_sandbox(folder: Path, helm_flags: Sequence[str], objects: Sequence[Located]) -> None:
-    """Returns after SIGINT or SIGTERM, once every process has ended."""
+@dataclass(frozen=True, kw_only=True)
+class SandboxSettings:
+    folder: Path
+    """Gets the logs and the kubeconfig."""
+    config: Path | None = None
+    plugins: Sequence[Path] = ()
+    skip_unknown_plugins: bool = False
+    cluster_files: Sequence[Path] = ()
+    values_files: Sequence[Path] = ()
+    set_values: Sequence[str] = ()
+    """Each is KEY=VALUE, as for Helm's --set."""
+
+
+def run_sandbox(settings: SandboxSettings) -> None:
+    """Checks every file before it starts anything. Returns after a signal, once every process has ended."""
+    folder = settings.folder.absolute()
+    policy = policy_values(settings.config, settings.plugins, settings.skip_unknown_plugins)
+    objects = read_cluster(settings.cluster_files)
+    values = [document for path in settings.values_files for document, _ in read_objects(path)]
     with _until_signalled(), _claimed(folder) as kubeconfig:
         log.info("starting the control plane; logs are in %s", folder / "logs")
         with (
@@ -33,7 +53,9 @@ def run_sandbox(folder: Path, helm_flags: Sequence[str], objects: Sequence[Locat
             parts = list(plane.processes.by_name.values())
             log.info("installing the chart")
             try:
-                installation.install(helm_flags)
+                installation.install(
+                    [f"--set={each}" for each in settings.set_values], values=[*values, policy]
+                )
             except HelmError as error:
                 raise InputError(str(error)) from None
             create_objects(plane.api, objects)
@@ -42,8 +64,7 @@ def run_sandbox(folder: Path, helm_flags: Sequence[str], objects: Sequence[Locat
                 log.info("metrics of %s: http://%s/metrics", pod.name, pod.addresses()["metrics"])
             log.info("ready; Ctrl-C stops it")
             print(f"export KUBECONFIG={kubeconfig}", flush=True)
-            while not (dead := [part for part in parts if part.exit_code is not None]):
-                time.sleep(0.5)
+            dead = poll_blocking(lambda: [each for each in parts if each.exit_code is not None], _CHECKS)
             raise WattifError(f"{dead[0].name} exited with code {dead[0].exit_code}:\n{dead[0].tail(10)}")
 
 

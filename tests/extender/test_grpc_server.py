@@ -22,7 +22,7 @@ from wattif_extender.grpc_server import serve_grpc
 from wattif_extender.messages import MAX_MESSAGE_BYTES
 from wattif_extender.proto import extender_pb2 as pb
 from wattif_extender.proto.extender_pb2_grpc import ExtenderStub
-from wattif_extender.service import Service
+from wattif_extender.service import ExtenderService
 from wattif_kube import Watch
 
 CONFIG = config_document(profile(multiPoint="NotReserved Faulty EnergyScore=2"))
@@ -35,7 +35,7 @@ Code = grpc.StatusCode
 def service():
     nodes = scored_node("a", 40), scored_node("b", 90), node_manifest("reserved", labels={"reserved": "yes"})
     informer = informer_of(*nodes, pod_manifest("low", 3, nodeName="b"), pod_manifest("high", 2, priority=5))
-    return Service(parse_config(CONFIG, [Path(__file__).with_name("plugins.py")]), informer)
+    return ExtenderService(parse_config(CONFIG, [Path(__file__).with_name("plugins.py")]), informer)
 
 
 @pytest.fixture(scope="module")

@@ -19,7 +19,7 @@ from wattif_extender.http_server import extender_app
 from wattif_extender.limits import MAX_BODY_BYTES
 from wattif_extender.prioritizer import MIN_REUSED_NODES
 from wattif_extender.scores import ScoreRange
-from wattif_extender.service import Service
+from wattif_extender.service import ExtenderService
 from wattif_kube import InformerCache
 from wattif_kube.serving import listening, probes_app
 
@@ -85,7 +85,10 @@ class Extender:
 
 @asynccontextmanager
 async def extender_of(*manifests, informer=None, app=None, **settings):
-    service, port = Service(CONFIG, informer or informer_of(*NODES, *manifests), **settings), claim_port()
+    service, port = (
+        ExtenderService(CONFIG, informer or informer_of(*NODES, *manifests), **settings),
+        claim_port(),
+    )
     async with (
         listening(app(service) if app else extender_app(service, _NeverReached), ("127.0.0.1", port)),
         aiohttp.ClientSession(f"http://127.0.0.1:{port}") as session,
@@ -148,7 +151,7 @@ async def test_held_room_and_admission_bind_only_our_own_pods():
 @on_loop
 async def test_a_node_that_reaches_the_cache_late_is_waited_for(monkeypatch):
     monkeypatch.setattr(service_module, "CATCH_UP_SECONDS", 120)
-    service = Service(CONFIG, informer_of(*NODES))
+    service = ExtenderService(CONFIG, informer_of(*NODES))
     asking = asyncio.create_task(service.score(show(service.informer, POD), ["a", "new"]))
     await asyncio.sleep(0)
     show(service.informer, scored_node("new", 70))

@@ -1,6 +1,5 @@
 """The rig with the chart installed, as `wattif sandbox` runs it."""
 
-import json
 from contextlib import ExitStack
 
 from tests.rig.plane import Rig
@@ -27,8 +26,7 @@ class Sandbox(Rig):
 
     def install(self, values=None, chart=CHART):
         """Installs, or upgrades to exactly these values, and waits until all is ready and has a leader."""
-        path = self.write("values.json", json.dumps(values or {}))
-        self.installation.install([f"--values={path}"], chart)
+        self.installation.install(chart=chart, values=[values or {}])
 
     def uninstall(self):
         self.installation.helm.run("uninstall", RELEASE)

@@ -1,25 +1,30 @@
-"""A calibration's outcome, for a person and for a program."""
+"""A calibration's calibration, for a person and for a program."""
 
 import json
 from collections.abc import Iterator
 
 from wattif_cli.calibration.finding import Finding
-from wattif_cli.calibration.run import Outcome
+from wattif_cli.calibration.run import Calibration
 
 FORMAT_VERSION = 1
 
 
-def as_json(outcome: Outcome) -> str:
-    nodes = [finding.as_json() for finding in outcome.findings]
-    document = {"version": FORMAT_VERSION, "nodes": nodes, "applied": outcome.applied, "notes": outcome.notes}
+def as_json(calibration: Calibration) -> str:
+    nodes = [finding.as_json() for finding in calibration.findings]
+    document = {
+        "version": FORMAT_VERSION,
+        "nodes": nodes,
+        "applied": calibration.applied,
+        "notes": calibration.notes,
+    }
     return json.dumps(document, indent=2)
 
 
-def as_text(outcome: Outcome) -> str:
-    lines = [line for finding in outcome.findings for line in _lines(finding)]
-    lines += [f"Note: {note}" for note in outcome.notes]
-    if outcome.applied:
-        lines.append(f"Wrote to {len(outcome.applied)} of {len(outcome.findings)} nodes.")
+def as_text(calibration: Calibration) -> str:
+    lines = [line for finding in calibration.findings for line in _lines(finding)]
+    lines += [f"Note: {note}" for note in calibration.notes]
+    if calibration.applied:
+        lines.append(f"Wrote to {len(calibration.applied)} of {len(calibration.findings)} nodes.")
     return "\n".join(lines)
 
 

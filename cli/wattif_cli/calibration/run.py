@@ -17,7 +17,7 @@ from wattif_operator.prometheus import Prometheus
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class CalibrationRequest:
     prometheus: Prometheus | None
     start: float
     end: float
@@ -32,14 +32,14 @@ class Request:
 
 
 @dataclass
-class Outcome:
+class Calibration:
     findings: list[Finding]
     notes: list[str] = field(default_factory=list)
     applied: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
 
 
-async def calibrate(request: Request) -> Outcome:
+async def calibrate(request: CalibrationRequest) -> Calibration:
     async with AsyncExitStack() as stack:
         client, nodes = None, None
         if request.kubeconfig or request.apply or request.model_label:
@@ -49,22 +49,22 @@ async def calibrate(request: Request) -> Outcome:
             nodes = {node.name: node for node in informer.cluster.nodes}
             if unknown := [name for name in request.names if name not in nodes]:
                 raise InputError(f"--node: the cluster has no Node {unknown[0]!r}")
-        outcome = Outcome(await _find(request, nodes))
-        if stale := add_scores(outcome.findings, nodes or {}):
-            outcome.notes.append(
+        calibration = Calibration(await _find(request, nodes))
+        if stale := add_scores(calibration.findings, nodes or {}):
+            calibration.notes.append(
                 f"Other nodes keep an energy-score on another scale ({len(stale):,}, such as {stale[0]}). "
                 "Calibrate them together."
             )
-        if nodes is None and sum(each.curves is not None for each in outcome.findings) > 1:
-            outcome.notes.append(
+        if nodes is None and sum(each.curves is not None for each in calibration.findings) > 1:
+            calibration.notes.append(
                 "The scores take all nodes to have as many cores. --kubeconfig reads their sizes."
             )
         if client and request.apply:
-            await _apply(client, outcome)
-        return outcome
+            await _apply(client, calibration)
+        return calibration
 
 
-async def _find(request: Request, nodes: Mapping[str, Node] | None) -> list[Finding]:
+async def _find(request: CalibrationRequest, nodes: Mapping[str, Node] | None) -> list[Finding]:
     """A measured curve comes before the table's."""
     found = {each.name: each for each in _from_table(request, nodes or {})}
     if request.prometheus is not None:
@@ -85,7 +85,7 @@ async def _find(request: Request, nodes: Mapping[str, Node] | None) -> list[Find
     return [found[name] for name in sorted(found)]
 
 
-def _from_table(request: Request, nodes: Mapping[str, Node]) -> list[Finding]:
+def _from_table(request: CalibrationRequest, nodes: Mapping[str, Node]) -> list[Finding]:
     if request.specpower is None:
         return []
     servers = read_servers(request.specpower)
@@ -103,12 +103,12 @@ def _compare_with_node(finding: Finding, node: Node | None) -> None:
         finding.notes.append(f"it offers {cards} GPUs and Kepler shows {finding.cards}, so check its curves")
 
 
-async def _apply(client: Client, outcome: Outcome) -> None:
-    for finding in outcome.findings:
+async def _apply(client: Client, calibration: Calibration) -> None:
+    for finding in calibration.findings:
         if finding.curves:
             try:
                 await client.patch(api_path("v1", "nodes", name=finding.name), {"metadata": finding.metadata})
             except ApiError as error:
-                outcome.failures.append(f"{finding.name}: {error.message}")
+                calibration.failures.append(f"{finding.name}: {error.message}")
             else:
-                outcome.applied.append(finding.name)
+                calibration.applied.append(finding.name)

@@ -35,7 +35,7 @@ def command(
         bool, typer.Option("--apply", help="Write the annotations and label to the nodes.")
     ] = False,
     kubeconfig: options.Kubeconfig = None,
-    output: options.Output = options.Format.TABLE,
+    output: options.Output = options.OutputFormat.TABLE,
 ) -> None:
     """Fit each node's power curves to measured watts, and derive its energy-score.
 
@@ -59,7 +59,7 @@ def command(
     with located("--end"):
         last = time.time() if end is None else parse_date(end)
     first = last - min(last, parse_seconds("--window", window))
-    request = run.Request(
+    request = run.CalibrationRequest(
         prometheus=server,
         start=first,
         end=last,
@@ -72,9 +72,13 @@ def command(
         kubeconfig=kubeconfig,
         apply=apply,
     )
-    outcome = asyncio.run(run.calibrate(request))
-    print(printing.as_json(outcome) if output is options.Format.JSON else printing.as_text(outcome))
-    if outcome.failures:
-        raise WattifError(f"could not write to {'; '.join(outcome.failures)}")
-    if not any(finding.curves for finding in outcome.findings):
+    calibration = asyncio.run(run.calibrate(request))
+    print(
+        printing.as_json(calibration)
+        if output is options.OutputFormat.JSON
+        else printing.as_text(calibration)
+    )
+    if calibration.failures:
+        raise WattifError(f"could not write to {'; '.join(calibration.failures)}")
+    if not any(finding.curves for finding in calibration.findings):
         raise WattifError("no node could be calibrated")

@@ -42,7 +42,7 @@ def command(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write each run's files to a folder in here.")
     ] = None,
-    output: options.Output = options.Format.TABLE,
+    output: options.Output = options.OutputFormat.TABLE,
     report: ReportFile = None,
     jobs: Jobs = None,
 ) -> None:
@@ -59,7 +59,7 @@ def command(
     check_outputs(study, variants, report)
     outcomes = compare(study, variants, report is not None, jobs)
     with printing():
-        if output is options.Format.JSON:
+        if output is options.OutputFormat.JSON:
             runs = [{"name": each.name, "summary": each.summary} for each in outcomes]
             sys.stdout.write(to_json({"runs": runs}))
         else:

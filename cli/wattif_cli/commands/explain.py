@@ -34,7 +34,7 @@ def command(
     ] = None,
     config: options.ConfigFile = None,
     kubeconfig: options.Kubeconfig = None,
-    output: options.Output = options.Format.TABLE,
+    output: options.Output = options.OutputFormat.TABLE,
     plugin: options.PluginFiles = None,
     skip_unknown_plugins: options.SkipUnknownPlugins = False,
     kube_version: options.KubeVersion = None,
@@ -68,7 +68,7 @@ def command(
     ]
     for explanation in explanations:
         explanation.notes += snapshot.notes
-    if output is options.Format.JSON:
+    if output is options.OutputFormat.JSON:
         plain = msgspec.to_builtins(explanations)
         print(json.dumps(plain if len(plain) > 1 else plain[0], indent=2))
     else:

@@ -53,9 +53,9 @@ def command(
     import uvloop
 
     from wattif.config import load_config
-    from wattif_extender.server import Settings, serve
+    from wattif_extender.server import ExtenderSettings, serve
 
-    settings = Settings(
+    settings = ExtenderSettings(
         listen=parse_address("--listen", listen),
         grpc_listen=None if grpc_listen is None else parse_address("--grpc-listen", grpc_listen),
         metrics_listen=None if metrics_listen is None else parse_address("--metrics-listen", metrics_listen),

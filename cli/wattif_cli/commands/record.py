@@ -33,8 +33,10 @@ def command(
     """Record a cluster until SIGINT or SIGTERM, for `wattif replay`. It only reads."""
     import asyncio
 
-    from wattif_recorder.session import Settings, record
+    from wattif_recorder.session import RecorderSettings, record
 
     seconds = math.inf if duration is None else parse_seconds("--duration", duration)
     set_up_logs(log_format, log_level)
-    asyncio.run(record(Settings(out, kubeconfig, force, namespace, tuple(keep_annotation or ()), seconds)))
+    asyncio.run(
+        record(RecorderSettings(out, kubeconfig, force, namespace, tuple(keep_annotation or ()), seconds))
+    )

@@ -27,7 +27,7 @@ def command(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write summary.json, timeline.csv and pods.csv here.")
     ] = None,
-    output: options.Output = options.Format.TABLE,
+    output: options.Output = options.OutputFormat.TABLE,
     report: ReportFile = None,
 ) -> None:
     """Replay a workload through a scheduler config, offline."""
@@ -46,7 +46,7 @@ def command(
             show(engine.jobs_read * (1 - engine.waiting / max(1, engine.submitted)))
         result = replay.finish(study.until)
     with printing():
-        if output is options.Format.JSON:
+        if output is options.OutputFormat.JSON:
             sys.stdout.write(to_json(result.summary))
         else:
             from wattif_cli.whatif.tables import print_summary

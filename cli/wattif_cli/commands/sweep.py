@@ -10,7 +10,6 @@ import typer
 from wattif.errors import InputError, WattifError
 from wattif.reading.convert import did_you_mean
 from wattif_cli import options
-from wattif_cli.chart_values import plugin_values
 from wattif_cli.flags import parse_seconds
 from wattif_cli.printing import printing
 from wattif_cli.whatif.deployment import write_deployment
@@ -18,6 +17,7 @@ from wattif_cli.whatif.options import Jobs, OneConfig, ReportFile, only_config, 
 from wattif_cli.whatif.progress import progress
 from wattif_cli.whatif.reporting import check_outputs, save_report
 from wattif_cli.whatif.tables import print_sweep
+from wattif_sandbox.chart_values import plugin_values
 from wattif_sim.results.files import to_json
 from wattif_sim.results.formatting import duration
 from wattif_sim.whatif import front
@@ -53,7 +53,7 @@ def command(
         ),
     ] = None,
     choose: Annotated[str | None, typer.Option(metavar="NAME", help="Choose this variant instead.")] = None,
-    output: options.Output = options.Format.TABLE,
+    output: options.Output = options.OutputFormat.TABLE,
     report: ReportFile = None,
     jobs: Jobs = None,
     dask: Annotated[
@@ -83,7 +83,7 @@ def command(
     sweep = Sweep(variants, outcomes, front.choose(finished, choose, wait_limit))
     write_deployment(folder, study, scenario, sweep.chosen_variant, plugins)
     with printing():
-        if output is options.Format.JSON:
+        if output is options.OutputFormat.JSON:
             sys.stdout.write(to_json(sweep.document()))
         else:
             print_sweep(sweep)

@@ -33,6 +33,7 @@ class Snapshot:
 
 def snapshot_of_files(paths: Sequence[Path]) -> Snapshot:
     from wattif_sim.inputs import load_scenario
+    from wattif_sim.inputs.pods import UNBOUND_POD
 
     scenario = load_scenario(paths)
     grouped = [group.node(number + 1) for group in scenario.node_groups for number in range(group.count)]
@@ -46,7 +47,7 @@ def snapshot_of_files(paths: Sequence[Path]) -> Snapshot:
     left_out = [
         f"left out ({count}): {reason}"
         for reason, count in scenario.left_out.items()
-        if "unbound" not in reason
+        if reason != UNBOUND_POD  # A replay ignores those, but they can be explained.
     ]
     notes = [*scenario.notes, *left_out]
     if any(manifest["kind"] == "DaemonSet" for manifest, _ in scenario.manifests):

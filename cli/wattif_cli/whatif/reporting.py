@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wattif.errors import InputError
-from wattif_cli import main
+from wattif_cli.invocation import ARGUMENTS
 from wattif_sim.results.files import RESULT_FILES
 from wattif_sim.whatif.study import Outcome, Study, Variant
 from wattif_sim.whatif.sweep import Sweep
@@ -38,6 +38,6 @@ def save_report(
 ) -> None:
     from wattif_sim.report.page import Report, write_report
 
-    command = shlex.join(["wattif", *main.ARGUMENTS.get()])
+    command = shlex.join(["wattif", *ARGUMENTS.get()])
     write_report(Report(outcomes, command, inputs, notice, sweep), path)
     print(f"The report is in {path}", file=sys.stderr)

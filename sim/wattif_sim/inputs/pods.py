@@ -21,6 +21,8 @@ from wattif_sim.inputs.draft import Draft, Trace
 from wattif_sim.inputs.pod_times import annotated_seconds, run_seconds_of
 from wattif_sim.inputs.source import Source
 
+UNBOUND_POD = "unbound pod in a cluster file; give it as a workload to schedule it"
+"""A key of `Scenario.left_out`."""
 _MADE_BY = {"ReplicaSet": "Deployment", "Job": "CronJob"}
 
 
@@ -99,7 +101,7 @@ class PodFiles:
             if read.pod.finished:
                 self._draft.leave_out("finished pod in a cluster file")
             elif not read.pod.node_name:
-                self._draft.leave_out("unbound pod in a cluster file; give it as a workload to schedule it")
+                self._draft.leave_out(UNBOUND_POD)
                 with suppress(InputError):  # Nothing hangs on its class being known.
                     self._with_priority(read)
                 scenario.waiting_pods.append(read.pod)

@@ -5,9 +5,10 @@ import json
 import pytest
 
 from tests.builders import pod_manifest
-from tests.rig import Api, ApiError, wait_for
+from tests.rig import ApiError, BlockingClient, wait_for
 from wattif.api import keys
 from wattif.errors import WattifError
+from wattif_sandbox.credentials import write_kubeconfig
 from wattif_sandbox.host import HOST, NAMESPACE
 
 QUEUED = {keys.QUEUE: "default"}
@@ -40,10 +41,12 @@ def test_the_pods_meet_the_restricted_standard_and_take_no_room(sandbox):
 
 
 @pytest.mark.parametrize("account", ["wattif-scheduler", "wattif-operator"])
-def test_an_account_is_denied_what_it_does_not_need(sandbox, account):
+def test_an_account_is_denied_what_it_does_not_need(sandbox, account, request):
     admin = sandbox.api
     token = sandbox.kubectl("create", "token", account, "--namespace", NAMESPACE).stdout.strip()
-    api = Api(admin.server, admin.authority, token)
+    write_kubeconfig(sandbox.dir / account, admin.server, admin.authority, token)
+    api = BlockingClient(sandbox.dir / account)
+    request.addfinalizer(api.close)
     assert api.list("Node")
     other_secret = {
         "apiVersion": "v1",

@@ -47,7 +47,7 @@ def test_a_gang_that_is_bound_unseen_as_its_time_runs_out_keeps_its_quota(run):
     run.cluster.strike(WATCHES)
     for name in first:
         binding = {"metadata": {"name": name}, "target": {"name": "node-0"}}
-        scene.api.request("POST", scene.api.path("Pod", f"{name}/binding", scene.namespace), binding)
+        scene.api.request("POST", scene.api.path("Pod", name, scene.namespace, "binding"), binding)
     time.sleep(4.5)  # The outage, which the operator sits out blind while the timeout passes.
     run.cluster.reconnect()
 

@@ -28,7 +28,7 @@ def refusal(action, *arguments, **keywords):
     """The API server's message."""
     with pytest.raises(ApiError) as refused:
         action(*arguments, **keywords)
-    return str(refused.value)
+    return refused.value.message
 
 
 def until(check, what):

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from tests.builders import node_manifest, pod_manifest
-from tests.rig import Api, wait_for
+from tests.rig import BlockingClient, wait_for
 from tests.rig.leftovers import alive, descendants, listening_hosts, needs_proc
 from tests.shared import ROOT
 from wattif.api import keys
@@ -116,7 +116,7 @@ def start_sandbox(installed, programs):
 
 
 @needs_proc
-def test_the_sandbox_runs_a_users_policy_and_leaves_nothing_behind(start_sandbox):
+def test_the_sandbox_runs_a_users_policy_and_leaves_nothing_behind(start_sandbox, request):
     for name, text in {"cheapest.py": PLUGIN, "config.yaml": CONFIG, "cluster.yaml": CLUSTER}.items():
         Path(name).write_text(text)
     sandbox = start_sandbox(
@@ -124,7 +124,8 @@ def test_the_sandbox_runs_a_users_policy_and_leaves_nothing_behind(start_sandbox
     )
     kubeconfig = Path("box/kubeconfig")
     wait_for(lambda: kubeconfig.exists() or sandbox.poll() is not None, "the sandbox", timeout=400)
-    api = Api.from_kubeconfig(kubeconfig)
+    api = BlockingClient(kubeconfig)
+    request.addfinalizer(api.close)
     assert kubeconfig.stat().st_mode & 0o077 == 0
 
     # Each pod needs a whole spot node, so they fit only if wattif's own pods take no room.
