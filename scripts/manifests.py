@@ -30,7 +30,7 @@ def generated_files(helm: Path) -> dict[Path, str]:
         if line.strip() and not line.startswith("# Source")
     ]
     files = {ROOT / "manifests" / "wattif.yaml": _HEAD + "".join(lines)}
-    for crd in (ROOT / "operator" / "wattif_operator" / "crds").glob("*.yaml"):
+    for crd in (ROOT / "operator" / "wattif_operator" / "install" / "crds").glob("*.yaml"):
         for folder in ("manifests", "charts/wattif"):
             files[ROOT / folder / "crds" / crd.name] = crd.read_text()
     return files

@@ -8,7 +8,7 @@ import typer
 from wattif.errors import InputError
 
 if TYPE_CHECKING:
-    from wattif_operator.settings import CarbonSettings
+    from wattif_operator.settings import CarbonSourceSettings
 
 ConfigMap = Annotated[
     str,
@@ -30,10 +30,10 @@ _OBJECT_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
 
 def settings(
     config_map: str, url: str, query: str, region_label: str, refresh_seconds: int
-) -> "CarbonSettings":
+) -> "CarbonSourceSettings":
     from wattif.reading.convert import located
     from wattif_operator.prometheus import Prometheus
-    from wattif_operator.settings import CarbonSettings
+    from wattif_operator.settings import CarbonSourceSettings
 
     if config_map and url:
         raise InputError("give --carbon-configmap or --carbon-prometheus, not both")
@@ -43,10 +43,10 @@ def settings(
         raise InputError(f"--carbon-configmap: {config_map!r} is not the name of a ConfigMap")
     with located("--carbon-prometheus"):
         prometheus = Prometheus(url) if url else None
-    return CarbonSettings(
+    return CarbonSourceSettings(
         config_map=config_map,
         prometheus=prometheus,
         query=query,
-        region_label=region_label or CarbonSettings.region_label,
+        region_label=region_label or CarbonSourceSettings.region_label,
         refresh_seconds=refresh_seconds,
     )

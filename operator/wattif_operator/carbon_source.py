@@ -15,7 +15,7 @@ from wattif.errors import InputError, WattifError
 from wattif.framework.profile import Profile
 from wattif_kube import Client, api_path
 from wattif_operator.prometheus import Prometheus
-from wattif_operator.settings import CarbonSettings
+from wattif_operator.settings import CarbonSourceSettings
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ FIRST_WAIT_SECONDS = 3
 class CarbonSource:
     """While a source can't be reached its last series stay, until they are stale."""
 
-    def __init__(self, client: Client, namespace: str, settings: CarbonSettings) -> None:
+    def __init__(self, client: Client, namespace: str, settings: CarbonSourceSettings) -> None:
         self._enabled = bool(settings.config_map or settings.prometheus)
         # Live, points in the future can only be someone's forecast, which is what they are there for.
         self._check = CarbonDelay(Grid(), foresight=True)

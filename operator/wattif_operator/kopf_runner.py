@@ -9,7 +9,7 @@ import aiohttp
 import kopf
 
 from wattif_kube import Client
-from wattif_operator.install import wait_served
+from wattif_operator.install.definitions import wait_served
 from wattif_operator.webhook.server import WebhookServer
 
 logger = logging.getLogger(__name__)

@@ -1,4 +1,4 @@
-"""One term as leader: feeds admission, runs its cycles, and hands what comes back to the writers.
+"""One term as leader: feeds admission, runs its cycles, and hands what comes back to the work_queues.
 
 A term starts from the API objects alone and leaves nothing behind, so it may end at any moment.
 """
@@ -19,19 +19,19 @@ from wattif.framework.profile import Profile
 from wattif.framework.runtime import Framework
 from wattif_kube import ApiError, Client
 from wattif_operator.carbon_source import CarbonSource
-from wattif_operator.class_actions import ClassActions
-from wattif_operator.classes import Classes
-from wattif_operator.energy_metrics import EnergyMetrics
-from wattif_operator.feed import Feed
-from wattif_operator.group_status import GroupStatuses
-from wattif_operator.metrics import Metrics
+from wattif_operator.controllers.pod_groups import GroupStatuses
+from wattif_operator.controllers.priority_classes import ClassActions
+from wattif_operator.controllers.queues import QueueStatuses
+from wattif_operator.event_handlers import EventHandlers
+from wattif_operator.metrics.energy import EnergyMetrics
+from wattif_operator.metrics.registry import OperatorMetrics
 from wattif_operator.objects import create_if_absent, path_of
-from wattif_operator.pod_actions import PodActions
-from wattif_operator.queue_status import QueueStatuses
-from wattif_operator.settings import Settings
-from wattif_operator.waker import Waker
-from wattif_operator.withdrawals import BoundMeanwhileError, Withdrawals
-from wattif_operator.writer import Writer
+from wattif_operator.pods.actions import PodActions
+from wattif_operator.pods.waker import Waker
+from wattif_operator.pods.withdrawals import BoundMeanwhileError, Withdrawals
+from wattif_operator.priority_classes.recreation import ClassRecreator
+from wattif_operator.settings import ReplicaSettings
+from wattif_operator.work_queue import WorkQueue
 
 logger = logging.getLogger(__name__)
 
@@ -48,19 +48,19 @@ _CONCURRENCY = {"pod": 12, "group": 6, "queue": 4, "class": 8}
 async def lead(
     client: Client,
     profiles: Collection[Profile],
-    settings: Settings,
-    metrics: Metrics,
+    settings: ReplicaSettings,
+    metrics: OperatorMetrics,
     leading: Callable[[], bool],
 ) -> None:
     """Runs until it is cancelled."""
     while True:
         try:
             async with asyncio.TaskGroup() as tasks:
-                writers = {
-                    kind: Writer(tasks, slots, leading, metrics.write_failures.labels(kind).inc)
+                work_queues = {
+                    kind: WorkQueue(tasks, slots, leading, metrics.write_failures.labels(kind).inc)
                     for kind, slots in _CONCURRENCY.items()
                 }
-                await _Term(client, profiles, settings, metrics, writers).serve(tasks, leading)
+                await _Term(client, profiles, settings, metrics, work_queues).serve(tasks, leading)
         except* BoundMeanwhileError as errors:
             logger.warning("%s; starting over from the API objects", errors.exceptions[0])
 
@@ -70,38 +70,38 @@ class _Term:
         self,
         client: Client,
         profiles: Iterable[Profile],
-        settings: Settings,
-        metrics: Metrics,
-        writers: dict[str, Writer],
+        settings: ReplicaSettings,
+        metrics: OperatorMetrics,
+        work_queues: dict[str, WorkQueue],
     ) -> None:
         cluster = Cluster()
         self._client = client
         self._metrics = metrics
-        self._writers = writers
+        self._work_queues = work_queues
         self._carbon = CarbonSource(client, settings.namespace, settings.carbon)
         profiles = map(self._carbon.added_to, profiles)
         frameworks = [Framework(cluster, profile) for profile in profiles]
         self._admission = Admission(frameworks, settings.queue_all, isolate_plugin_errors=True)
-        self._classes = Classes(client, settings.namespace)
-        self._pods = PodActions(client, writers["pod"], self._admission.queue_of, metrics)
-        self._withdrawals = Withdrawals(client, writers["pod"])
-        self._groups = GroupStatuses(client, writers["group"])
-        self._queues = QueueStatuses(client, writers["queue"])
+        self._classes = ClassRecreator(client, settings.namespace)
+        self._pods = PodActions(client, work_queues["pod"], self._admission.queue_of, metrics)
+        self._withdrawals = Withdrawals(client, work_queues["pod"])
+        self._groups = GroupStatuses(client, work_queues["group"])
+        self._queues = QueueStatuses(client, work_queues["queue"])
         self._class_actions = ClassActions(
-            self._classes, writers["class"], self._queues, self._admission.queue_reports, metrics
+            self._classes, work_queues["class"], self._queues, self._admission.queue_reports, metrics
         )
-        self._waker = Waker(client, writers["group"])
-        self._feed = Feed(client, self._admission, self._classes.replaced)
-        self._feed.listeners += [
+        self._waker = Waker(client, work_queues["group"])
+        self._handlers = EventHandlers(client, self._admission, self._classes.replaced)
+        self._handlers.listeners += [
             part.observe for part in (self._pods, self._withdrawals, self._groups, self._queues, self._waker)
         ]
 
     async def serve(self, tasks: asyncio.TaskGroup, leading: Callable[[], bool]) -> None:
         await self._class_actions.resume()
-        await self._feed.start(tasks)
+        await self._handlers.start(tasks)
         await self._carbon.start(tasks, self._admission.ask_checks_again)
         self._metrics.energy = EnergyMetrics(self._admission, self._carbon)
-        # Being cancelled cancels `tasks` only once their block ends, so the writers still work.
+        # Being cancelled cancels `tasks` only once their block ends, so the work_queues still work.
         try:
             await self._run()
         except asyncio.CancelledError:
@@ -117,10 +117,10 @@ class _Term:
     async def _run(self) -> None:
         report_at = 0.0
         while True:
-            if not self._feed.current:
+            if not self._handlers.current:
                 await asyncio.sleep(REPORT_SECONDS)
                 continue
-            self._feed.changed.clear()
+            self._handlers.changed.clear()
             now, started = time.time(), time.perf_counter()
             actions = self._admission.cycle(now)
             cycle_seconds = time.perf_counter() - started
@@ -136,7 +136,7 @@ class _Term:
             await asyncio.sleep(max(BATCH_SECONDS, cycle_seconds))
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(idle_seconds, actions.wake_at - time.time())):
-                    await self._feed.changed.wait()
+                    await self._handlers.changed.wait()
 
     async def _part(self) -> None:
         """Saves the ledgers, and lets a recreation that has begun end."""
@@ -150,17 +150,17 @@ class _Term:
         with suppress(TimeoutError):
             async with asyncio.timeout(PARTING_SECONDS):
                 for kind in kinds:
-                    await self._writers[kind].idle()
+                    await self._work_queues[kind].idle()
 
     def _carry_out(self, actions: Actions, now: float) -> None:
         self._pods.plan(actions.plans.values(), now)
         for eviction in actions.evictions:
             self._pods.evict(eviction)
         for new in actions.new_groups:
-            self._writers["pod"].submit(f"{new.namespace}/{new.name}", partial(self._make_group, new))
+            self._work_queues["pod"].submit(f"{new.namespace}/{new.name}", partial(self._make_group, new))
         for group in actions.expired:
             path = path_of("PodGroup", group.name, group.namespace)
-            self._writers["group"].submit(
+            self._work_queues["group"].submit(
                 f"{group.uid}/expire", partial(self._client.delete, path, group.uid)
             )
         self._class_actions.change(actions.classes, actions.charged, now)
@@ -184,6 +184,6 @@ class _Term:
         self._waker.wake(now)
         self._metrics.show(queues, groups, now)
         self._metrics.keep_classes(self._admission.cluster.objects(PriorityClass))
-        self._metrics.pending_writes.set(sum(map(len, self._writers.values())))
+        self._metrics.pending_writes.set(sum(map(len, self._work_queues.values())))
         self._metrics.classes_missing.set(len(self._classes.unfinished))
         return started + max(REPORT_SECONDS, 20 * (time.perf_counter() - started))

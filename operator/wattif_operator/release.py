@@ -19,12 +19,12 @@ from wattif.api.pod import Pod
 from wattif.config.schema import DEFAULT_SCHEDULER
 from wattif.errors import WattifError
 from wattif_kube import Client, Election, InformerCache
-from wattif_operator import pod_writes
-from wattif_operator.classes import Classes
 from wattif_operator.objects import LEASE, NAMESPACE, lease_path
+from wattif_operator.pods import writes
+from wattif_operator.priority_classes.recreation import ClassRecreator
 from wattif_operator.webhook.pod_keys import OWN_QUEUE_LABELS
 from wattif_operator.webhook.registration import NAMESPACE_ANNOTATION, PATHS
-from wattif_operator.writer import Writer
+from wattif_operator.work_queue import WorkQueue
 
 RELEASED = "wattif.dev/released"
 _LEASE_SECONDS = 10
@@ -75,36 +75,40 @@ async def _operator_namespace(client: Client) -> str:
 async def _release(client: Client, namespace: str, released: Released) -> None:
     for path in PATHS.values():
         released.webhooks += await client.delete(path)
-    classes = Classes(client, namespace)
+    classes = ClassRecreator(client, namespace)
     informer = InformerCache(client, ["PriorityClass", "Pod"])
     saved = await classes.saved()
     await informer.snapshot()
     async with asyncio.TaskGroup() as tasks:
-        writer = Writer(tasks, _CONCURRENCY, may_write=lambda: True)
-        informer.listeners.append(lambda event: writer.drop(event.uid) if event.deleted else None)
+        work_queue = WorkQueue(tasks, _CONCURRENCY, may_write=lambda: True)
+        informer.listeners.append(lambda event: work_queue.drop(event.uid) if event.deleted else None)
         for name in saved:
-            writer.submit(name, partial(classes.finish, name))
+            work_queue.submit(name, partial(classes.finish, name))
         # Look again until nothing is new: the webhook may have been gating a pod as it was removed.
-        while _submit_new(client, informer, classes, writer, released) or len(writer):
+        while _submit_new(client, informer, classes, work_queue, released) or len(work_queue):
             await asyncio.sleep(0.5)
             await informer.snapshot()
 
 
 def _submit_new(
-    client: Client, informer: InformerCache, classes: Classes, writer: Writer, released: Released
+    client: Client,
+    informer: InformerCache,
+    classes: ClassRecreator,
+    work_queue: WorkQueue,
+    released: Released,
 ) -> bool:
     before = len(released.classes) + len(released.pods)
     for item in informer.cluster.objects(PriorityClass).values():
         if ORIGINAL_VALUE in item.annotations and item.name not in released.classes:
             original = released.classes[item.name] = original_value(item)
             classes.unfinished.add(item.name)
-            writer.submit(item.name, partial(classes.set_value, item.name, original, original))
+            work_queue.submit(item.name, partial(classes.set_value, item.name, original, original))
     gated_for = {pod.shape.scheduler_name for pod in informer.pods.values() if pod.awaits_admission}
     for uid, pod in informer.pods.items():
         if uid not in released.pods and _is_held(pod, {keys.SCHEDULER_NAME, *gated_for}):
             released.pods.add(uid)
             let_go = Plan(pod, node="", admitted=True, ungated=True)
-            writer.submit(uid, partial(pod_writes.write_plan, client, let_go))
+            work_queue.submit(uid, partial(writes.write_plan, client, let_go))
     return len(released.classes) + len(released.pods) > before
 
 

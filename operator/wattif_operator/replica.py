@@ -13,17 +13,17 @@ from wattif.config import Config
 from wattif.errors import WattifError
 from wattif_kube import ApiError, Client, Election, api_path
 from wattif_kube.serving import listening, probes_app
-from wattif_operator import install
-from wattif_operator.classes import Classes
-from wattif_operator.handlers import registry_of
+from wattif_operator.install import definitions
+from wattif_operator.install.upkeep import Upkeep
 from wattif_operator.kopf_runner import run_kopf
 from wattif_operator.leader import lead
-from wattif_operator.metrics import Metrics
+from wattif_operator.metrics.registry import OperatorMetrics
 from wattif_operator.objects import LEASE, MANAGER
+from wattif_operator.priority_classes.recreation import ClassRecreator
 from wattif_operator.release import release_mark
-from wattif_operator.settings import Settings
-from wattif_operator.upkeep import Upkeep
+from wattif_operator.settings import ReplicaSettings
 from wattif_operator.webhook.certificates import Certificates
+from wattif_operator.webhook.handlers import registry_of
 from wattif_operator.webhook.lookup import Lookup
 from wattif_operator.webhook.registration import MUTATING, PATHS, Registration
 from wattif_operator.webhook.server import WebhookServer
@@ -38,7 +38,7 @@ MAX_REFUSALS = 5
 """At start-up. An API server refuses for a moment after it starts, or after rights are granted."""
 
 
-async def serve(config: Config, settings: Settings) -> None:
+async def serve(config: Config, settings: ReplicaSettings) -> None:
     """Runs until SIGINT or SIGTERM."""
     stop = asyncio.Event()
 
@@ -52,11 +52,11 @@ async def serve(config: Config, settings: Settings) -> None:
 
 
 class _Replica:
-    def __init__(self, client: Client, config: Config, settings: Settings) -> None:
+    def __init__(self, client: Client, config: Config, settings: ReplicaSettings) -> None:
         self._client = client
         self._settings = settings
         self._profiles = config.profiles
-        self._metrics = Metrics()
+        self._metrics = OperatorMetrics()
         self._server = WebhookServer()
         self._lookup = Lookup(client, config.profiles.values())
         self._certificates = Certificates(client, settings.namespace, _webhook_host(settings))
@@ -97,14 +97,14 @@ class _Replica:
         """Returns the name by which the API server knows us."""
         namespace = self._settings.namespace
         self._release_mark = await release_mark(self._client, namespace)
-        await install.ensure_namespace(self._client, namespace)
+        await definitions.ensure_namespace(self._client, namespace)
         try:  # Now, rather than when a dead leader's Lease ends.
-            await Classes(self._client, namespace).repair()
+            await ClassRecreator(self._client, namespace).repair()
         except ApiError as error:
             logger.error("cannot put back a PriorityClass yet: %s", error)
-        await install.apply_definitions(self._client)
+        await definitions.apply_definitions(self._client)
         await self._certificates.refresh()
-        await install.wait_served(self._client)
+        await definitions.wait_served(self._client)
         review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
         answer = await self._client.create(api_path(review["apiVersion"], "selfsubjectreviews"), review)
         return str(answer["status"]["userInfo"]["username"])
@@ -158,7 +158,7 @@ class _Replica:
         return self._election.leading
 
 
-def _webhook_host(settings: Settings) -> str:
+def _webhook_host(settings: ReplicaSettings) -> str:
     if settings.webhook_service is not None:
         return f"{settings.webhook_service[0]}.{settings.namespace}.svc"
     return urlsplit(settings.webhook_url).hostname or settings.webhook_listen[0]

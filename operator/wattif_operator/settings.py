@@ -10,7 +10,7 @@ from wattif_operator.prometheus import Prometheus
 
 
 @dataclass(frozen=True, kw_only=True)
-class CarbonSettings:
+class CarbonSourceSettings:
     """Where the grid's intensity comes from: a ConfigMap in the operator's namespace, or a query."""
 
     config_map: str = ""
@@ -21,7 +21,7 @@ class CarbonSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class ReplicaSettings:
     kubeconfig: Path | None = None
     namespace: str = NAMESPACE
     queue_all: bool = False
@@ -33,4 +33,4 @@ class Settings:
     metrics_listen: Address | None = None
     identity: str = ""
     lease_seconds: int = 15
-    carbon: CarbonSettings = CarbonSettings()
+    carbon: CarbonSourceSettings = CarbonSourceSettings()

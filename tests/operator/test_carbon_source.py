@@ -7,7 +7,7 @@ from tests.cli.run import wattif
 from tests.rig.prometheus import start_prometheus  # noqa: F401
 from wattif_operator.carbon_source import CarbonSource
 from wattif_operator.prometheus import Prometheus
-from wattif_operator.settings import CarbonSettings
+from wattif_operator.settings import CarbonSourceSettings
 
 HOUR = 3600
 
@@ -16,7 +16,7 @@ def test_the_last_answer_outlives_prometheus_until_it_is_stale(start_prometheus,
     now = time.time()
     past = [("grid", {"replica": str(value)}, [(now - 60, value)]) for value in (100, 300, "nan", -1)]
     server = start_prometheus(past=past)
-    settings = CarbonSettings(prometheus=Prometheus(server.url), query="grid", refresh_seconds=0.01)
+    settings = CarbonSourceSettings(prometheus=Prometheus(server.url), query="grid", refresh_seconds=0.01)
     source, changes = CarbonSource(None, "wattif-system", settings), []
 
     async def follow():

@@ -7,8 +7,8 @@ from msgspec import Raw
 from tests.builders import pod
 from tests.loops import on_loop
 from wattif.admission.actions import Plan
-from wattif_operator import pod_writes
-from wattif_operator.conditions import conditions_of
+from wattif_operator.pods import writes
+from wattif_operator.status.conditions import conditions_of
 
 DEEP_POD = (
     b'{"metadata": {"managedFields": [{"fieldsV1": %b{}%b}]}, "spec": {"nodeName": "a"}, '
@@ -26,4 +26,4 @@ async def test_a_deep_pod_can_be_withdrawn():
         return DEEP_POD
 
     plan = Plan(pod("p"), node="", admitted=False, ungated=False)
-    assert await pod_writes.withdraw(SimpleNamespace(request=request), plan)
+    assert await writes.withdraw(SimpleNamespace(request=request), plan)

@@ -2,7 +2,7 @@ from prometheus_client import generate_latest
 
 from tests.runtime.admission.world import World, queue
 from wattif.api.queue import Queue
-from wattif_operator.metrics import Metrics
+from wattif_operator.metrics.registry import OperatorMetrics
 
 
 def scraped(metrics):
@@ -10,7 +10,7 @@ def scraped(metrics):
 
 
 def test_a_deleted_queue_leaves_no_series():
-    world, metrics = World(queue("kept"), queue("gone")), Metrics()
+    world, metrics = World(queue("kept"), queue("gone")), OperatorMetrics()
     for name in ("kept", "gone"):
         metrics.admitted(name, 3)
         metrics.evicted(name, "Reclaimed")
@@ -28,7 +28,7 @@ def test_a_deleted_queue_leaves_no_series():
 
 
 def test_a_deleted_class_leaves_no_series():
-    metrics = Metrics()
+    metrics = OperatorMetrics()
     for name in ("kept", "gone"):
         metrics.recreated(name, 0.005)
     metrics.keep_classes({"kept"})

@@ -10,8 +10,8 @@ from wattif.api.queue import GroupStatus, Phase
 from wattif.api.types.kinds import parse_object
 from wattif.api.types.pod_groups import group_status_manifest
 from wattif_kube import Client
-from wattif_operator import install
-from wattif_operator.classes import Classes
+from wattif_operator.install import definitions
+from wattif_operator.priority_classes.recreation import ClassRecreator
 
 QUEUE, GROUP, LOWERED_CLASS, SAVED_CLASSES = yaml.safe_load_all(
     Path(__file__).with_name("version-1.yaml").read_text()
@@ -58,7 +58,7 @@ def test_a_lowered_class_keeps_its_own_value():
 
 
 def test_the_pod_groups_schema_has_just_the_status_fields_that_are_written():
-    schema = install.definitions()[0]["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    schema = definitions.definitions()[0]["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
     written = {*group_status_manifest(GroupStatus()), "queue", "conditions"}
     assert schema["properties"]["status"]["properties"].keys() == written
 
@@ -66,8 +66,8 @@ def test_the_pod_groups_schema_has_just_the_status_fields_that_are_written():
 @on_loop
 async def test_the_definitions_drop_no_field(rig):
     async with Client(rig.kubeconfig) as client:
-        await install.apply_definitions(client)
-        await install.wait_served(client)
+        await definitions.apply_definitions(client)
+        await definitions.wait_served(client)
     for sample in (QUEUE, GROUP):
         rig.api.create(sample)
         status = {"status": sample["status"]}
@@ -80,7 +80,7 @@ async def test_the_definitions_drop_no_field(rig):
 async def test_a_saved_class_is_put_back(rig):
     rig.api.create(SAVED_CLASSES)
     async with Client(rig.kubeconfig) as client:
-        await Classes(client, "default").repair()
+        await ClassRecreator(client, "default").repair()
     found = rig.api.get("PriorityClass", "h-priority")
     assert (found["value"], found["preemptionPolicy"], found["description"]) == (850, "Never", "For team A.")
     assert original_value(parse_object(found)) == 1000

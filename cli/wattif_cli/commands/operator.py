@@ -67,11 +67,11 @@ def command(
 
     from wattif.config import load_config
     from wattif_operator.replica import serve
-    from wattif_operator.settings import Settings
+    from wattif_operator.settings import ReplicaSettings
 
     set_up_logs(log_format, log_level)
     listen = (
-        Settings.webhook_listen
+        ReplicaSettings.webhook_listen
         if webhook_listen is None
         else parse_address("--webhook-listen", webhook_listen)
     )
@@ -86,7 +86,7 @@ def command(
             f"--webhook-listen: the API server can't call {webhook_listen}; "
             "add --webhook-service or --webhook-url"
         )
-    settings = Settings(
+    settings = ReplicaSettings(
         kubeconfig=kubeconfig,
         namespace=_name("--namespace", namespace),
         queue_all=queue_all,

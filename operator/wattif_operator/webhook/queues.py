@@ -9,7 +9,7 @@ from wattif.api.queue import Phase, PodGroup, Queue
 from wattif.api.types.kinds import parse_object
 from wattif.cache.cluster import Cluster
 from wattif.errors import InputError
-from wattif_operator.class_owners import managed_warning, manager_of
+from wattif_operator.priority_classes.deployment_tools import managed_warning, manager_of
 from wattif_operator.webhook.lookup import Lookup
 
 

@@ -44,7 +44,7 @@ class Scene:
 
     def close(self):
         namespaces = [name for kind, name in self._made if kind == "Namespace"]
-        # Classes go first: the end of its Queue has one recreated, and a deletion in that gap is lost.
+        # ClassRecreator go first: the end of its Queue has one recreated, and a deletion in that gap is lost.
         self._made.sort(key=lambda made: made[0] == "PriorityClass")
         for kind, name in reversed(self._made):
             if kind not in ("Namespace", "Node"):

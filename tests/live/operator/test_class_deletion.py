@@ -5,11 +5,11 @@ import pytest
 from tests.live.kube.relay import relayed_client
 from tests.loops import on_loop
 from wattif_kube import ApiError
-from wattif_operator.classes import Classes
+from wattif_operator.priority_classes.recreation import ClassRecreator
 
 
 async def recreate(rig, name, before_the_delete):
-    """Tries as the operator's writer does, and gives the class's value after that."""
+    """Tries as the operator's work_queue does, and gives the class's value after that."""
     rig.apply_class(name, 9)
     async with relayed_client(rig) as (client, relay):
         request = client.request
@@ -20,7 +20,7 @@ async def recreate(rig, name, before_the_delete):
             return await request(method, *arguments, **options)
 
         client.request = interrupted
-        classes = Classes(client, "default")
+        classes = ClassRecreator(client, "default")
         with pytest.raises(ApiError):
             await classes.set_value(name, 5, 9)
         await classes.set_value(name, 5, 9)

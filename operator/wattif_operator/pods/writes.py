@@ -10,8 +10,8 @@ from wattif.api.pod import Pod
 from wattif_kube import Client, Manifest
 from wattif_kube.client import STRATEGIC_PATCH
 from wattif_kube.nesting import decode
-from wattif_operator.conditions import Condition, following
 from wattif_operator.objects import AS_OPERATOR, path_of
+from wattif_operator.status.conditions import StatusCondition, following
 
 WOKEN = "wattif.dev/woken"
 
@@ -39,7 +39,7 @@ async def wake(client: Client, pod: Pod) -> None:
     await _patch(client, pod, {"metadata": {"uid": pod.uid, "annotations": {WOKEN: f"{time.time():.3f}"}}})
 
 
-async def set_condition(client: Client, pod: Pod, condition: Condition) -> None:
+async def set_condition(client: Client, pod: Pod, condition: StatusCondition) -> None:
     patch = {"metadata": {"uid": pod.uid}, "status": {"conditions": [condition.manifest()]}}
     await _patch(client, pod, patch, "status")
 

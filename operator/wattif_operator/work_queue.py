@@ -16,7 +16,7 @@ LAST_RETRY_SECONDS = 10.0
 OUTAGE_RETRY_SECONDS = 0.5
 
 
-class Writer:
+class WorkQueue:
     """Writes with one key never overlap. A write to an object that is gone counts as done."""
 
     def __init__(

@@ -8,11 +8,11 @@ from functools import partial
 from wattif.admission.actions import Cause, Eviction, Plan
 from wattif.api.pod import Pod
 from wattif_kube import ApiError, Client, Event
-from wattif_operator import pod_writes
-from wattif_operator.conditions import Condition
-from wattif_operator.events import Events, Subject
-from wattif_operator.metrics import Metrics
-from wattif_operator.writer import Writer
+from wattif_operator.metrics.registry import OperatorMetrics
+from wattif_operator.pods import writes
+from wattif_operator.status.conditions import StatusCondition
+from wattif_operator.status.events import Events, Subject
+from wattif_operator.work_queue import WorkQueue
 
 logger = logging.getLogger(__name__)
 
@@ -24,11 +24,15 @@ _ROLL_BACKS = (Cause.BIND_TIMEOUT, Cause.MEMBER_LOST)
 
 class PodActions:
     def __init__(
-        self, client: Client, writer: Writer, queue_of: Callable[[Pod], str | None], metrics: Metrics
+        self,
+        client: Client,
+        work_queue: WorkQueue,
+        queue_of: Callable[[Pod], str | None],
+        metrics: OperatorMetrics,
     ) -> None:
         self._client = client
-        self._writer = writer
-        self._events = Events(client, writer)
+        self._work_queue = work_queue
+        self._events = Events(client, work_queue)
         self._queue_of = queue_of
         self._metrics = metrics
         self._admitted: set[str] = set()
@@ -38,20 +42,20 @@ class PodActions:
         """How many pods were admitted in this term and are not bound yet."""
         return len(self._admitted)
 
-    def observe(self, event: Event, _: Sequence[Condition]) -> None:
+    def observe(self, event: Event, _: Sequence[StatusCondition]) -> None:
         if event.kind != "Pod":
             return
         if event.deleted or (event.value is not None and event.value.node_name):
             self._admitted.discard(event.uid)
-            self._writer.drop(event.uid)
+            self._work_queue.drop(event.uid)
         if event.deleted:
-            self._writer.drop(f"{event.uid}/evict")
+            self._work_queue.drop(f"{event.uid}/evict")
 
     def plan(self, plans: Iterable[Plan], now: float) -> None:
         admitted: dict[tuple[str, str], list[Pod]] = {}
         for plan in plans:
             pod = plan.pod
-            self._writer.submit(pod.uid, partial(pod_writes.write_plan, self._client, plan))
+            self._work_queue.submit(pod.uid, partial(writes.write_plan, self._client, plan))
             if not plan.admitted:
                 self._admitted.discard(pod.uid)
             elif pod.uid not in self._admitted:
@@ -69,15 +73,15 @@ class PodActions:
         deadline = time.monotonic() + EVICTION_SECONDS
         for pod in eviction.pods:
             evict = partial(self._evict, pod, self._queue_of(pod) or "", eviction, deadline)
-            self._writer.submit(f"{pod.uid}/evict", evict)
+            self._work_queue.submit(f"{pod.uid}/evict", evict)
 
     async def _evict(self, pod: Pod, queue: str, eviction: Eviction, deadline: float) -> None:
         reason, name = eviction.cause.value, f"{pod.namespace}/{pod.name}"
         try:
             if eviction.cause in _ROLL_BACKS:
-                await pod_writes.roll_back(self._client, pod, reason, eviction.message)
+                await writes.roll_back(self._client, pod, reason, eviction.message)
             elif time.monotonic() < deadline:
-                await pod_writes.evict(self._client, pod)
+                await writes.evict(self._client, pod)
             else:
                 logger.warning("gave up evicting %s", name)
                 return

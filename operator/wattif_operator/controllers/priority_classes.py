@@ -5,23 +5,23 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from wattif.admission.actions import ClassChange, QueueReport
-from wattif_operator.classes import Classes
-from wattif_operator.metrics import Metrics
-from wattif_operator.queue_status import QueueStatuses
-from wattif_operator.writer import Writer
+from wattif_operator.controllers.queues import QueueStatuses
+from wattif_operator.metrics.registry import OperatorMetrics
+from wattif_operator.priority_classes.recreation import ClassRecreator
+from wattif_operator.work_queue import WorkQueue
 
 
 class ClassActions:
     def __init__(
         self,
-        classes: Classes,
-        writer: Writer,
+        classes: ClassRecreator,
+        work_queue: WorkQueue,
         queues: QueueStatuses,
         reports: Callable[[float], Sequence[QueueReport]],
-        metrics: Metrics,
+        metrics: OperatorMetrics,
     ) -> None:
         self._classes = classes
-        self._writer = writer
+        self._work_queue = work_queue
         self._queues = queues
         self._reports = reports
         self._metrics = metrics
@@ -30,7 +30,7 @@ class ClassActions:
         """Takes up the recreations that an earlier leader left unfinished."""
         for name in await self._classes.saved():
             self._classes.unfinished.add(name)
-            self._writer.submit(name, partial(self._classes.finish, name))
+            self._work_queue.submit(name, partial(self._classes.finish, name))
 
     def change(self, changes: Sequence[ClassChange], charged: Collection[str], now: float) -> None:
         if not (changes or charged):
@@ -38,7 +38,7 @@ class ClassActions:
         save = {*charged, *(change.queue for change in changes)}
         ledgers = self._queues.update(self._reports(now), now, save)
         for change in changes:
-            self._writer.submit(change.name, partial(self._recreate, change, ledgers.get(change.queue)))
+            self._work_queue.submit(change.name, partial(self._recreate, change, ledgers.get(change.queue)))
 
     async def _recreate(self, change: ClassChange, ledger_saved: asyncio.Event | None) -> None:
         if change.name in self._classes.unfinished:  # A class that is missing waits for no ledger.

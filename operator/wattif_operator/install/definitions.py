@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 
 
 def definitions() -> list[Manifest]:
-    sources = sorted((files("wattif_operator") / "crds").iterdir(), key=lambda source: source.name)
+    sources = sorted((files("wattif_operator.install") / "crds").iterdir(), key=lambda source: source.name)
     return [found.value for source in sources for found in parse_objects(source.read_text(), source.name)]
 
 

@@ -13,7 +13,7 @@ from wattif_operator.objects import timestamp
 MAX_MESSAGE_LENGTH = 1024
 
 
-class Condition(Struct, rename="camel", frozen=True, gc=False):
+class StatusCondition(Struct, rename="camel", frozen=True, gc=False):
     type: str = ""
     status: str = ""
     reason: str = ""
@@ -25,27 +25,29 @@ class Condition(Struct, rename="camel", frozen=True, gc=False):
         return manifest
 
 
-class _Status(Struct, gc=False):
-    conditions: tuple[Condition, ...] = ()
+class _StatusWithConditions(Struct, gc=False):
+    conditions: tuple[StatusCondition, ...] = ()
 
 
-class _Object(Struct, gc=False):
-    status: _Status = msgspec.field(default_factory=_Status)
+class _ObjectWithConditions(Struct, gc=False):
+    status: _StatusWithConditions = msgspec.field(default_factory=_StatusWithConditions)
 
 
-_OBJECT = msgspec.json.Decoder(_Object)
+_OBJECT = msgspec.json.Decoder(_ObjectWithConditions)
 
 
-def conditions_of(raw: Raw | None) -> Sequence[Condition]:
+def conditions_of(raw: Raw | None) -> Sequence[StatusCondition]:
     return () if raw is None else decode(_OBJECT, raw).status.conditions
 
 
-def find(conditions: Sequence[Condition], kind: str) -> Condition | None:
+def find(conditions: Sequence[StatusCondition], kind: str) -> StatusCondition | None:
     return next((condition for condition in conditions if condition.type == kind), None)
 
 
-def following(last: Condition | None, kind: str, holds: bool, reason: str, message: str) -> Condition:
+def following(
+    last: StatusCondition | None, kind: str, holds: bool, reason: str, message: str
+) -> StatusCondition:
     """The condition that comes after `last`. It keeps its transition time unless its truth changes."""
     status = str(holds)
     since = last.last_transition_time if last and last.status == status else timestamp(time.time())
-    return Condition(kind, status, reason, message[:MAX_MESSAGE_LENGTH], since)
+    return StatusCondition(kind, status, reason, message[:MAX_MESSAGE_LENGTH], since)

@@ -13,7 +13,7 @@ _QUICK = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
 _SLOW = (1, 2, 5, 15, 30, 60, 300, 900, 1800, 3600, 4 * 3600, 12 * 3600, 86400, 7 * 86400)
 
 
-class Metrics(Collector):
+class OperatorMetrics(Collector):
     def __init__(self) -> None:
         self.energy: Collector | None = None
         self._queues: Sequence[QueueReport] = ()
@@ -55,7 +55,9 @@ class Metrics(Collector):
             registry=registry,
         )
         self.classes_missing = Gauge(
-            "wattif_priority_classes_missing", "Classes whose recreation is unfinished.", registry=registry
+            "wattif_priority_classes_missing",
+            "ClassRecreator whose recreation is unfinished.",
+            registry=registry,
         )
         self.reviews = Counter(
             "wattif_webhook_reviews", "Calls to the webhook.", ["webhook", "result"], registry=registry

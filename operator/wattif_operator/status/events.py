@@ -8,9 +8,9 @@ from msgspec import Struct, structs
 
 from wattif.api.types.kinds import KINDS
 from wattif_kube import ApiError, Client, api_path
-from wattif_operator.conditions import MAX_MESSAGE_LENGTH
 from wattif_operator.objects import MANAGER, timestamp
-from wattif_operator.writer import Writer
+from wattif_operator.status.conditions import MAX_MESSAGE_LENGTH
+from wattif_operator.work_queue import WorkQueue
 
 logger = logging.getLogger(__name__)
 
@@ -25,13 +25,13 @@ class Subject(Struct, frozen=True, gc=False):
 
 
 class Events:
-    def __init__(self, client: Client, writer: Writer) -> None:
+    def __init__(self, client: Client, work_queue: WorkQueue) -> None:
         self._client = client
-        self._writer = writer
+        self._work_queue = work_queue
 
     def post(self, subject: Subject, reason: str, message: str, warning: bool) -> None:
         """It replaces any Event of the same subject and reason that has yet to be written."""
-        self._writer.submit(
+        self._work_queue.submit(
             f"{subject.uid}/{reason}", partial(self._write, subject, reason, message, warning)
         )
 

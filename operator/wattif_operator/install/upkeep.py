@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from wattif.errors import WattifError
 from wattif_kube import ApiError, Client, Event
-from wattif_operator.install import ensure_default_queue
+from wattif_operator.install.definitions import ensure_default_queue
 from wattif_operator.webhook.certificates import Certificates
 from wattif_operator.webhook.lookup import Lookup
 from wattif_operator.webhook.registration import Registration

@@ -11,7 +11,7 @@ from wattif.api import keys
 from wattif.api.types.custom import API_VERSION
 from wattif.errors import InputError
 from wattif_kube import ApiError
-from wattif_operator.metrics import Metrics
+from wattif_operator.metrics.registry import OperatorMetrics
 from wattif_operator.webhook import pods, queues
 from wattif_operator.webhook.lookup import Lookup
 
@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 def registry_of(
     lookup: Lookup,
     schedulers: Sequence[str],
-    metrics: Metrics,
+    metrics: OperatorMetrics,
     on_default_queue_deleted: Callable[[], object],
 ) -> kopf.OperatorRegistry:
     registry = kopf.OperatorRegistry()
@@ -55,7 +55,7 @@ def registry_of(
 
 
 @contextmanager
-def _review(webhook: str, metrics: Metrics) -> Iterator[None]:
+def _review(webhook: str, metrics: OperatorMetrics) -> Iterator[None]:
     try:
         yield
     except InputError as error:

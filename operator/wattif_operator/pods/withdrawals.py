@@ -8,9 +8,9 @@ from functools import partial
 
 from wattif.admission.actions import Plan
 from wattif_kube import ApiError, Client, Event
-from wattif_operator import pod_writes
-from wattif_operator.conditions import Condition
-from wattif_operator.writer import Writer
+from wattif_operator.pods import writes
+from wattif_operator.status.conditions import StatusCondition
+from wattif_operator.work_queue import WorkQueue
 
 _OUTAGE = (0, 429, 503, 504)
 
@@ -20,16 +20,16 @@ class BoundMeanwhileError(Exception):
 
 
 class Withdrawals:
-    def __init__(self, client: Client, writer: Writer) -> None:
+    def __init__(self, client: Client, work_queue: WorkQueue) -> None:
         self._client = client
-        self._writer = writer
+        self._work_queue = work_queue
         self._admitted: set[str] = set()
         """The unbound pods that have the mark, or are about to."""
         self._withdrawing: set[str] = set()
         self._plans: dict[str, Plan] = {}
         self._bound_meanwhile = ""
 
-    def observe(self, event: Event, _: Sequence[Condition]) -> None:
+    def observe(self, event: Event, _: Sequence[StatusCondition]) -> None:
         if event.kind != "Pod" or not (event.deleted or (event.value and event.value.node_name)):
             return
         self._admitted.discard(event.uid)
@@ -48,7 +48,7 @@ class Withdrawals:
         self._admitted -= self._withdrawing
         self._admitted.update(uid for uid, plan in plans.items() if plan.admitted)
         for landed in [
-            self._writer.submit(uid, partial(self._write, plans[uid])) for uid in self._withdrawing
+            self._work_queue.submit(uid, partial(self._write, plans[uid])) for uid in self._withdrawing
         ]:
             await landed.wait()
         self._plans, self._withdrawing = {}, set()
@@ -57,7 +57,7 @@ class Withdrawals:
 
     async def _write(self, plan: Plan) -> None:
         try:
-            if await pod_writes.withdraw(self._client, plan):
+            if await writes.withdraw(self._client, plan):
                 self._bound_meanwhile = f"{plan.pod.namespace}/{plan.pod.name}"
         except ApiError as error:
             # A refusal must not stop all admission. The plan is written again with the cycle's others.

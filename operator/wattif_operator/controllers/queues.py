@@ -16,11 +16,11 @@ from wattif.api.queue import Queue
 from wattif.api.types.queues import ledger_manifest
 from wattif_kube import Client, Event, Manifest
 from wattif_kube.nesting import decode
-from wattif_operator.class_owners import managed_warning, manager_of
-from wattif_operator.conditions import Condition, find, following
-from wattif_operator.events import Events, Subject
 from wattif_operator.objects import path_of, replace_status
-from wattif_operator.writer import Writer
+from wattif_operator.priority_classes.deployment_tools import managed_warning, manager_of
+from wattif_operator.status.conditions import StatusCondition, find, following
+from wattif_operator.status.events import Events, Subject
+from wattif_operator.work_queue import WorkQueue
 
 logger = logging.getLogger(__name__)
 
@@ -43,21 +43,21 @@ _WITH_METADATA = msgspec.json.Decoder(_WithMetadata)
 @dataclass(slots=True)
 class _Written:
     queue: Queue
-    condition: Condition | None
+    condition: StatusCondition | None
     at: float = -math.inf
     counts: Manifest | None = None
     decaying: Manifest | None = None
 
 
 class QueueStatuses:
-    def __init__(self, client: Client, writer: Writer) -> None:
+    def __init__(self, client: Client, work_queue: WorkQueue) -> None:
         self._client = client
-        self._writer = writer
-        self._events = Events(client, writer)
+        self._work_queue = work_queue
+        self._events = Events(client, work_queue)
         self._queues: dict[str, _Written] = {}
         self._class_managers: dict[str, str] = {}
 
-    def observe(self, event: Event, conditions: Sequence[Condition]) -> None:
+    def observe(self, event: Event, conditions: Sequence[StatusCondition]) -> None:
         if event.kind == "PriorityClass":
             if event.deleted or event.raw is None:
                 return  # A recreation must not make the warning blink.
@@ -68,7 +68,7 @@ class QueueStatuses:
             pass
         elif event.deleted:
             self._queues.pop(event.name, None)
-            self._writer.drop(event.uid)
+            self._work_queue.drop(event.uid)
         elif event.value is None:
             self._warn(Subject("Queue", "", event.name, event.uid), "Unreadable", event.error)
         elif written := self._queues.get(event.name):
@@ -97,7 +97,7 @@ class QueueStatuses:
                 status = counts | decaying | {"ledger": ledger_manifest(report.ledger)}
                 uid, path = written.queue.uid, path_of("Queue", report.name)
                 write = partial(replace_status, self._client, path, uid, status)
-                landed[report.name] = self._writer.submit(uid, write)
+                landed[report.name] = self._work_queue.submit(uid, write)
         return landed
 
     def note(self, name: str, reason: str, message: str) -> None:
@@ -113,7 +113,7 @@ class QueueStatuses:
             "conditions": [self._condition(report, written).manifest()],
         }
 
-    def _condition(self, report: QueueReport, written: _Written) -> Condition:
+    def _condition(self, report: QueueReport, written: _Written) -> StatusCondition:
         queue, last = written.queue, written.condition
         managed = managed_warning(queue, self._class_managers.get(queue.priority_class, ""))
         message = report.problem or managed or ""

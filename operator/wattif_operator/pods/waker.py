@@ -11,10 +11,10 @@ from wattif.admission.plans import holds_room
 from wattif.api.pod import Pod
 from wattif.plugins.held_room import ROOM_HELD
 from wattif_kube import Client, Event
-from wattif_operator import pod_writes
-from wattif_operator.conditions import Condition
-from wattif_operator.feed import refusal_of
-from wattif_operator.writer import Writer
+from wattif_operator.event_handlers import refusal_of
+from wattif_operator.pods import writes
+from wattif_operator.status.conditions import StatusCondition
+from wattif_operator.work_queue import WorkQueue
 
 PAUSE_SECONDS = 2.0
 LATE_SECONDS = 5.0
@@ -22,16 +22,16 @@ LATE_SECONDS = 5.0
 
 
 class Waker:
-    def __init__(self, client: Client, writer: Writer) -> None:
+    def __init__(self, client: Client, work_queue: WorkQueue) -> None:
         self._client = client
-        self._writer = writer
+        self._work_queue = work_queue
         self._held_nodes: dict[str, str] = {}
         self._refused: dict[str, Pod] = {}
         self._freed = True  # A hold may have ended while no one led.
         self._freed_at = -math.inf
         self._woken: set[str] = set()
 
-    def observe(self, event: Event, conditions: Sequence[Condition]) -> None:
+    def observe(self, event: Event, conditions: Sequence[StatusCondition]) -> None:
         if event.kind != "Pod":
             return
         pod: Pod | None = None if event.deleted else event.value
@@ -43,7 +43,7 @@ class Waker:
         if pod is not None and ROOM_HELD.reasons[0] in refusal_of(conditions):
             self._refused[event.uid] = pod
         elif self._refused.pop(event.uid, None):
-            self._writer.drop(f"{event.uid}/wake")
+            self._work_queue.drop(f"{event.uid}/wake")
 
     def wake(self, now: float) -> None:
         if self._freed and now >= self._freed_at + PAUSE_SECONDS:
@@ -52,4 +52,4 @@ class Waker:
         if now < self._freed_at + LATE_SECONDS:
             for uid in self._refused.keys() - self._woken:
                 self._woken.add(uid)
-                self._writer.submit(f"{uid}/wake", partial(pod_writes.wake, self._client, self._refused[uid]))
+                self._work_queue.submit(f"{uid}/wake", partial(writes.wake, self._client, self._refused[uid]))

@@ -20,7 +20,7 @@ FORMAT_VERSION = 1
 _KEPT_METADATA = ("name", "labels", "annotations", "ownerReferences")
 
 
-class Classes:
+class ClassRecreator:
     def __init__(self, client: Client, namespace: str) -> None:
         self.unfinished: set[str] = set()
         """The classes that may be missing because of us."""

@@ -8,7 +8,7 @@ from typing import Any
 from wattif.admission.admission import Admission
 from wattif_kube import Client, Event, Watch
 from wattif_kube.watch import SILENCE_SECONDS
-from wattif_operator.conditions import Condition, conditions_of, find
+from wattif_operator.status.conditions import StatusCondition, conditions_of, find
 
 KINDS_BEFORE_PODS = (
     "Queue",
@@ -24,19 +24,19 @@ KINDS_BEFORE_PODS = (
 )
 
 
-def refusal_of(conditions: Sequence[Condition]) -> str:
+def refusal_of(conditions: Sequence[StatusCondition]) -> str:
     """Why kube-scheduler last failed to place or bind a pod."""
     scheduled = find(conditions, "PodScheduled")
     refused = scheduled and scheduled.status == "False" and scheduled.reason != "SchedulingGated"
     return scheduled.message if scheduled and refused else ""
 
 
-class Feed:
+class EventHandlers:
     """`replaced` has the UIDs of the classes that we delete only to create them again."""
 
     def __init__(self, client: Client, admission: Admission, replaced: Mapping[str, str]) -> None:
         self.changed = asyncio.Event()
-        self.listeners: list[Callable[[Event, Sequence[Condition]], object]] = []
+        self.listeners: list[Callable[[Event, Sequence[StatusCondition]], object]] = []
         """Each gets every event, with the object's conditions, unless it is a bound pod."""
         self._admission = admission
         self._replaced = replaced
@@ -58,7 +58,7 @@ class Feed:
                 await watch.synced.wait()
 
     def _on_pod(self, event: Event) -> None:
-        conditions: Sequence[Condition] = ()
+        conditions: Sequence[StatusCondition] = ()
         if event.deleted:
             self._admission.delete_pod(event.uid, time.time())
         elif event.value is not None:
@@ -78,7 +78,7 @@ class Feed:
             self._admission.put(event.value, time.time())
         self._tell(event, conditions_of(event.raw) if event.kind in ("Queue", "PodGroup") else ())
 
-    def _tell(self, event: Event, conditions: Sequence[Condition]) -> None:
+    def _tell(self, event: Event, conditions: Sequence[StatusCondition]) -> None:
         self.changed.set()
         for listener in self.listeners:
             listener(event, conditions)

@@ -17,11 +17,11 @@ from wattif.api.pod import Pod
 from wattif.api.queue import GroupStatus, PodGroup
 from wattif.api.types.pod_groups import group_status_manifest
 from wattif_kube import Client, Event
-from wattif_operator import pod_writes
-from wattif_operator.conditions import MAX_MESSAGE_LENGTH, Condition, find, following
-from wattif_operator.events import Events, Subject
 from wattif_operator.objects import path_of, replace_status
-from wattif_operator.writer import Writer
+from wattif_operator.pods import writes
+from wattif_operator.status.conditions import MAX_MESSAGE_LENGTH, StatusCondition, find, following
+from wattif_operator.status.events import Events, Subject
+from wattif_operator.work_queue import WorkQueue
 
 GROUP_CONDITION = "Admitted"
 POD_CONDITION = "wattif.dev/Admitted"
@@ -58,7 +58,7 @@ def place_in_line(position: int) -> str:
 
 @dataclass(slots=True)
 class _Told:
-    condition: Condition | None = None
+    condition: StatusCondition | None = None
     at: float = -math.inf
     status: GroupStatus | None = None
     pod: Pod | None = None
@@ -73,10 +73,10 @@ class _Told:
 
 
 class GroupStatuses:
-    def __init__(self, client: Client, writer: Writer) -> None:
+    def __init__(self, client: Client, work_queue: WorkQueue) -> None:
         self._client = client
-        self._writer = writer
-        self._events = Events(client, writer)
+        self._work_queue = work_queue
+        self._events = Events(client, work_queue)
         self._groups: dict[str, _Told] = {}
         self._pods: dict[str, _Told] = {}
         """The pods that carry our condition, as False."""
@@ -84,18 +84,18 @@ class GroupStatuses:
         self._ration = float(EXPLANATIONS_PER_SECOND)
         self._rationed_at = math.inf
 
-    def observe(self, event: Event, conditions: Sequence[Condition]) -> None:
+    def observe(self, event: Event, conditions: Sequence[StatusCondition]) -> None:
         """Takes over what an earlier leader said, so that a restart repeats none of it."""
         if event.kind == "PodGroup":
             if event.deleted:
                 self._groups.pop(event.uid, None)
-                self._writer.drop(event.uid)
+                self._work_queue.drop(event.uid)
             elif event.value is not None and event.uid not in self._groups:
                 self._groups[event.uid] = _Told(find(conditions, GROUP_CONDITION), status=event.value.status)
         elif event.kind == "Pod":
             if event.deleted or (event.value is not None and event.value.terminating):
                 self._pods.pop(event.uid, None)
-                self._writer.drop(event.uid)
+                self._work_queue.drop(event.uid)
             elif self._adopting and (found := find(conditions, POD_CONDITION)) and found.status == "False":
                 self._pods[event.uid] = _Told(found, pod=event.value)
 
@@ -106,7 +106,7 @@ class GroupStatuses:
         earned = rate * max(0, now - self._rationed_at)
         self._ration, self._rationed_at = min(self._ration + earned, 2 * EXPLANATIONS_PER_SECOND), now
         due = list(self._explanations(reports, now))
-        allowed = int(self._ration) if len(self._writer) < 4 * EXPLANATIONS_PER_SECOND else 0
+        allowed = int(self._ration) if len(self._work_queue) < 4 * EXPLANATIONS_PER_SECOND else 0
         for _, _, tell in heapq.nsmallest(allowed, due, key=lambda explanation: explanation[:2]):
             self._ration -= 1
             tell()
@@ -144,7 +144,7 @@ class GroupStatuses:
         status = group_status_manifest(report.status)
         status |= {"queue": report.queue, "conditions": [condition.manifest()]}
         path = path_of("PodGroup", group.name, group.namespace)
-        self._writer.submit(group.uid, partial(replace_status, self._client, path, group.uid, status))
+        self._work_queue.submit(group.uid, partial(replace_status, self._client, path, group.uid, status))
 
     def _tell_pod(self, pod: Pod, told: _Told, reason: Reason, message: str, now: float) -> None:
         subject = Subject("Pod", pod.namespace, pod.name, pod.uid)
@@ -153,11 +153,11 @@ class GroupStatuses:
             del self._pods[pod.uid]
         else:
             self._pods[pod.uid] = told
-        self._writer.submit(pod.uid, partial(pod_writes.set_condition, self._client, pod, condition))
+        self._work_queue.submit(pod.uid, partial(writes.set_condition, self._client, pod, condition))
 
     def _say(
         self, subject: Subject, kind: str, told: _Told, reason: Reason, message: str, now: float
-    ) -> Condition:
+    ) -> StatusCondition:
         """Notes the new condition, and posts an Event if its reason is new."""
         # A bind follows an admission within moments, and has an Event of its own.
         if told.reason_differs(reason) and reason is not Reason.ADMITTED:

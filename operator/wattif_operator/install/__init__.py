@@ -1,0 +1,1 @@
+"""What the operator puts in a cluster for itself: its CRDs, its webhook and the default Queue."""
