@@ -1,23 +1,29 @@
-"""Dates and times in their common spellings, as seconds since the epoch. No zone means UTC."""
+"""Reads dates and times in their common spellings, as seconds since the epoch. No zone means UTC.
+
+`datetime` reads ISO 8601 and dateutil reads the rest. Our part is to refuse what dateutil would guess: a
+missing year, an unknown zone, or whether 01/02/2024 is in January.
+"""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timezone, tzinfo
+from functools import cache, lru_cache
+from typing import Any
+from zoneinfo import ZoneInfo
 
 from wattif.errors import InputError
 
-_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
-_ZONE_HOURS = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "est": -5, "edt": -4, "pst": -8, "pdt": -7}
-_TIME = re.compile(
-    r"(?:^|[\st_,])(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
-    r"(?: ?(?P<half>[ap])\.?m\b\.?)?"
-    rf"(?: ?(?P<zone>{'|'.join(_ZONE_HOURS)})\b)?"
-    r"(?: ?(?P<sign>[-+])(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?(?: [a-z]{3,4}$)?)?",
-    re.ASCII,
-)
-_FILLER = re.compile(r"\b(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|at|of)\b|(?<=\d)(?:st|nd|rd|th)\b")
-_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", re.ASCII)
-_YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)\b", re.ASCII)
 _EPOCH = datetime(1970, 1, 1)
+_DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 3)
+_CLOCK = re.compile(r"(?:^|[\sT_,])(\d\d?):([0-5]\d)(?::((?:[0-5]\d|60)(?:[.,]\d+)?))?(?: ?([AP])\.?M\b\.?)?")
+_YEAR_FIRST = re.compile(r"\b\d{4}[-/.]\d\d?[-/.]\d")
+_YEAR_LAST = re.compile(r"\b(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)\b")
+# After a time, dateutil takes any short word for a zone, and reads `UTC+2` as POSIX does: two hours behind.
+_MISREAD_AFTER_CLOCK = re.compile(
+    r"^ ?[A-Z]{1,4} ?(?=[-+][\d:]+(?: |$))"  # The name in `UTC+2`.
+    r"|(?<=[-+\d:]\d) [A-Z]{3,4}$"  # The name in `+0100 CET`.
+    r"|(?<=\d)(?:ST|ND|RD|TH)\b(?: OF)?"
+)
+_ZONES_KNOWN_BY_ABBREVIATION = ("Europe/Berlin", "America/New_York", "America/Los_Angeles")
 
 
 class AmbiguousDateError(InputError):
@@ -25,67 +31,95 @@ class AmbiguousDateError(InputError):
 
 
 def parse_date(text: str, day_first: bool | None = None) -> float:
-    """Seconds since the epoch. `day_first` settles the likes of 01/02/2024, which otherwise raise."""
+    """Seconds since the epoch. `day_first` says how to read a date such as 01/02/2024, which else raises."""
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
         try:
-            return _spelled_out(" ".join(text.lower().split()), day_first)
-        except (ValueError, OverflowError):
+            return _not_iso(" ".join(text.upper().split()), day_first)
+        except (ValueError, ArithmeticError):
             raise InputError(f"{text[:40]!r} is not a date; write it like 2024-03-31 14:30:00") from None
     return moment.timestamp() if moment.tzinfo else (moment - _EPOCH).total_seconds()
 
 
 def puts_day_first(text: str) -> bool | None:
-    """Whether a date such as 31/01/2024 shows that its column has the day first. None if it can't tell."""
+    """True for 31/01/2024, False for 01/31/2024, and None for a date that doesn't show the order."""
     match = _YEAR_LAST.match(text.strip())
     if not match or (int(match[1]) > 12) == (int(match[3]) > 12):
         return None
     return int(match[1]) > 12
 
 
-def _spelled_out(text: str, day_first: bool | None) -> float:
-    seconds = 0.0
-    if time := _TIME.search(text):
-        seconds = _seconds_after_utc_midnight(time)
-        text = f"{text[: time.start()]} {text[time.end() :]}"
-    year, month, day = _calendar_day(_FILLER.sub("", text).strip(" ,"), day_first)
-    if year < 100:
-        year += 2000 if year < 69 else 1900
-    return datetime(year, month, day, tzinfo=UTC).timestamp() + seconds
+def _not_iso(text: str, day_first: bool | None) -> float:
+    """The time of day is taken out, so that dateutil, which is slow, runs once a day and not once a row."""
+    if not (clock := _CLOCK.search(text)):
+        return _midnight(text, day_first)
+    hour = int(clock[1])
+    if hour > (12 if clock[4] else 24):
+        raise ValueError(text)
+    if clock[4]:
+        hour = hour % 12 + 12 * (clock[4] == "P")
+    seconds = 3600 * hour + 60 * int(clock[2]) + float((clock[3] or "0").replace(",", "."))
+    rest = text[clock.end() :] and _MISREAD_AFTER_CLOCK.sub("", text[clock.end() :])
+    return _midnight(f"{text[: clock.start()]} 00:00 {rest}", day_first) + seconds
 
 
-def _seconds_after_utc_midnight(time: re.Match[str]) -> float:
-    hour, minute = int(time["hour"]), int(time["minute"])
-    second = float((time["second"] or "0").replace(",", "."))
-    if hour > (12 if time["half"] else 24) or minute > 59 or second >= 61:
-        raise ValueError
-    if time["half"]:
-        hour = hour % 12 + (12 if time["half"] == "p" else 0)
-    offset_minutes = 60 * _ZONE_HOURS[time["zone"] or "z"]
-    if time["sign"]:
-        offset_minutes = int(time["sign"] + "1") * (60 * int(time["hours"]) + int(time["minutes"] or 0))
-    return 3600 * hour + 60 * (minute - offset_minutes) + second
+@lru_cache(maxsize=2**12)
+def _midnight(text: str, day_first: bool | None) -> float:
+    parser = _dateutil_parser()
+    if numbers := _YEAR_LAST.search(text):
+        day_first = _day_order(numbers, day_first)
+    elif _YEAR_FIRST.search(text) or any(map(parser.info.month, re.findall("[A-Z]+", text))):
+        day_first = False
+    else:
+        raise ValueError(text)
+    # dateutil takes any missing part from `default`, so with two defaults a partial date gives two answers.
+    moment, again = (parser.parse(text, default, tzinfos=_zone, dayfirst=day_first) for default in _DEFAULTS)
+    swapped = numbers and moment.day != int(numbers[1 if day_first else 3])
+    if moment != again or swapped or moment.hour or moment.minute or moment.second:
+        raise ValueError(text)
+    return float(moment.timestamp())
 
 
-def _calendar_day(text: str, day_first: bool | None) -> tuple[int, int, int]:
-    if match := _YEAR_FIRST.fullmatch(text):
-        return int(match[1]), int(match[2]), int(match[3])
-    if match := _YEAR_LAST.fullmatch(text):
-        if match[2] == "-" and len(match[4]) == 2:  # 24-03-15 may as well have its year first.
-            raise ValueError
-        first, second, year = int(match[1]), int(match[3]), int(match[4])
-        if day_first is None:
-            day_first = True if match[2] == "." or first == second else puts_day_first(text)
-        if day_first is None:
-            if first > 12:
-                raise ValueError
-            raise AmbiguousDateError(
-                f"{text!r} is ambiguous: the day or the month may come first; write it like 2024-03-31"
-            )
-        return (year, second, first) if day_first else (year, first, second)
-    words = re.findall(r"[^\s,./-]+", text)
-    (name,) = (word for word in words if word.isalpha())
-    (month,) = (number for number, full in enumerate(_MONTHS, 1) if len(name) > 2 and full.startswith(name))
-    first, second = (int(word) for word in words if word != name)
-    return (first, month, second) if first > 31 else (second, month, first)
+def _day_order(numbers: re.Match[str], day_first: bool | None) -> bool:
+    first, separator, second, year = numbers.groups()
+    if separator == "-" and len(year) == 2:  # 24-03-15 may as well have its year first.
+        raise ValueError(numbers[0])
+    if day_first is not None:
+        return day_first
+    if separator == "." or int(first) == int(second) or int(first) > 12:
+        return True
+    if int(second) > 12:
+        return False
+    raise AmbiguousDateError(
+        f"{numbers[0]!r} is ambiguous: the day or the month may come first; write it like 2024-03-31"
+    )
+
+
+@cache
+def _dateutil_parser() -> Any:
+    from dateutil import parser
+
+    class EnglishDates(parser.parserinfo):
+        def weekday(self, name: str) -> int | None:
+            return super().weekday(name[:3])  # `Tues` and `Thurs` too.
+
+        def month(self, name: str) -> int | None:
+            return super().month(name[:3])
+
+        def convertyear(self, year: int, century_specified: bool = False) -> int:
+            """Two digits are 1969 to 2068, as for strptime. dateutil's range would move with the clock."""
+            return year if year >= 100 else year + (2000 if year < 69 else 1900)
+
+    return parser.parser(EnglishDates())
+
+
+def _zone(abbreviation: str | None, offset_seconds: int | None) -> tzinfo | int:
+    if offset_seconds is not None or abbreviation is None:
+        return offset_seconds or UTC
+    for name in _ZONES_KNOWN_BY_ABBREVIATION:
+        for month in (1, 7):
+            moment = datetime(2024, month, 1, tzinfo=ZoneInfo(name))
+            if moment.tzname() == abbreviation:
+                return timezone(moment.replace(tzinfo=UTC) - moment)
+    raise ValueError(abbreviation)

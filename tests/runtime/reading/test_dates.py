@@ -42,3 +42,27 @@ def test_day_and_month_are_never_guessed():
 def test_what_is_no_date(text):
     with pytest.raises(InputError, match="is not a date"):
         parse_date(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "iso"),
+    [
+        ("2024/03/04", "2024-03-04"),
+        ("4.3.69", "1969-03-04"),
+        ("4.3.68", "2068-03-04"),
+        ("14.03.2024 24:00", "2024-03-15"),
+        ("14.03.2024 12:05 am", "2024-03-14T00:05"),
+        ("14.03.2024 12:05:01,5 p.m.", "2024-03-14T12:05:01.5"),
+        ("14.03.2024 17:30 UTC+2", "2024-03-14T15:30"),
+        ("Tues 12 Sept 2024 08:30 pdt", "2024-09-12T15:30"),
+        ("15:30 14th of March 2024", "2024-03-14T15:30"),
+    ],
+)
+def test_spellings_that_dateutil_alone_would_misread(text, iso):
+    assert parse_date(text, day_first=True) == datetime.fromisoformat(iso).replace(tzinfo=UTC).timestamp()
+
+
+@pytest.mark.parametrize("text", ["March 2024", "14 Mar", "Thu", "01 02 2024", "03.14.2024", "4.3.24 1530"])
+def test_missing_or_doubtful_parts_are_not_guessed(text):
+    with pytest.raises(InputError, match="is not a date"):
+        parse_date(text)
