@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TextIO
 
+import numpy as np
+
 from wattif.errors import InputError
 from wattif.reading import limits
 from wattif.reading.block import Block, Spelling
@@ -95,15 +97,16 @@ class Table:
         return text if not text or text.endswith("\n") else text + "\n"
 
     def _split_plain(self, text: str, line: int, count: int) -> tuple[Sequence[int], list[list[str]]] | None:
-        """The fast path: what `_split` gives, for text with no quotes and nothing but full rows."""
-        if '"' in text or "\0" in text:
+        """The fast path: what `_split` gives, for text that has no quotes and nothing but full rows."""
+        if '"' in text or "\0" in text or text.isspace():
             return None
-        width, separator = len(self.columns), self.separator
-        cells = text.replace("\n", f"{separator}\n{separator}").split(separator)
-        cells.pop()
-        if len(cells) != count * (width + 1) or cells[width :: width + 1].count("\n") != count:
+        try:
+            cells = np.loadtxt(text.split("\n"), object, comments=None, delimiter=self.separator, ndmin=2)
+        except ValueError:  # The rows differ in width.
             return None
-        columns = [cells[index :: width + 1] for index in range(width)]
+        if cells.shape != (count, len(self.columns)):
+            return None
+        columns = cells.T.tolist()
         # Blanks and `#` sort before `$`. A repeated header is where two files were joined.
         if min(columns[0]) < "$" or "--" in text or "==" in text or self.columns[0] in columns[0]:
             return None
