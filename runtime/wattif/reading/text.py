@@ -1,47 +1,24 @@
-"""Opens a file as text, whatever its compression, encoding and line ends."""
+"""Opens a user's file as text, whether it is plain, gzipped or a pipe, and names the file in any failure."""
 
-import codecs
 import gzip
-import io
 import shutil
 import tempfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, TextIO, cast
+from typing import IO, TextIO
 
 from wattif.errors import InputError
 from wattif.reading import limits
+from wattif.reading.decoding import ByteStream, as_text
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),  # Before UTF-16, whose mark it starts with.
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_NOT_TEXT = {
-    b"PK\x03\x04": "a ZIP archive or a spreadsheet; unpack it, or save the sheet as CSV",
-    b"\xd0\xcf\x11\xe0": "a spreadsheet; save the sheet as CSV",
-    b"\xfd7zXZ": "compressed with xz; only gzip is read",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd; only gzip is read",
-    b"BZh91AY": "compressed with bzip2; only gzip is read",
-}
-_STRAY_BYTES = "wattif-windows-1252"
+_GZIP_START = b"\x1f\x8b"
 _PIECE_CHARACTERS = 2**22
 
-# A pipe can be read once, but a file is opened to recognise it and again to read it.
-_copies: dict[Path, Path] = {}
+# A pipe can be read only once, but each file is opened twice: to recognise its format, and to read it.
+_pipe_copies: dict[Path, Path] = {}
 _open_copies: list[IO[bytes]] = []
-
-
-def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    """Bytes that are not UTF-8 most often come from a spreadsheet saved as plain "CSV" on Windows."""
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error(_STRAY_BYTES, _as_windows_1252)
 
 
 @contextmanager
@@ -49,12 +26,10 @@ def open_text(path: Path) -> Iterator[TextIO]:
     """A stream of the file's text with `\\n` line ends. Failures to read it raise `InputError`."""
     try:
         with ExitStack() as stack:
-            stream: IO[bytes] = stack.enter_context(rereadable(path).open("rb"))
-            if _peek(stream).startswith(b"\x1f\x8b"):
-                stream = cast(IO[bytes], stack.enter_context(gzip.GzipFile(fileobj=stream)))
-            encoding = _encoding(path, _peek(stream))
-            errors = _STRAY_BYTES if encoding == "utf-8-sig" else "strict"
-            yield stack.enter_context(io.TextIOWrapper(stream, encoding, errors))
+            stream: ByteStream = stack.enter_context(rereadable(path).open("rb"))
+            if stream.peek(2).startswith(_GZIP_START):
+                stream = stack.enter_context(gzip.GzipFile(fileobj=stream))
+            yield stack.enter_context(as_text(stream, str(path)))
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{path}: the gzip data is damaged or cut short ({error})") from None
     except UnicodeError as error:
@@ -78,7 +53,7 @@ def read_text(path: Path) -> str:
 
 
 def read_head(path: Path, characters: int = 2**16) -> str:
-    """The start of a file, to recognise its format by. Its reader decides what a cut further on means."""
+    """The start of a file, to recognise its format by. Gzip data that is cut short is left to its reader."""
     head = ""
     with open_text(path) as stream:
         try:
@@ -91,13 +66,13 @@ def read_head(path: Path, characters: int = 2**16) -> str:
 
 
 def read_from(copies: Mapping[Path, Path]) -> None:
-    """Has this process read each path from where another one found it `rereadable`."""
-    _copies.update(copies)
+    """Makes a worker process use the copies of pipes that its parent made with `rereadable`."""
+    _pipe_copies.update(copies)
 
 
 def rereadable(path: Path) -> Path:
-    """The path itself, or for a pipe a copy of all that came through it."""
-    if path not in _copies:
+    """A path that can be opened again and again: the path itself, or a temporary copy of a pipe's data."""
+    if path not in _pipe_copies:
         if not path.is_fifo():
             return path
         copy = tempfile.NamedTemporaryFile(prefix="wattif-")  # noqa: SIM115 - kept until the process ends
@@ -105,28 +80,5 @@ def rereadable(path: Path) -> Path:
             shutil.copyfileobj(pipe, copy)
         copy.flush()
         _open_copies.append(copy)
-        _copies[path] = Path(copy.name)
-    return _copies[path]
-
-
-def _peek(stream: IO[bytes]) -> bytes:
-    start = stream.read(8)
-    stream.seek(0)
-    return start
-
-
-def _encoding(path: Path, start: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
-    for magic, description in _NOT_TEXT.items():
-        if start.startswith(magic):
-            raise InputError(f"{path}: this is {description}")
-    if b"\0" not in start:
-        return "utf-8-sig"
-    # Without a mark, UTF-16 shows in the zero half of each ASCII character.
-    if all(start[::2]) and not any(start[1::2]):
-        return "utf-16-le"
-    if all(start[1::2]) and not any(start[::2]):
-        return "utf-16-be"
-    raise InputError(f"{path}: this is binary data, not text")
+        _pipe_copies[path] = Path(copy.name)
+    return _pipe_copies[path]

@@ -97,3 +97,7 @@ def test_refusals(case):
     text, message = REFUSED[case]
     with pytest.raises(InputError, match=message):
         values(text)
+
+
+def test_an_anchor_may_be_defined_again():
+    assert values("a: &x 1\nb: *x\nc: &x 2\nd: *x") == [{"a": 1, "b": 1, "c": 2, "d": 2}]

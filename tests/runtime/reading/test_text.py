@@ -66,3 +66,45 @@ def test_a_pipe_can_be_read_twice(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     threading.Thread(target=pipe.write_bytes, args=[TEXT.encode()], daemon=True).start()
     assert (read_head(pipe, 4), read_text(pipe)) == ("name", TEXT)
+
+
+NAMES = ["José", "Zoë", "Müller", "Núñez", "à", "äöü", "Ø", "€5", "“quoted”", "1\xa0500", "œuvre"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("layout", ["name,cpu\n{},1\n", "cpu,name\n1,{}"])
+@pytest.mark.parametrize("name", NAMES)
+def test_a_small_file_with_one_accented_name(tmp_path, name, layout, encoding):
+    (tmp_path / "file").write_bytes(layout.format(name).encode(encoding))
+    assert read_text(tmp_path / "file") == layout.format(name)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("position", [2**20 - 2, 2**20 - 1, 2**20])
+def test_the_first_accent_may_come_late(tmp_path, position, encoding, pack):
+    """At these positions it straddles, ends or starts one of the pieces that the file is read in."""
+    text = ("plain,row\n" * 2**17)[:position] + "€ and é\n" + "plain,row\n" * 2**14 + "Zoë\n"
+    (tmp_path / "file").write_bytes(pack(text.encode(encoding)))
+    assert read_text(tmp_path / "file") == text
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"), [("Иван", "cp1251"), ("Łódź", "cp1250"), ("訓練", "shift_jis")]
+)
+def test_another_encoding_is_never_garbled_silently(tmp_path, caplog, name, encoding):
+    (tmp_path / "file").write_bytes(f"name,cpu\n{name},1\n".encode(encoding))
+    assert read_text(tmp_path / "file").startswith("name,cpu\n")
+    assert "file is not UTF-8, so it is read as Windows-1252" in caplog.text
+    assert "such as Windows-1251: save it as UTF-8" in caplog.text
+
+
+def test_unicode_gets_no_warning(tmp_path, caplog):
+    (tmp_path / "file").write_bytes("name: Иван\n".encode())
+    assert (read_text(tmp_path / "file"), caplog.text) == ("name: Иван\n", "")
+
+
+def test_a_change_of_encoding_is_shown(tmp_path, caplog):
+    (tmp_path / "file").write_bytes("Zoë\n".encode() * 2**16 + "name: José\n".encode("cp1252"))
+    assert read_text(tmp_path / "file").endswith("Zoë\nname: Jos\ufffd\n")
+    assert "file has bytes that are not utf-8, first at 'name: Jos\ufffd': save it as UTF-8" in caplog.text

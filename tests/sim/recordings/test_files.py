@@ -48,6 +48,13 @@ def test_a_file_cut_in_a_line_replays_up_to_the_cut(tmp_path, text, tail):
     assert noted(summary, "cut short at 30.0 s")
 
 
+@pytest.mark.parametrize("tail", [b"", b"\0" * 4096])
+def test_a_file_may_be_cut_inside_a_character(tmp_path, text, tail):
+    accented = text.replace(b'"p1"', '"pé"'.encode())
+    cut = accented[: accented.index(b'"uid":"Pod-p3","how"')] + "é".encode()[:1] + tail
+    assert [job.name for job in load_scenario([], [saved(tmp_path, cut)]).jobs] == ["pé", "p2", "p3"]
+
+
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_a_cut_anywhere_loses_only_what_follows_it(tmp_path, text, pack):
     data, counts = pack(text), []
