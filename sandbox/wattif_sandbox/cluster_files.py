@@ -91,7 +91,7 @@ def _is_created(manifest: Manifest) -> bool:
 
 
 def _nodes_of(manifest: Manifest) -> Iterator[Manifest]:
-    from wattif_sim.inputs.sim_kinds import parse_node_group
+    from wattif_sim.inputs.manifests.sim_kinds import parse_node_group
 
     group = parse_node_group(manifest)
     for node in map(group.node, range(1, group.count + 1)):

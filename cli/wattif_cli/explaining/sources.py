@@ -33,7 +33,7 @@ class Snapshot:
 
 def snapshot_of_files(paths: Sequence[Path]) -> Snapshot:
     from wattif_sim.inputs import load_scenario
-    from wattif_sim.inputs.pods import UNBOUND_POD
+    from wattif_sim.inputs.manifests.pods import UNBOUND_POD
 
     scenario = load_scenario(paths)
     grouped = [group.node(number + 1) for group in scenario.node_groups for number in range(group.count)]

@@ -44,14 +44,14 @@ def to_integer(text: str) -> int:
 class Spelling:
     """How one file writes numbers and dates, worked out from the cells that leave no doubt."""
 
-    def __init__(self, separator: str, blocks: Callable[[], Iterator["Block"]]) -> None:
+    def __init__(self, separator: str, blocks: Callable[[], Iterator["RowBlock"]]) -> None:
         self._separator = separator
         self._blocks = blocks
         self._marks: dict[str, str | None] = {}
         self._known: dict[str, tuple[object, dict[str, Any]]] = {}
         self._day_first: dict[str, bool | None] = {}
 
-    def decimal_mark(self, column: str, block: "Block") -> str | None:
+    def decimal_mark(self, column: str, block: "RowBlock") -> str | None:
         """Judged by the column's first block, or else by the columns beside it, or else by the separator."""
         if column not in self._marks:
             cells = block.cells[column]
@@ -89,7 +89,7 @@ class Spelling:
 
 
 @dataclass
-class Block:
+class RowBlock:
     """Every conversion reports the first bad cell by file, line and column."""
 
     name: str
@@ -103,10 +103,10 @@ class Block:
     def error(self, row: int, column: str, cause: object) -> InputError:
         return InputError(f"{self.name}:{self.lines[row]}: column {column}: {cause}")
 
-    def only(self, keep: Sequence[bool]) -> "Block":
+    def only(self, keep: Sequence[bool]) -> "RowBlock":
         """The rows for which `keep` is true."""
         cells = {column: list(compress(each, keep)) for column, each in self.cells.items()}
-        return Block(self.name, list(compress(self.lines, keep)), cells, self.spelling)
+        return RowBlock(self.name, list(compress(self.lines, keep)), cells, self.spelling)
 
     def texts(self, column: str) -> list[str]:
         """The cells without their outer spaces. A column that the table lacks is empty."""

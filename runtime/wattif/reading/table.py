@@ -13,7 +13,7 @@ import numpy as np
 
 from wattif.errors import InputError
 from wattif.reading import limits
-from wattif.reading.block import Block, Spelling
+from wattif.reading.block import RowBlock, Spelling
 from wattif.reading.convert import closest
 from wattif.reading.text import open_text, read_head
 
@@ -56,7 +56,7 @@ class Table:
         """The same table with its first columns renamed, for formats that go by position."""
         return replace(self, columns=(*columns, *[""] * (len(self.columns) - len(columns))))
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[RowBlock]:
         """The rows in order, some thousands at a time, without empty rows, rules and comments."""
         for name in filter(None, self.columns):
             if self.columns.count(name) > 1:
@@ -72,7 +72,7 @@ class Table:
                 if lines and columns[0][-1].strip() in _TOTALS:
                     raise InputError(f"{self.path}:{lines[-1]}: this looks like a row of totals; delete it")
                 if lines:
-                    yield Block(
+                    yield RowBlock(
                         str(self.path), lines, dict(zip(self.columns, columns, strict=True)), spelling
                     )
                 line += count

@@ -6,7 +6,7 @@ from functools import cache
 
 from wattif.api.duration import MAX_SECONDS, parse_duration
 from wattif.errors import InputError
-from wattif.reading.block import Block, to_integer, to_number
+from wattif.reading.block import RowBlock, to_integer, to_number
 from wattif_sim.inputs.draft import Draft
 
 MAX_MEMBERS = 1_000_000
@@ -57,7 +57,7 @@ def one_of(words: Sequence[str]) -> Callable[[str], str]:
     return parse
 
 
-def seconds(block: Block, column: str) -> list[float]:
+def seconds(block: RowBlock, column: str) -> list[float]:
     values = block.numbers(column, to_seconds)
     if (longest := max(values, default=0)) > MAX_SECONDS:
         cause = f"{longest:.0f} is too large a number of seconds; if it is milliseconds, divide by 1,000"
@@ -65,14 +65,14 @@ def seconds(block: Block, column: str) -> list[float]:
     return values
 
 
-def names(block: Block, column: str) -> list[str]:
+def names(block: RowBlock, column: str) -> list[str]:
     texts = block.texts(column)
     if not all(texts):
         raise block.error(texts.index(""), column, "the cell is empty")
     return texts
 
 
-def without(block: Block, unusable: Sequence[bool], reason: str, draft: Draft) -> Block:
+def without(block: RowBlock, unusable: Sequence[bool], reason: str, draft: Draft) -> RowBlock:
     """The block less its unusable rows, which are counted as left out."""
     draft.leave_out(reason, sum(unusable))
     return block.only([not each for each in unusable]) if any(unusable) else block

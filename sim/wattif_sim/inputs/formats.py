@@ -5,22 +5,22 @@ from typing import NamedTuple
 
 from wattif.errors import InputError
 from wattif.reading.convert import did_you_mean
-from wattif_sim.inputs import (
+from wattif_sim.inputs.draft import Draft
+from wattif_sim.inputs.manifests import reader as manifests
+from wattif_sim.inputs.source import Source
+from wattif_sim.inputs.traces import (
     alibaba_2017,
     alibaba_gpu,
     kubernetriks_config,
     kubernetriks_traces,
-    manifests,
     philly,
     swf,
     workload_csv,
 )
-from wattif_sim.inputs.draft import Draft
-from wattif_sim.inputs.source import Source
 from wattif_sim.recordings.format import is_recording
 
 
-class Format(NamedTuple):
+class InputFormat(NamedTuple):
     recognises: Callable[[Source], bool]
     """Looks at `Source.head` alone."""
     read: Callable[[list[Source], Draft], None]
@@ -37,26 +37,28 @@ def _each(read: Callable[[Source, Draft], None]) -> Callable[[list[Source], Draf
 
 
 def _read_recording(sources: list[Source], draft: Draft) -> None:
-    from wattif_sim.inputs.recording.reader import read  # It builds on this package.
+    from wattif_sim.inputs.recording.reader import read  # Few runs need it, so they alone load it.
 
     read(sources, draft)
 
 
 _ANY_OTHER_DOCUMENT = "kubernetes"
 
-FORMATS: dict[str, Format] = {
-    "kubernetriks-config": Format(kubernetriks_config.recognises, kubernetriks_config.read),
-    "kubernetriks": Format(kubernetriks_traces.recognises, _each(kubernetriks_traces.read)),
-    "alibaba-gpu-2023-nodes": Format(alibaba_gpu.recognises_nodes, _each(alibaba_gpu.read_nodes)),
-    "swf-machines": Format(swf.recognises_machines, _each(swf.read_machines)),
-    _ANY_OTHER_DOCUMENT: Format(lambda _: False, manifests.read),
-    "philly-tenants": Format(philly.recognises_tenants, _each(philly.read_tenants)),
-    "csv": Format(workload_csv.recognises, _each(workload_csv.read), workload_only=True),
-    "philly": Format(philly.recognises, _each(philly.read), workload_only=True),
-    "alibaba-gpu-2023": Format(alibaba_gpu.recognises_pods, _each(alibaba_gpu.read_pods), workload_only=True),
-    "alibaba-2017": Format(alibaba_2017.recognises, alibaba_2017.read),
-    "swf": Format(swf.recognises, _each(swf.read), workload_only=True),
-    "recording": Format(lambda source: is_recording(source.head), _read_recording),
+FORMATS: dict[str, InputFormat] = {
+    "kubernetriks-config": InputFormat(kubernetriks_config.recognises, kubernetriks_config.read),
+    "kubernetriks": InputFormat(kubernetriks_traces.recognises, _each(kubernetriks_traces.read)),
+    "alibaba-gpu-2023-nodes": InputFormat(alibaba_gpu.recognises_nodes, _each(alibaba_gpu.read_nodes)),
+    "swf-machines": InputFormat(swf.recognises_machines, _each(swf.read_machines)),
+    _ANY_OTHER_DOCUMENT: InputFormat(lambda _: False, manifests.read),
+    "philly-tenants": InputFormat(philly.recognises_tenants, _each(philly.read_tenants)),
+    "csv": InputFormat(workload_csv.recognises, _each(workload_csv.read), workload_only=True),
+    "philly": InputFormat(philly.recognises, _each(philly.read), workload_only=True),
+    "alibaba-gpu-2023": InputFormat(
+        alibaba_gpu.recognises_pods, _each(alibaba_gpu.read_pods), workload_only=True
+    ),
+    "alibaba-2017": InputFormat(alibaba_2017.recognises, alibaba_2017.read),
+    "swf": InputFormat(swf.recognises, _each(swf.read), workload_only=True),
+    "recording": InputFormat(lambda source: is_recording(source.head), _read_recording),
 }
 """In the order of reading: files that name others come first, and clusters before workloads.
 

@@ -14,10 +14,10 @@ from wattif_sim.core.job import Job
 from wattif_sim.core.scenario import Scenario
 from wattif_sim.inputs.draft import Draft, Trace
 from wattif_sim.inputs.formats import FORMATS, settle_format
-from wattif_sim.inputs.node_events import ordered_events
+from wattif_sim.inputs.manifests.node_events import ordered_events
+from wattif_sim.inputs.manifests.sim_kinds import to_datetime
 from wattif_sim.inputs.options import WorkloadOptions
 from wattif_sim.inputs.reshaping import reshaped, reshaped_group
-from wattif_sim.inputs.sim_kinds import to_datetime
 from wattif_sim.inputs.store import in_order
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from wattif.energy.carbon.series import MAX_INTENSITY, Series
 from wattif.errors import InputError
-from wattif.reading.block import Block, to_number
+from wattif.reading.block import RowBlock, to_number
 from wattif.reading.table import Table, find_table
 
 _TIME = re.compile(r"(?<![a-z])(date|time|datetime|timestamp|start|from)(?![a-z])")
@@ -53,12 +53,12 @@ def _intensity_columns(names: Sequence[str]) -> list[str]:
     return next(filter(None, (list(filter(pattern.search, names)) for pattern in _INTENSITY)), [])
 
 
-def _timestamps(table: Table, block: Block) -> list[float]:
+def _timestamps(table: Table, block: RowBlock) -> list[float]:
     column = _time_columns(table.columns)[0]
     if {"date", "time"} <= set(table.columns):
         column = "date"
         joined = map(" ".join, zip(block.texts("date"), block.texts("time"), strict=True))
-        block = Block(block.name, block.lines, {column: list(joined)}, block.spelling)
+        block = RowBlock(block.name, block.lines, {column: list(joined)}, block.spelling)
     if all(map(_UNIX_TIME.fullmatch, block.texts(column))):
         timestamps = [
             number / 1000 if number > 1e11 else number for number in map(float, block.texts(column))

@@ -42,11 +42,11 @@ class Interval(float):
     """Written as a duration, which can't be zero because something repeats at that pace."""
 
 
-class Strict(Struct, rename="camel", forbid_unknown_fields=True, kw_only=True):
+class KnownKeysOnly(Struct, rename="camel", forbid_unknown_fields=True, kw_only=True):
     pass
 
 
-class Manifest(Strict, kw_only=True):
+class SimManifest(KnownKeysOnly, kw_only=True):
     api_version: str = API_VERSION
     kind: str
     metadata: ObjectMeta = field(default_factory=ObjectMeta)
@@ -83,19 +83,19 @@ def node_from_template(name: str, template: dict[str, Any]) -> Node:
     return node
 
 
-class _Autoscale(Strict):
+class _Autoscale(KnownKeysOnly):
     max: NodeCount
     min: NodeCount = 0
     boot_time: Seconds = Seconds()
 
 
-class _GroupSpec(Strict):
+class _GroupSpec(KnownKeysOnly):
     template: dict[str, Any]
     count: NodeCount | None = None
     autoscale: _Autoscale | None = None
 
 
-class _NodeGroup(Manifest, kw_only=True):
+class _NodeGroup(SimManifest, kw_only=True):
     spec: _GroupSpec
 
 
@@ -118,14 +118,14 @@ def parse_node_group(manifest: dict[str, Any]) -> scenario.NodeGroup:
     return scenario.NodeGroup(name, max(count or 0, bounds.min), template, autoscale)
 
 
-class _Delays(Strict):
+class _Delays(KnownKeysOnly):
     api_to_storage: Seconds = Seconds()
     storage_to_scheduler: Seconds = Seconds()
     scheduler_to_api: Seconds = Seconds()
     api_to_node: Seconds = Seconds()
 
 
-class _Autoscaler(Strict):
+class _Autoscaler(KnownKeysOnly):
     expander: Literal["random", "least-waste", "priority"] = scenario.AutoscalerSettings.expander
     priorities: tuple[str, ...] = ()
     scan_interval: Interval = Interval(scenario.AutoscalerSettings.scan_seconds)
@@ -135,18 +135,18 @@ class _Autoscaler(Strict):
     max_nodes: NodeCount | None = None
 
 
-class _PodAutoscaler(Strict):
+class _PodAutoscaler(KnownKeysOnly):
     scan_interval: Interval = Interval(scenario.PodAutoscalerSettings.scan_seconds)
     tolerance: Share = scenario.PodAutoscalerSettings.tolerance
 
 
-class _Carbon(Strict):
+class _Carbon(KnownKeysOnly):
     series: str | dict[str, str] = {}
     region_label: str = scenario.CarbonSettings.region_label
     forecast: Literal["history", "perfect"] = scenario.CarbonSettings.forecast
 
 
-class _SimulationSpec(Strict):
+class _SimulationSpec(KnownKeysOnly):
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
     start: str | None = None
     delays: _Delays = field(default_factory=_Delays)
@@ -160,7 +160,7 @@ class _SimulationSpec(Strict):
     queue_all: bool = False
 
 
-class _Simulation(Manifest, kw_only=True):
+class _Simulation(SimManifest, kw_only=True):
     spec: _SimulationSpec = field(default_factory=_SimulationSpec)
 
 

@@ -2,7 +2,7 @@
 
 import math
 
-from wattif.reading.block import Block
+from wattif.reading.block import RowBlock
 from wattif_sim.inputs import cells
 from wattif_sim.inputs.draft import Draft, trace_node
 from wattif_sim.inputs.source import Source
@@ -68,11 +68,11 @@ def read_pods(source: Source, draft: Draft) -> None:
         draft.note(f"Pods that ask for a share of a GPU are given a whole one: {sharing:,}.")
 
 
-def _starts(block: Block) -> list[float]:
+def _starts(block: RowBlock) -> list[float]:
     column = "scheduled_time" if "scheduled_time" in block.cells else "creation_time"
     return block.optional(column, cells.to_time, math.nan)
 
 
-def _run_seconds(block: Block) -> list[float]:
+def _run_seconds(block: RowBlock) -> list[float]:
     ends = block.optional("deletion_time", cells.to_time, math.nan)
     return [end - start for start, end in zip(_starts(block), ends, strict=True)]

@@ -18,7 +18,7 @@ from wattif_sim.control_plane.limit_ranges import LimitRanges, RefusedError
 from wattif_sim.core.job import Job, unscheduled
 from wattif_sim.core.sim_keys import SUBMIT_AT
 from wattif_sim.inputs.draft import Draft, Trace
-from wattif_sim.inputs.pod_times import annotated_seconds, run_seconds_of
+from wattif_sim.inputs.manifests.pod_times import annotated_seconds, run_seconds_of
 from wattif_sim.inputs.source import Source
 
 UNBOUND_POD = "unbound pod in a cluster file; give it as a workload to schedule it"
@@ -26,7 +26,7 @@ UNBOUND_POD = "unbound pod in a cluster file; give it as a workload to schedule 
 _MADE_BY = {"ReplicaSet": "Deployment", "Job": "CronJob"}
 
 
-class _Read(NamedTuple):
+class _PodInFile(NamedTuple):
     pod: Pod
     manifest: dict[str, Any]
     where: str
@@ -46,8 +46,8 @@ class PodFiles:
 
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
-        self._of_workload: dict[tuple[str, str], _Read] = {}
-        self._of_cluster: dict[tuple[str, str], _Read] = {}
+        self._of_workload: dict[tuple[str, str], _PodInFile] = {}
+        self._of_cluster: dict[tuple[str, str], _PodInFile] = {}
         self._shapes: dict[PodShape, PodShape] = {}
 
     def add(self, manifest: dict[str, Any], where: str, source: Source) -> None:
@@ -60,7 +60,7 @@ class PodFiles:
             raise InputError(
                 f"{where}: duplicate Pod {pod.namespace}/{pod.name}; it is also at {other.where}"
             )
-        pods[pod.namespace, pod.name] = _Read(pod, manifest, where, source)
+        pods[pod.namespace, pod.name] = _PodInFile(pod, manifest, where, source)
 
     def finish(self) -> None:
         self._add_residents([read for key, read in self._of_cluster.items() if key not in self._of_workload])
@@ -71,7 +71,7 @@ class PodFiles:
                 self._draft.dates.append(first)
             self._draft.traces.append(Trace(reads[0].source, len(pods), partial(_jobs, pods)))
 
-    def _submitted(self) -> Iterator[_Read]:
+    def _submitted(self) -> Iterator[_PodInFile]:
         """The workload's pods as the API server would take them in."""
         manifests = self._draft.scenario.manifests
         ranges = LimitRanges(manifests)
@@ -93,7 +93,7 @@ class PodFiles:
                     continue
             yield read
 
-    def _add_residents(self, reads: list[_Read]) -> None:
+    def _add_residents(self, reads: list[_PodInFile]) -> None:
         scenario = self._draft.scenario
         latest = max((max(read.pod.created, read.pod.started or 0) for read in reads), default=0)
         uids = {read.pod.uid for read in self._of_workload.values()}
@@ -119,7 +119,7 @@ class PodFiles:
                 if (run_seconds := read.run_seconds) < math.inf:
                     scenario.resident_ends[pod.uid] = run_seconds
 
-    def _with_priority(self, read: _Read) -> Pod:
+    def _with_priority(self, read: _PodInFile) -> Pod:
         pod = read.pod
         if pod.shape not in self._shapes:
             with located(read.where):
@@ -134,7 +134,7 @@ def _identity(controller: dict[str, Any]) -> tuple[str, str, str]:
     return controller["kind"], str(metadata.get("namespace") or "default"), str(metadata.get("name"))
 
 
-def _owners(read: _Read) -> Iterator[tuple[str, str, str]]:
+def _owners(read: _PodInFile) -> Iterator[tuple[str, str, str]]:
     """Its controller, and the one above that, whose name the controller's own starts with."""
     for owner in read.manifest["metadata"]["ownerReferences"]:
         if owner.get("controller"):

@@ -10,7 +10,7 @@ from wattif.api.quantity import MAX_AMOUNT
 from wattif.api.resources import CPU, MEMORY
 from wattif.errors import InputError
 from wattif.reading import limits
-from wattif.reading.block import Block, Spelling, to_number
+from wattif.reading.block import RowBlock, Spelling, to_number
 from wattif.reading.text import open_text
 from wattif_sim.core.scenario import NodeGroup, Scenario
 from wattif_sim.inputs import cells
@@ -100,7 +100,7 @@ def _is_comment(line: str) -> bool:
     return line.lstrip()[:1] in ("", ";", "#")
 
 
-def _blocks(source: Source, fields: tuple[str, ...], optional: tuple[str, ...] = ()) -> Iterator[Block]:
+def _blocks(source: Source, fields: tuple[str, ...], optional: tuple[str, ...] = ()) -> Iterator[RowBlock]:
     """Fields are separated by any run of white space, so this is no delimited table."""
     names, spelling = fields + optional, Spelling(" ", lambda: iter(()))
     padding = [""] * len(optional)
@@ -109,7 +109,7 @@ def _blocks(source: Source, fields: tuple[str, ...], optional: tuple[str, ...] =
         while some := list(islice(numbered, _BLOCK_ROWS)):
             columns = zip(*((row + padding)[: len(names)] for _, row in some), strict=True)
             by_name = dict(zip(names, map(list, columns), strict=True))
-            yield Block(str(source.path), [line for line, _ in some], by_name, spelling)
+            yield RowBlock(str(source.path), [line for line, _ in some], by_name, spelling)
 
 
 def _numbered_rows(stream: TextIO, name: str, width: int) -> Iterator[tuple[int, list[str]]]:
@@ -122,7 +122,7 @@ def _numbered_rows(stream: TextIO, name: str, width: int) -> Iterator[tuple[int,
             yield number, row
 
 
-def _usable(block: Block, draft: Draft) -> Block:
+def _usable(block: RowBlock, draft: Draft) -> RowBlock:
     partial_runs = [status in _PARTIAL_RUNS for status in block.values("status", to_number)]
     block = cells.without(block, partial_runs, "part of a job's run, which its summary line covers", draft)
     undated = [seconds < 0 for seconds in block.values("submit", cells.to_time)]
@@ -132,7 +132,7 @@ def _usable(block: Block, draft: Draft) -> Block:
     return cells.without(block, [count <= 0 for count in _processors(block)], "job without processors", draft)
 
 
-def _processors(block: Block) -> list[int]:
+def _processors(block: RowBlock) -> list[int]:
     used, requested = block.values("processors", _to_count), block.values("processors_requested", _to_count)
     return [first if first > 0 else second for first, second in zip(used, requested, strict=True)]
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from wattif.errors import InputError
-from wattif.reading.block import Block
+from wattif.reading.block import RowBlock
 from wattif.reading.table import Table
 from wattif_sim.core.scenario import NodeEvent
 from wattif_sim.inputs import cells
@@ -174,17 +174,17 @@ def _read_instances(
     store.finish(source, draft)
 
 
-def _task_ids(block: Block) -> list[tuple[int, int]]:
+def _task_ids(block: RowBlock) -> list[tuple[int, int]]:
     return list(zip(block.optional("job", _to_id, -1), block.optional("task", _to_id, -1), strict=True))
 
 
-def _requests(block: Block) -> list[tuple[int | None, int | None]]:
+def _requests(block: RowBlock) -> list[tuple[int | None, int | None]]:
     return list(
         zip(block.optional("cpu", _millicores, None), block.optional("memory", _bytes, None), strict=True)
     )
 
 
-def _with_spans(block: Block, noun: str, draft: Draft) -> tuple[Block, list[float], list[float]]:
+def _with_spans(block: RowBlock, noun: str, draft: Draft) -> tuple[RowBlock, list[float], list[float]]:
     """The rows that last some time, with their submit times and durations."""
     starts, ends = (block.optional(column, cells.to_time, math.nan) for column in ("start", "end"))
     # An instance that began before the trace has a start of 0, which says nothing of its length.

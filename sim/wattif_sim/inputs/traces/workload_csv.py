@@ -9,7 +9,7 @@ from wattif.api.objects import PriorityClass
 from wattif.api.quantity import parse_amount
 from wattif.api.resources import CPU, MEMORY
 from wattif.errors import InputError
-from wattif.reading.block import Block, to_number
+from wattif.reading.block import RowBlock, to_number
 from wattif.reading.convert import closest
 from wattif.reading.numbers import plain_number
 from wattif.reading.table import Table
@@ -66,7 +66,7 @@ def _is_date(cell: str) -> bool:
     return sum(map(str.isdigit, cell)) >= 3 and len(cell) >= 6
 
 
-def _note_doubts(block: Block, rows: Rows, dated: bool, draft: Draft) -> None:
+def _note_doubts(block: RowBlock, rows: Rows, dated: bool, draft: Draft) -> None:
     """Bare numbers that are valid, but were most likely meant otherwise."""
     if any(size and size < 2**20 for size in rows.memory_bytes):
         draft.note("Some jobs ask for under 1Mi of memory. A bare number is bytes, and `m` is a thousandth.")
@@ -82,7 +82,7 @@ def _note_doubts(block: Block, rows: Rows, dated: bool, draft: Draft) -> None:
         draft.note(f"`submit` was read as seconds. If {first} is a date, write it like 2024-03-31.")
 
 
-def _rows(block: Block, dated: bool, draft: Draft) -> Rows:
+def _rows(block: RowBlock, dated: bool, draft: Draft) -> Rows:
     rows = Rows(
         names=cells.names(block, "name"),
         submits=block.dates("submit") if dated else cells.seconds(block, "submit"),

@@ -14,10 +14,10 @@ from wattif.reading.dates import parse_date
 from wattif.reading.documents import read_objects
 from wattif_sim.core.scenario import Settings
 from wattif_sim.inputs.draft import Draft
-from wattif_sim.inputs.misspelt_keys import key_warnings
-from wattif_sim.inputs.node_events import read_node_events
-from wattif_sim.inputs.pods import PodFiles
-from wattif_sim.inputs.sim_kinds import API_VERSION, parse_node_group, parse_simulation
+from wattif_sim.inputs.manifests.misspelt_keys import key_warnings
+from wattif_sim.inputs.manifests.node_events import read_node_events
+from wattif_sim.inputs.manifests.pods import PodFiles
+from wattif_sim.inputs.manifests.sim_kinds import API_VERSION, parse_node_group, parse_simulation
 from wattif_sim.inputs.source import Source
 
 CONTROLLERS = {
@@ -38,7 +38,7 @@ _OUR_KINDS = dict.fromkeys(("NodeGroup", "NodeEvents", "Simulation"), API_VERSIO
 
 
 def read(sources: list[Source], draft: Draft) -> None:
-    reader = _Reader(draft)
+    reader = _ManifestReader(draft)
     for source in sources:
         for manifest, where in read_objects(source.path):
             reader.add(manifest, where, source)
@@ -47,7 +47,7 @@ def read(sources: list[Source], draft: Draft) -> None:
     reader.finish()
 
 
-class _Reader:
+class _ManifestReader:
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
         self._pods = PodFiles(draft)

@@ -14,16 +14,16 @@ from wattif.errors import InputError
 from wattif.reading.convert import convert
 
 
-class _Terminated(Struct, rename="camel"):
+class _StateWithEnd(Struct, rename="camel"):
     finished_at: datetime | None = None
 
 
-class _Container(Struct):
-    state: dict[str, _Terminated | None] | None = None
+class _ContainerEnd(Struct):
+    state: dict[str, _StateWithEnd | None] | None = None
 
 
-class _Status(Struct, rename="camel"):
-    container_statuses: list[_Container] | None = None
+class _ContainerEnds(Struct, rename="camel"):
+    container_statuses: list[_ContainerEnd] | None = None
 
 
 def annotated_seconds(manifest: dict[str, Any], key: str, pod: Pod, where: str) -> float | None:
@@ -42,7 +42,7 @@ def run_seconds_of(manifest: dict[str, Any], pod: Pod, where: str) -> float:
         return annotated
     if not pod.finished or pod.started is None:
         return math.inf
-    containers = convert(manifest["status"], _Status, f"{where}: status").container_statuses or []
+    containers = convert(manifest["status"], _ContainerEnds, f"{where}: status").container_statuses or []
     states = [(container.state or {}).get("terminated") for container in containers]
     ends = [seconds(state.finished_at) for state in states if state and state.finished_at]
     return max([pod.started, *ends]) - pod.started

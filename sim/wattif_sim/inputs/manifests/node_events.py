@@ -13,18 +13,18 @@ from wattif.reading.dates import parse_date
 from wattif_sim.core.clock import without_float_error
 from wattif_sim.core.scenario import NodeEvent, node_like
 from wattif_sim.inputs.draft import Draft
-from wattif_sim.inputs.sim_kinds import Manifest, Strict, decode, node_from_template
+from wattif_sim.inputs.manifests.sim_kinds import KnownKeysOnly, SimManifest, decode, node_from_template
 
 _NEEDED_KEY = {"add": "template", "label": "labels", "taint": "taints", "untaint": "taints"}
 
 
-class _Taint(Strict):
+class _Taint(KnownKeysOnly):
     key: str
     value: Scalar = ""
     effect: Effect = "NoSchedule"
 
 
-class _Event(Strict):
+class _WrittenEvent(KnownKeysOnly):
     at: str | float
     action: Literal["add", "remove", "fail", "cordon", "uncordon", "label", "taint", "untaint"]
     node: str | int
@@ -33,12 +33,12 @@ class _Event(Strict):
     taints: tuple[_Taint, ...] = ()
 
 
-class _Spec(Strict):
-    events: list[_Event]
+class _NodeEventsSpec(KnownKeysOnly):
+    events: list[_WrittenEvent]
 
 
-class _NodeEvents(Manifest, kw_only=True):
-    spec: _Spec
+class _NodeEvents(SimManifest, kw_only=True):
+    spec: _NodeEventsSpec
 
 
 def read_node_events(manifest: dict[str, Any], where: str, draft: Draft) -> None:
@@ -51,7 +51,7 @@ def read_node_events(manifest: dict[str, Any], where: str, draft: Draft) -> None
         draft.add_event(event, place, dated=dated)
 
 
-def _event(written: _Event) -> tuple[NodeEvent, bool]:
+def _event(written: _WrittenEvent) -> tuple[NodeEvent, bool]:
     for key in ("template", "labels", "taints"):
         if bool(getattr(written, key)) != (needed := key == _NEEDED_KEY.get(written.action)):
             raise InputError(f"the action {written.action} {'needs' if needed else 'takes no'} {key!r}")

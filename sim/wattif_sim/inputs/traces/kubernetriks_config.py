@@ -13,9 +13,9 @@ from wattif.reading.convert import convert
 from wattif.reading.documents import read_objects
 from wattif_sim.core import scenario
 from wattif_sim.inputs.draft import MAX_NODES, Draft
-from wattif_sim.inputs.kubernetriks_traces import NodeTemplate, Seconds
-from wattif_sim.inputs.sim_kinds import NodeCount, Share
+from wattif_sim.inputs.manifests.sim_kinds import NodeCount, Share
 from wattif_sim.inputs.source import Source
+from wattif_sim.inputs.traces.kubernetriks_traces import NodeTemplate, Seconds
 
 _KEYS = re.compile(r"""\b(?:sim_name|scheduling_cycle_interval|trace_config)["']?\s*:""")
 _ATTEMPT_SECONDS_PER_NODE = 1e-6
@@ -49,7 +49,7 @@ class _Thresholds(Struct):
     target_threshold_tolerance: Share = 0.1
 
 
-class _NodeAutoscaler(Struct):
+class _NodeAutoscalerConfig(Struct):
     enabled: bool = False
     scan_interval: _Interval = 10
     max_node_count: NodeCount = MAX_NODES
@@ -57,13 +57,13 @@ class _NodeAutoscaler(Struct):
     kube_cluster_autoscaler: _Thresholds | None = None
 
 
-class _PodAutoscaler(Struct):
+class _PodAutoscalerConfig(Struct):
     enabled: bool = False
     scan_interval: _Interval = 60
     kube_horizontal_pod_autoscaler_config: _Thresholds | None = None
 
 
-class _Config(Struct):
+class _KubernetriksConfig(Struct):
     seed: Annotated[int, Meta(ge=0)] = 0
     scheduling_cycle_interval: Seconds = 0
     as_to_ps_network_delay: Seconds = 0
@@ -72,8 +72,8 @@ class _Config(Struct):
     as_to_node_network_delay: Seconds = 0
     trace_config: _Traces | None = None
     default_cluster: list[_Nodes] | None = None
-    cluster_autoscaler: _NodeAutoscaler = field(default_factory=_NodeAutoscaler)
-    horizontal_pod_autoscaler: _PodAutoscaler = field(default_factory=_PodAutoscaler)
+    cluster_autoscaler: _NodeAutoscalerConfig = field(default_factory=_NodeAutoscalerConfig)
+    horizontal_pod_autoscaler: _PodAutoscalerConfig = field(default_factory=_PodAutoscalerConfig)
 
 
 def recognises(source: Source) -> bool:
@@ -85,7 +85,7 @@ def read(sources: list[Source], draft: Draft) -> None:
     if len(sources) != 1 or len(documents) != 1:
         raise InputError(f"{sources[-1].path}: expected one kubernetriks config, but found {len(documents)}")
     value, where = documents[0]
-    config = convert(value, _Config, where, strict=False)
+    config = convert(value, _KubernetriksConfig, where, strict=False)
     draft.scenario.settings = _settings(config)
     draft.autoscales_pod_groups = config.horizontal_pod_autoscaler.enabled
     _add_default_cluster(config.default_cluster or [], where, draft)
@@ -98,7 +98,7 @@ def read(sources: list[Source], draft: Draft) -> None:
     )
 
 
-def _settings(config: _Config) -> scenario.Settings:
+def _settings(config: _KubernetriksConfig) -> scenario.Settings:
     nodes, pods = config.cluster_autoscaler, config.horizontal_pod_autoscaler
     return scenario.Settings(
         seed=config.seed,
@@ -139,7 +139,7 @@ def _add_default_cluster(groups: list[_Nodes], where: str, draft: Draft) -> None
             draft.add_node(template.node(name), f"{where}: default_cluster[{index}]")
 
 
-def _autoscaled_groups(autoscaler: _NodeAutoscaler) -> list[scenario.NodeGroup]:
+def _autoscaled_groups(autoscaler: _NodeAutoscalerConfig) -> list[scenario.NodeGroup]:
     groups = []
     for index, group in enumerate(autoscaler.node_groups or () if autoscaler.enabled else ()):
         name = group.node_template.name or f"group-{index}"

@@ -38,7 +38,7 @@ class _Resources(Struct):
     ram: _Amount
 
 
-class _Metadata(Struct):
+class _TraceMetadata(Struct):
     name: Scalar = ""
     labels: dict[str, Scalar] | None = None
 
@@ -49,7 +49,7 @@ class _NodeStatus(Struct):
 
 class NodeTemplate(Struct):
     status: _NodeStatus
-    metadata: _Metadata = field(default_factory=_Metadata)
+    metadata: _TraceMetadata = field(default_factory=_TraceMetadata)
 
     @property
     def name(self) -> str:
@@ -64,14 +64,14 @@ class _PodResources(Struct):
     requests: _Resources
 
 
-class _PodSpec(Struct):
+class _TracePodSpec(Struct):
     resources: _PodResources
     running_duration: Seconds | None = None
 
 
-class _Pod(Struct):
-    spec: _PodSpec
-    metadata: _Metadata = field(default_factory=_Metadata)
+class _TracePod(Struct):
+    spec: _TracePodSpec
+    metadata: _TraceMetadata = field(default_factory=_TraceMetadata)
 
 
 class _Model(Struct):
@@ -88,11 +88,11 @@ class _Step(Struct):
     total_load: _Load
 
 
-class _PodGroup(Struct):
+class _TracePodGroup(Struct):
     name: str
     initial_pod_count: _Pods
     max_pod_count: _Pods
-    pod_template: _Pod
+    pod_template: _TracePod
     target_resources_usage: dict[str, _Load | None] | None = None
     resources_usage_model_config: dict[str, _Model | None] | None = None
 
@@ -100,18 +100,18 @@ class _PodGroup(Struct):
 class _Body(Struct):
     node: NodeTemplate | None = None
     node_name: Scalar = None
-    pod: _Pod | None = None
+    pod: _TracePod | None = None
     pod_name: Scalar = None
-    pod_group: _PodGroup | None = None
+    pod_group: _TracePodGroup | None = None
 
 
-class _Event(Struct):
+class _TraceEvent(Struct):
     timestamp: Seconds
     event_type: Annotated[dict[str, _Body], Meta(min_length=1, max_length=1)]
 
 
 class _Trace(Struct):
-    events: list[_Event] | None
+    events: list[_TraceEvent] | None
 
 
 _BODY_KEYS = {
@@ -164,7 +164,7 @@ def _copies(jobs: list[Job], origin: float) -> Iterator[Job]:
     return map(replace, jobs)
 
 
-def _action(event: _Event, where: str) -> tuple[str, Any]:
+def _action(event: _TraceEvent, where: str) -> tuple[str, Any]:
     ((action, body),) = event.event_type.items()
     if action not in _BODY_KEYS:
         raise InputError(f"{where}: unknown event_type {action!r}{did_you_mean(action, _BODY_KEYS)}")
@@ -174,7 +174,7 @@ def _action(event: _Event, where: str) -> tuple[str, Any]:
     return action, value
 
 
-def _name(item: _Pod | NodeTemplate, where: str) -> str:
+def _name(item: _TracePod | NodeTemplate, where: str) -> str:
     if not (name := text(item.metadata.name)):
         raise InputError(f"{where}: metadata.name is missing")
     return name
@@ -185,7 +185,7 @@ def _shape(millicores: int, memory_bytes: int) -> PodShape:
     return container_shape({CPU: millicores, MEMORY: memory_bytes})
 
 
-def _group_manifests(group: _PodGroup, time: float, autoscaled: bool) -> Iterator[dict[str, Any]]:
+def _group_manifests(group: _TracePodGroup, time: float, autoscaled: bool) -> Iterator[dict[str, Any]]:
     """What kubernetriks calls a pod group is a Deployment and its HorizontalPodAutoscaler."""
     created = {sim_keys.SUBMIT_AT: str(time)}
     loads: dict[str, str] = {}
