@@ -31,7 +31,7 @@ class Verdict(Struct):
     total: int = 0
 
 
-class Victims(Struct):
+class PreemptionVictims(Struct):
     node: str
     victims: list[str]
     """Each is namespace/name, the most important first."""
@@ -44,7 +44,7 @@ class Explanation(Struct, kw_only=True):
     summary: str
     nodes: list[Verdict]
     """In name order."""
-    preemption: Victims | None = None
+    preemption: PreemptionVictims | None = None
     notes: list[str] = field(default_factory=list)
     once_released: "Explanation | None" = None
     """For a pod that waits at a gate or for admission, the decision as if it didn't."""
@@ -158,11 +158,13 @@ class _Attempt:
             selected, why = best.name, "has the highest total"
         return selected, f"{len(feasible)}/{len(self._nodes)} nodes are available: {selected} {why}."
 
-    def _post_filter(self, refused: Mapping[int, Refusal], now: float) -> tuple[Victims | None, str]:
+    def _post_filter(
+        self, refused: Mapping[int, Refusal], now: float
+    ) -> tuple[PreemptionVictims | None, str]:
         """The victims, or else the end of kube-scheduler's message."""
         framework = Framework(self._cluster, self._profile)
         if found := find_preemption(framework, self._pod, self._nominations, now):
-            return Victims(found.node, [_key(victim) for victim in found.victims]), ""
+            return PreemptionVictims(found.node, [_key(victim) for victim in found.victims]), ""
         messages = []
         for plugin in self._post_filters:
             if plugin == "DynamicResources":

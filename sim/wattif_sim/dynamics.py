@@ -11,7 +11,7 @@ from wattif_sim.playback.node_events import NodeEvents
 
 if TYPE_CHECKING:
     from wattif_sim.autoscaler.scans import Autoscaler
-    from wattif_sim.controllers.manager import Manager
+    from wattif_sim.controllers.manager import ControllerManager
 
 _MAX_NAMED = 3
 
@@ -20,9 +20,9 @@ class Dynamics:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         scenario = engine.scenario
-        self._events = NodeEvents(engine, scenario.node_events)
+        self._events = NodeEvents(engine.clock, engine.nodes, scenario.node_events)
         self._taints: TaintEviction | None = None
-        self._manager: Manager | None = None
+        self._manager: ControllerManager | None = None
         self._autoscaler: Autoscaler | None = None
         for node in engine.nodes.ready.values():
             self._watch_taints(node, True)
@@ -38,7 +38,14 @@ class Dynamics:
 
     def _watch_taints(self, node: Node, on: bool) -> None:
         if self._taints is None and node.taints and evicts(node):
-            self._taints = TaintEviction(self._engine, lambda: bool(self._events.upcoming))
+            engine = self._engine
+            self._taints = TaintEviction(
+                engine.clock,
+                engine.nodes,
+                engine.pods,
+                engine.api_server.delete,
+                lambda: bool(self._events.upcoming),
+            )
 
     def _daemon_pods(self, node: Node) -> list[Pod]:
         return self._manager.daemon_pods(node) if self._manager else []
@@ -60,8 +67,8 @@ class Dynamics:
         summary["autoscaler"] = self._autoscaler.summary() if self._autoscaler else None
         summary["controllers"] = self._manager.summary() if self._manager else []
         summary["left_out"] |= self._events.left_out
-        for part in (self._manager, self._taints):
-            summary["notes"] += part.notes if part else []
+        summary["notes"] += self._manager.context.notes if self._manager else []
+        summary["notes"] += self._taints.notes if self._taints else []
         if self._autoscaler and summary["pods"]["unschedulable"]:
             summary["notes"] += self._autoscaler.notes()
         if until == math.inf:

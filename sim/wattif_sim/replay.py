@@ -1,4 +1,4 @@
-"""One replay from start to finish: an engine, its recorder and its output folder."""
+"""One replay from start to finish: an engine, its collector and its output folder."""
 
 import math
 from contextlib import ExitStack, suppress
@@ -16,8 +16,8 @@ from wattif_sim.fast_path.driver import FastPath, suits
 from wattif_sim.playback.recorded_events import Playback
 from wattif_sim.playback.routing import as_recorded
 from wattif_sim.results.carbon import Carbon
+from wattif_sim.results.collector import Collector
 from wattif_sim.results.files import PARTIAL_PODS, PodsFile, to_json, write_timeline
-from wattif_sim.results.recorder import Recorder
 from wattif_sim.results.summary import summarize, timeline_columns
 
 
@@ -37,10 +37,10 @@ class Replay:
         grid = read_grid(scenario.settings.carbon)
         delaying = with_carbon_delay(config, grid, scenario.settings.carbon)
         self.engine = Engine(as_recorded(scenario, config), delaying)
-        self.recorder = Recorder(self.engine)
-        self._carbon = Carbon(grid, self.recorder)
+        self.collector = Collector(self.engine)
+        self._carbon = Carbon(grid, self.collector)
         self.dynamics = Dynamics(self.engine)
-        self._playback = Playback(scenario.recording, self.recorder) if scenario.recording else None
+        self._playback = Playback(scenario.recording, self.collector) if scenario.recording else None
         self._out = out
         self._files = ExitStack()
         self._pods: PodsFile | None = None
@@ -50,8 +50,8 @@ class Replay:
                 file = self._files.enter_context((out / PARTIAL_PODS).open("w", encoding="utf-8", newline=""))
             except OSError as error:
                 raise InputError(f"{out}: can't write the results there: {error.strerror}") from error
-            self._pods = PodsFile(self.engine, file)
-        self._fast_path = FastPath(self.recorder, self._pods) if fast_path and suits(self.engine) else None
+            self._pods = PodsFile(self.engine.clock, self.engine.pods, file)
+        self._fast_path = FastPath(self.collector, self._pods) if fast_path and suits(self.engine) else None
 
     def __enter__(self) -> Self:
         return self
@@ -78,20 +78,22 @@ class Replay:
                 return True
         if engine.step(until, instants):
             return True
-        if engine.now < until < math.inf and not engine.has_more() and self._is_endless():
+        if engine.clock.now < until < math.inf and not engine.has_more() and self._is_endless():
             # Only background timers are left, and they need something to keep the clock going.
-            engine.wake(until)
+            engine.clock.wake(until)
             return engine.step(until, instants)
         return False
 
     def _is_endless(self) -> bool:
-        running = (run for run in self.engine.runs.values() if run.node and not (run.resident or run.outcome))
+        running = (
+            run for run in self.engine.pods.runs.values() if run.node and not (run.resident or run.outcome)
+        )
         return bool(self.dynamics.endless()) or any(running)
 
     def _is_cut_short(self) -> bool:
         """Whether pods would still have started or ended. A timer alone doesn't tell."""
         engine = self.engine
-        unfinished = any(not (run.resident or run.outcome) for run in engine.runs.values())
+        unfinished = any(not (run.resident or run.outcome) for run in engine.pods.runs.values())
         return bool(self.dynamics.endless()) or (
             engine.has_more() and (unfinished or self.dynamics.has_work())
         )
@@ -99,8 +101,8 @@ class Replay:
     def finish(self, until: float = math.inf) -> Result:
         """Closes the books. The folder's earlier results are replaced only now."""
         cut_short = until < math.inf and self._is_cut_short()
-        self.recorder.finish(until if cut_short or (until < math.inf and self._is_endless()) else None)
-        result = Result(summarize(self.recorder, cut_short), timeline_columns(self.recorder))
+        self.collector.finish(until if cut_short or (until < math.inf and self._is_endless()) else None)
+        result = Result(summarize(self.collector, cut_short), timeline_columns(self.collector))
         if self.engine.has_jobs():
             result.summary["notes"].append("Jobs that arrive after --until are in none of the counts.")
         self.dynamics.add_figures(result.summary, until)

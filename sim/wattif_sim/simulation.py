@@ -20,7 +20,7 @@ from wattif.reading.convert import did_you_mean
 from wattif_sim.control_plane.limit_ranges import LimitRanges
 from wattif_sim.control_plane.node_choice import ChooseNode, with_node_choice
 from wattif_sim.core.job import Job
-from wattif_sim.core.run import Outcome, Run
+from wattif_sim.core.run import Run, RunOutcome
 from wattif_sim.core.scenario import Scenario
 from wattif_sim.inputs import WorkloadOptions, load_scenario
 from wattif_sim.playback.config import config_for
@@ -37,7 +37,7 @@ class PodEvent:
     pod: Pod
     node: str
     """Empty for a pod that was deleted while it waited."""
-    outcome: Outcome
+    outcome: RunOutcome
     """Empty at a start. At a stop: completed, evicted, failed or deleted."""
 
 
@@ -82,7 +82,7 @@ class Simulation:
 
     @property
     def now(self) -> float:
-        return self._engine.now
+        return self._engine.clock.now
 
     @property
     def nodes(self) -> Nodes:
@@ -92,7 +92,7 @@ class Simulation:
     @property
     def waiting(self) -> int:
         """How many pods have yet to start."""
-        return self._engine.waiting
+        return self._engine.pods.waiting
 
     # Time
 
@@ -103,7 +103,7 @@ class Simulation:
     def run_until(self, time: Duration) -> None:
         """Plays all that happens up to and at `time`, and leaves the clock there."""
         until = self._future(time)
-        self._engine.wake(until)
+        self._engine.clock.wake(until)
         self._advance(until)
 
     def run(self, until: Duration | None = None) -> Result:
@@ -158,35 +158,35 @@ class Simulation:
             run_for = text(annotations[keys.RUN_FOR])
         seconds = math.inf if run_for is None else parse_duration(run_for)
         self._engine.jobs_read += 1
-        self._engine.submit(Job.of(pod, self.now, seconds))
+        self._engine.api_server.submit(Job.of(pod, self.now, seconds))
 
     def remove_pod(self, name: str, namespace: str = "default") -> None:
         """Deletes a pod, whether it waits or runs. A controller that owns it makes another."""
         self._wake()
-        for run in self._engine.runs.values():
+        for run in self._engine.pods.runs.values():
             if run.pod.name == name and run.pod.namespace == namespace and not run.outcome:
-                self._engine.delete(run.pod.uid)
+                self._engine.api_server.delete(run.pod.uid)
                 return
         raise InputError(f"no pod {namespace}/{name} is waiting or running")
 
     def _wake(self) -> None:
         self._check_open()
-        self._engine.wake(self.now)
+        self._engine.clock.wake(self.now)
 
     # Callbacks, which may make changes
 
     def at(self, time: Duration, action: Callable[[], object]) -> None:
         """Calls `action` at `time`, before that instant's scheduling. The simulation lasts until then."""
-        self._engine.at(self._future(time), action)
+        self._engine.clock.at(self._future(time), action)
 
     def on_start(self, listener: Listener) -> Listener:
         """Tells `listener` of each pod that starts, after that instant's scheduling. Works as a decorator."""
-        self._engine.on_start.append(lambda run: self._note(listener, run))
+        self._engine.pods.on_start.append(lambda run: self._note(listener, run))
         return listener
 
     def on_stop(self, listener: Listener) -> Listener:
         """The same for each pod that ends, is evicted, loses its node or is deleted."""
-        self._engine.on_stop.append(lambda run: self._note(listener, run))
+        self._engine.pods.on_stop.append(lambda run: self._note(listener, run))
         return listener
 
     def _note(self, listener: Callable[[PodEvent], object], run: Run) -> None:

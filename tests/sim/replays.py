@@ -27,7 +27,7 @@ def replay(nodes, jobs, config=None, until=float("inf"), out=None, **fields):
     scenario = Scenario(nodes=nodes, jobs=sorted(jobs, key=lambda item: item.submit), **fields)
     running, runs = Replay(scenario, config or load_config(None), out), []
     engine = running.engine
-    engine.on_stop.append(lambda run: runs.append((run.pod.name, run.node, run.start, engine.now)))
+    engine.pods.on_stop.append(lambda run: runs.append((run.pod.name, run.node, run.start, engine.clock.now)))
     return running.run(until).summary, runs
 
 

@@ -125,7 +125,7 @@ from wattif_sim.engine import Engine
 from wattif_sim.core.scenario import Scenario
 engine = Engine(Scenario(), load_config(None))
 Dynamics(engine)
-assert not (engine.on_start or engine.on_stop or engine.on_instant)
+assert not (engine.pods.on_start or engine.pods.on_stop or engine.on_instant)
 assert not {"cronsim", "wattif_sim.autoscaler", "wattif_sim.controllers.manager"} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -103,14 +103,14 @@ def play(folder, cluster, *workloads, until=math.inf):
     def powered(node, is_on):
         if is_on != (node.name in on):
             on.symmetric_difference_update({node.name})
-            played.power.append((round(engine.now, 6), node.name, is_on))
+            played.power.append((round(engine.clock.now, 6), node.name, is_on))
 
     def count():
         played.instants += 1
         assert played.instants < 20_000, "the replay doesn't end"
 
-    engine.on_start.append(started.append)
-    engine.on_stop.append(lambda run: ends.update({run: round(engine.now, 6)}))
+    engine.pods.on_start.append(started.append)
+    engine.pods.on_stop.append(lambda run: ends.update({run: round(engine.clock.now, 6)}))
     engine.on_instant.append(count)
     engine.nodes.on_power.append(powered)
     played.summary = replay.run(until).summary

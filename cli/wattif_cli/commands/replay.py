@@ -41,9 +41,9 @@ def command(
         Replay(scenario, study.config(variant, scenario), out, fast_path=True) as replay,
         progress("Replaying", scenario.job_count or None) as show,
     ):
-        engine, details = replay.engine, Details(replay.recorder) if report else None
+        engine, details = replay.engine, Details(replay.collector) if report else None
         while replay.advance(study.until, INSTANTS_PER_REDRAW):
-            show(engine.jobs_read * (1 - engine.waiting / max(1, engine.submitted)))
+            show(engine.jobs_read * (1 - engine.pods.waiting / max(1, engine.pods.submitted)))
         result = replay.finish(study.until)
     with printing():
         if output is options.OutputFormat.JSON:

@@ -1,7 +1,7 @@
 """Which nodes the cluster could do without: empty ones, and with `drain` those whose pods fit elsewhere."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
@@ -9,10 +9,13 @@ from wattif.api.keys import SCALE_DOWN_DISABLED
 from wattif.api.node import Node
 from wattif.api.pod import Pod
 from wattif.api.resources import CPU, GPU, MEMORY
+from wattif.cache.cluster import Cluster
 from wattif.framework.interface import Mask
+from wattif.framework.runtime import Framework
 from wattif.preemption.budgets import Budgets
 from wattif_sim.autoscaler.pools import Pools
-from wattif_sim.engine import Engine
+from wattif_sim.core.run import Run
+from wattif_sim.core.scenario import AutoscalerSettings
 
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 MAX_RESTARTS = 10
@@ -20,15 +23,25 @@ MAX_RESTARTS = 10
 
 
 class ScaleDown:
-    def __init__(self, engine: Engine, pools: Pools) -> None:
-        self._engine = engine
-        self._cluster = engine.cluster
+    def __init__(
+        self,
+        cluster: Cluster,
+        frameworks: Mapping[str, Framework],
+        pools: Pools,
+        ready_nodes: Mapping[str, Node],
+        runs: Mapping[str, Run],
+        settings: AutoscalerSettings,
+    ) -> None:
+        self._frameworks = frameworks
+        self._ready_nodes = ready_nodes
+        self._runs = runs
+        self._cluster = cluster
         self._pools = pools
-        self._settings = engine.scenario.settings.autoscaler
+        self._settings = settings
 
     def is_candidate(self, name: str) -> bool:
         """Whether the node is empty or, with `drain`, underused."""
-        node = self._engine.nodes.ready.get(name)
+        node = self._ready_nodes.get(name)
         if (
             node is None
             or name in self._pools.upcoming
@@ -76,7 +89,7 @@ class ScaleDown:
         return unneeded
 
     def _may_move(self, pod: Pod) -> bool:
-        run = self._engine.runs.get(pod.uid)
+        run = self._runs.get(pod.uid)
         if run is None or run.resident or run.start is None or pod.annotations.get(SAFE_TO_EVICT) == "false":
             return False
         job = run.job
@@ -99,7 +112,7 @@ class ScaleDown:
             for pod in pods:
                 cluster.remove(pod.uid)
             for pod in sorted(pods, key=lambda pod: (-pod.priority, pod.created, pod.name)):
-                framework = self._engine.frameworks[pod.shape.scheduler_name]
+                framework = self._frameworks[pod.shape.scheduler_name]
                 target = framework.select(pod, preferred) or framework.select(pod, allowed)
                 if target is None:
                     return set()

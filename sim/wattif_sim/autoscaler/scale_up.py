@@ -1,6 +1,6 @@
 """Which nodes to add. Everything here changes the cluster, so it is called inside a trial."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count
 from random import Random
@@ -8,11 +8,13 @@ from random import Random
 from wattif.api.node import Node
 from wattif.api.pod import Pod, PodShape
 from wattif.api.resources import CPU, MEMORY
+from wattif.cache.cluster import Cluster
+from wattif.framework.runtime import Framework
 from wattif_sim.autoscaler.pools import Pool, Pools
 from wattif_sim.core.run import Run
-from wattif_sim.engine import Engine
+from wattif_sim.core.scenario import AutoscalerSettings
 
-Demand = dict[PodShape, int]
+PodCounts = dict[PodShape, int]
 """How many pods of each shape need room."""
 DaemonPods = Callable[[Node], Iterable[Pod]]
 
@@ -35,24 +37,32 @@ class Option:
 
 
 class ScaleUp:
-    def __init__(self, engine: Engine, pools: Pools, daemon_pods: DaemonPods) -> None:
-        self._engine = engine
-        self._cluster = engine.cluster
+    def __init__(
+        self,
+        cluster: Cluster,
+        frameworks: Mapping[str, Framework],
+        pools: Pools,
+        daemon_pods: DaemonPods,
+        settings: AutoscalerSettings,
+        seed: int,
+    ) -> None:
+        self._frameworks = frameworks
+        self._cluster = cluster
         self._pools = pools
         self._daemon_pods = daemon_pods
-        self._settings = engine.scenario.settings.autoscaler
-        self._random = Random(engine.scenario.settings.seed)
+        self._settings = settings
+        self._random = Random(seed)
         self._serial = count()
         ranks = {name: rank for rank, name in enumerate(self._settings.priorities)}
         self._by_priority = sorted(pools.all, key=lambda pool: ranks.get(pool.group.name, len(ranks)))
 
-    def use_present_room(self, runs: Iterable[Run]) -> tuple[Demand, set[str]]:
+    def use_present_room(self, runs: Iterable[Run]) -> tuple[PodCounts, set[str]]:
         """Puts pods on the nodes that exist or boot. Returns the pods left over, and the nodes used.
 
         The members of a gang that doesn't fit whole take their room here, so only the rest get nodes.
         """
         cluster = self._cluster
-        demand: Demand = {}
+        demand: PodCounts = {}
         for run in runs:
             demand[run.pod.shape] = demand.get(run.pod.shape, 0) + 1 + run.behind
             if run.queued:
@@ -62,15 +72,15 @@ class ScaleUp:
             for node in self._pools.upcoming.values():
                 self._add(node)
         for shape in demand:
-            framework = self._engine.frameworks[shape.scheduler_name]
-            while demand[shape] and (feasible := framework.feasible(pod := self._stand_in(shape))).any():
+            framework = self._frameworks[shape.scheduler_name]
+            while demand[shape] and (feasible := framework.feasible(pod := self._placeholder(shape))).any():
                 name = cluster.names[feasible.argmax()]
                 cluster.place(pod, name)
                 used.add(name)
                 demand[shape] -= 1
         return {shape: pods for shape, pods in demand.items() if pods}, used
 
-    def options(self, demand: Demand) -> Iterator[Option]:
+    def options(self, demand: PodCounts) -> Iterator[Option]:
         """The expander's choices, one after another, until no group can help. Boot each as it comes."""
         while demand and (option := self._choose(demand)):
             yield option
@@ -81,9 +91,9 @@ class ScaleUp:
                 for node in option.nodes:
                     self._add(node)
                 for shape, name in option.placed:
-                    self._cluster.place(self._stand_in(shape), name)
+                    self._cluster.place(self._placeholder(shape), name)
 
-    def _choose(self, demand: Demand) -> Option | None:
+    def _choose(self, demand: PodCounts) -> Option | None:
         expander = self._settings.expander
         pools = self._by_priority if expander == "priority" else self._pools.all
         estimates = (self._estimate(pool, demand) for pool in pools if self._pools.headroom(pool))
@@ -95,7 +105,7 @@ class ScaleUp:
         choices = list(options)
         return self._random.choice(choices) if choices else None
 
-    def _estimate(self, pool: Pool, demand: Demand) -> Option:
+    def _estimate(self, pool: Pool, demand: PodCounts) -> Option:
         """First fit, largest pods first."""
         cluster, option, room = self._cluster, Option(pool, [], []), pool.group.template.allocatable
         spare = self._pools.next_nodes(pool)
@@ -106,7 +116,7 @@ class ScaleUp:
 
         with cluster.trial():
             for shape in sorted(demand, key=size, reverse=True):
-                framework, index, left = self._engine.frameworks[shape.scheduler_name], 0, demand[shape]
+                framework, index, left = self._frameworks[shape.scheduler_name], 0, demand[shape]
                 while left:
                     if index == len(opened):
                         # Where an empty node has just refused the pod, so would another.
@@ -114,7 +124,7 @@ class ScaleUp:
                             break
                         opened.append(node)
                         self._add(node)
-                    pod, name = self._stand_in(shape), opened[index].name
+                    pod, name = self._placeholder(shape), opened[index].name
                     if not framework.passes(pod, cluster.rows[name]):
                         index += 1
                         continue
@@ -128,9 +138,9 @@ class ScaleUp:
     def _add(self, node: Node) -> None:
         self._cluster.set_node(node)
         for pod in self._daemon_pods(node):
-            if self._engine.frameworks[""].passes(pod, self._cluster.rows[node.name]):
-                self._cluster.place(self._stand_in(pod.shape), node.name)
+            if self._frameworks[""].passes(pod, self._cluster.rows[node.name]):
+                self._cluster.place(self._placeholder(pod.shape), node.name)
 
-    def _stand_in(self, shape: PodShape) -> Pod:
+    def _placeholder(self, shape: PodShape) -> Pod:
         uid = f"scale-up/{next(self._serial)}"
         return Pod(uid, uid, shape)

@@ -20,10 +20,13 @@ MAX_FRUITLESS_REMOVALS = 100
 class Autoscaler:
     def __init__(self, engine: Engine, daemon_pods: DaemonPods) -> None:
         self._engine = engine
-        self._settings = engine.scenario.settings.autoscaler
-        self._pools = Pools(engine)
-        self._up = ScaleUp(engine, self._pools, daemon_pods)
-        self._down = ScaleDown(engine, self._pools)
+        scenario, cluster, frameworks = engine.scenario, engine.cluster, engine.frameworks
+        self._settings = settings = scenario.settings.autoscaler
+        self._pools = pools = Pools(
+            engine.clock, cluster, engine.nodes, scenario.node_groups, settings.max_nodes
+        )
+        self._up = ScaleUp(cluster, frameworks, pools, daemon_pods, settings, scenario.settings.seed)
+        self._down = ScaleDown(cluster, frameworks, pools, engine.nodes.ready, engine.pods.runs, settings)
         self._touched = set(self._pools.of_node)
         """The nodes that may have become candidates for removal, or ceased to be."""
         self._candidates: set[str] = set()
@@ -36,8 +39,8 @@ class Autoscaler:
         """How many nodes would have been unneeded at the last scan, but for waiting pods."""
         self._alarms: dict[float, bool] = {}
         """The times of the scans to come, each with whether the replay must last until then."""
-        engine.on_start.append(self._started)
-        engine.on_stop.append(self._stopped)
+        engine.pods.on_start.append(self._started)
+        engine.pods.on_stop.append(self._stopped)
         engine.on_instant.append(self._after_instant)
         engine.nodes.on_power.append(self._powered)
         engine.nodes.on_known.append(self._node_known)
@@ -69,7 +72,9 @@ class Autoscaler:
             self._fruitless_removals = 0
         lag = self._engine.timing.release_lag
         if lag:
-            self._engine.at(self._engine.later(lag), partial(self._touch, run.node), background=True)
+            self._engine.clock.at(
+                self._engine.clock.later(lag), partial(self._touch, run.node), background=True
+            )
         else:
             self._touch(run.node)
 
@@ -91,10 +96,12 @@ class Autoscaler:
     def _waiting(self) -> tuple[object, ...] | None:
         """Something that differs whenever the unschedulable pods do, and None if there are none."""
         engine = self._engine
-        if not engine.waiting:
+        if not engine.pods.waiting:
             return None
-        shown = [*islice(engine.scheduler.unschedulable(), 1), *engine.operator.waiting.shown.values()]
-        return (engine.waiting, engine.submitted, self._plain_count(), *shown) if shown else None
+        visible = [*islice(engine.scheduler.unschedulable(), 1), *engine.operator.waiting.ungated.values()]
+        return (
+            (engine.pods.waiting, engine.pods.submitted, self._plain_count(), *visible) if visible else None
+        )
 
     def _plain_count(self) -> int:
         """With delays or a period, a pod is found unschedulable at a later instant than its submission."""
@@ -103,7 +110,7 @@ class Autoscaler:
         return sum(1 for _ in engine.scheduler.unschedulable()) if late else 0
 
     def _after_instant(self) -> None:
-        now = self._engine.now
+        now = self._engine.clock.now
         for name in self._touched:
             if (name in self._pools.of_node and self._down.is_candidate(name)) != (name in self._candidates):
                 self._candidates ^= {name}
@@ -124,16 +131,16 @@ class Autoscaler:
 
     def _set_alarm(self, time: float, may_help: bool) -> None:
         """With no pod waiting, a scan can only remove nodes, which is no reason to go on."""
-        needed = may_help and self._engine.waiting > 0
+        needed = may_help and self._engine.pods.waiting > 0
         if time not in self._alarms or needed > self._alarms[time]:
             self._alarms[time] = needed
-            self._engine.wake(time, background=not needed)
+            self._engine.clock.wake(time, background=not needed)
 
     # A scan
 
     def _scan(self) -> None:
         engine, pools, since = self._engine, self._pools, self._unneeded_since
-        now = self._scanned_at = engine.now
+        now = self._scanned_at = engine.clock.now
         self._changed, self._seen_waiting = False, self._waiting()
         for pool in pools.all:
             for node in list(islice(pools.next_nodes(pool), max(0, pool.bounds.min - len(pool.members)))):
@@ -161,15 +168,15 @@ class Autoscaler:
             self._set_alarm(self._next_scan(min(since.values()) + wait), may_help)
 
     def _unschedulable(self) -> Iterator[Run]:
-        return chain(self._engine.operator.waiting.shown.values(), self._engine.scheduler.unschedulable())
+        return chain(self._engine.operator.waiting.ungated.values(), self._engine.scheduler.unschedulable())
 
     def _remove(self, name: str) -> None:
         del self._unneeded_since[name]
         self._candidates.remove(name)
         self._pools.remove(name)
-        if self._engine.waiting:
+        if self._engine.pods.waiting:
             # The scheduler has had its turn at this instant, and needs another for the moved pods.
-            self._engine.wake(self._engine.now)
+            self._engine.clock.wake(self._engine.clock.now)
 
 
 def _last_first(name: str) -> tuple[str, int]:

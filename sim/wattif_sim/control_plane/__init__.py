@@ -1,1 +1,1 @@
-"""The parts of a cluster that decide where pods go: kube-scheduler and wattif's operator, simulated."""
+"""The parts of a cluster that decide where pods go: the API server, kube-scheduler and wattif's operator."""

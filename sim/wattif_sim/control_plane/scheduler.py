@@ -1,202 +1,217 @@
-"""kube-scheduler's loop for plain pods: take the next pod, select a node, and failing that preempt."""
+"""kube-scheduler's loop, for plain pods: take the next pod, select a node, and failing that, preempt.
 
-import math
-from collections.abc import Callable, Iterator
+The filters, scores and choice of victims are the runtime's own. This module adds the order in which
+pods are tried. To keep a long backlog cheap, a pod that didn't fit is tried again only after a
+change that could help it.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from wattif.api.pod import Pod
+from wattif.cache.cluster import Cluster
 from wattif.cache.tables import Ints
+from wattif.config import Config
 from wattif.framework.runtime import Framework
 from wattif.framework.sampling import Sampler
 from wattif.preemption import Preemption, find_preemption
 from wattif.preemption.nominations import Nominations
-from wattif_sim.control_plane.unschedulable import Line, Pending
+from wattif_sim.control_plane.unschedulable import ShapeQueue, UnschedulablePods
+from wattif_sim.core.clock import Clock
+from wattif_sim.core.pods import SimulatedPods
 from wattif_sim.core.run import Rank, Run
-
-if TYPE_CHECKING:
-    from wattif_sim.engine import Engine
+from wattif_sim.core.timing import Timing
 
 
-class Scheduler:
-    def __init__(self, engine: "Engine") -> None:
-        self._engine = engine
-        self._cluster = engine.cluster
-        self.fresh: list[Run] = []
+class SimulatedScheduler:
+    def __init__(
+        self,
+        clock: Clock,
+        timing: Timing,
+        cluster: Cluster,
+        pods: SimulatedPods,
+        frameworks: Mapping[str, Framework],
+        config: Config,
+    ) -> None:
+        self._clock = clock
+        self._timing = timing
+        self._cluster = cluster
+        self._pods = pods
+        self._frameworks = frameworks
+        self.untried: list[Run] = []
         """The runs that haven't been tried yet."""
-        self.released_at = -math.inf
-        self.lowest_priority = math.inf
-        """No pod of lower priority has ever been placed, so a pod at or below it can't preempt."""
         self._select: Callable[[Framework, Pod], str | None] = Framework.select
-        self.samples = any(
-            each.percentage_of_nodes_to_score < 100 for each in engine.config.profiles.values()
-        )
-        """Whether it scores only some of the nodes."""
+        self.samples = any(each.percentage_of_nodes_to_score < 100 for each in config.profiles.values())
+        """Whether a profile scores only a sample of the nodes, under `percentageOfNodesToScore`."""
         if self.samples:
             self._select = partial(_select_in_sample, Sampler())
-        self._pending = Pending(engine.config.initial_backoff_seconds, engine.config.max_backoff_seconds)
-        self.lines = self._pending.lines
+        self._unschedulable = UnschedulablePods(config.initial_backoff_seconds, config.max_backoff_seconds)
+        self.shape_queues = self._unschedulable.shape_queues
         self._nominations = Nominations()
         self._nominees: dict[str, Run] = {}
-        self._seen = self._seen_context = -1
+        self._seen_position = self._seen_context = -1
         self._evicted = False
+        pods.on_lowest_priority.append(self._classify_all)
 
     def unschedulable(self) -> Iterator[Run]:
-        """The runs that were tried and fit nowhere. Each stands for `behind` more."""
-        return iter(self._pending)
+        """The runs that were tried and fit nowhere. Each stands for its `behind` further members too."""
+        return iter(self._unschedulable)
 
     def first_ranks(self) -> list[Rank]:
-        """Those of the fresh pods, and of the first in each line."""
-        return [run.rank for run in self.fresh] + [line.first.rank for line in self.lines.values()]
-
-    def note_priority(self, priority: int) -> None:
-        if priority < self.lowest_priority:
-            self.lowest_priority = priority
-            for line in self.lines.values():
-                self._classify(line)
+        """The ranks of the untried pods, and of the first unschedulable pod of each shape."""
+        return [run.rank for run in self.untried] + [queue.first.rank for queue in self.shape_queues.values()]
 
     def discard(self, run: Run) -> None:
+        """Forgets a waiting pod, wherever it waits."""
         if self._nominees.pop(run.pod.uid, None) is not None:
             self._nominations.remove(run.pod.uid)
             self._seen_context = -1
-        elif run in self.fresh:
-            self.fresh.remove(run)
-        elif (line := self.lines.get(run.pod.shape)) and any(run is entry[0] for entry in line.entries):
-            self._pending.leave(line, run)
+        elif run in self.untried:
+            self.untried.remove(run)
+        elif (queue := self.shape_queues.get(run.pod.shape)) and any(
+            run is entry[0] for entry in queue.entries
+        ):
+            self._unschedulable.leave(queue, run)
 
-    def settle(self) -> None:
+    def schedule(self) -> None:
         """Places all that can be placed now."""
-        if not self.lines:
-            if not self.fresh:
+        if not self.shape_queues:
+            if not self.untried:
                 return
-            if len(self.fresh) == 1 and self._try_fresh(self.fresh.pop()) and not self.fresh:
+            if len(self.untried) == 1 and self._try_new(self.untried.pop()) and not self.untried:
                 return
         while self._pass():
             pass
 
-    def settle_ahead_of(self, rival: Rank) -> None:
-        """Places those that rank ahead of a queued pod, and leaves the rest for `settle`."""
-        seen = self._seen, self._seen_context
-        behind = [run for run in self.fresh if run.rank > rival]
-        self.fresh = [run for run in self.fresh if run.rank <= rival]
-        self._pass(rival)
-        self.fresh = behind + self.fresh
-        self._seen, self._seen_context = seen
+    def schedule_ahead_of(self, queued_rank: Rank) -> None:
+        """Places those that rank ahead of a queued pod, and leaves the rest for `schedule`."""
+        seen = self._seen_position, self._seen_context
+        behind = [run for run in self.untried if run.rank > queued_rank]
+        self.untried = [run for run in self.untried if run.rank <= queued_rank]
+        self._pass(queued_rank)
+        self.untried = behind + self.untried
+        self._seen_position, self._seen_context = seen
 
-    def _pass(self, rival: Rank | None = None) -> bool:
-        """Tries the fresh pods and those that a change woke, by priority. Says whether any was placed."""
-        pending, cluster, now = self._pending, self._cluster, self._engine.now
-        fresh, self.fresh = self.fresh, []
-        if len(fresh) > 1:
-            fresh.sort(key=lambda run: -run.pod.shape.priority)
-            fresh.reverse()
-        rows = self._changed_rows() if pending.lines else None
+    def _pass(self, queued_rank: Rank | None = None) -> bool:
+        """Tries new pods, and those that a change may have helped, by priority. Says whether to go again."""
+        unschedulable, cluster, now = self._unschedulable, self._cluster, self._clock.now
+        untried, self.untried = self.untried, []
+        if len(untried) > 1:
+            untried.sort(key=lambda run: -run.pod.shape.priority)
+            untried.reverse()
+        rows = self._changed_rows() if unschedulable.shape_queues else None
         if rows is not None:
-            pending.begin_pass(self.released_at)
+            unschedulable.begin_pass(self._pods.released_at)
         placed = False
         while True:
-            woken = None if rows is None else pending.next(cluster.tables.block, rows, now)
-            if rival and woken and woken[0].first.rank > rival:
+            woken = None if rows is None else unschedulable.next(cluster.tables.block, rows, now)
+            if queued_rank and woken and woken[0].first.rank > queued_rank:
                 woken = None
-            if fresh and (woken is None or woken[1] or fresh[-1].pod.priority > woken[0].shape.priority):
-                placed |= self._try_fresh(fresh.pop())
+            if untried and (woken is None or woken[1] or untried[-1].pod.priority > woken[0].shape.priority):
+                placed |= self._try_new(untried.pop())
             elif woken is None:
                 break
             else:
-                placed |= self._try_line(woken[0])
-        again = placed and (pending.looks_anywhere() or self._evicted)
+                placed |= self._retry(woken[0])
+        again = placed and (unschedulable.looks_anywhere() or self._evicted)
         self._evicted = False
         if not again:
-            self._seen = cluster.changes.position
-        return again or bool(self.fresh)
+            self._seen_position = cluster.changes.position
+        return again or bool(self.untried)
 
     def _changed_rows(self) -> Ints | None:
+        """The nodes whose pods have changed since the last pass, or None if nothing has."""
         cluster = self._cluster
         if self._seen_context != cluster.context:
-            self._seen_context, self._seen = cluster.context, -1
-        elif self._seen == cluster.changes.position:
+            self._seen_context, self._seen_position = cluster.context, -1
+        elif self._seen_position == cluster.changes.position:
             return None
         rows = np.empty(len(cluster.nodes) + 1, np.int64)
-        rows = rows[: cluster.changes.since(self._seen, rows)]
-        self._seen = cluster.changes.position
+        rows = rows[: cluster.changes.since(self._seen_position, rows)]
+        self._seen_position = cluster.changes.position
         return rows
 
-    def _try_fresh(self, run: Run) -> bool:
+    def _try_new(self, run: Run) -> bool:
         """Tries a pod and the members behind it, until one fails. Says whether any was placed."""
         placed = False
-        line = self.lines.get(run.pod.shape) if self.lines else None
-        while line is None:
+        queue = self.shape_queues.get(run.pod.shape) if self.shape_queues else None
+        while queue is None:
             if not (room := self._find_room(run)):
-                need = self._engine.frameworks[run.pod.shape.scheduler_name].need(run.pod)
-                line = self._pending.open(run.pod.shape, need)
-                self._pending.join(line, run, self._engine.now)
-                self._classify(line)
+                need = self._frameworks[run.pod.shape.scheduler_name].need(run.pod)
+                queue = self._unschedulable.open(run.pod.shape, need)
+                self._unschedulable.join(queue, run, self._clock.now)
+                self._classify(queue)
                 return placed
-            successor = self._engine.maker.next_member(run) if run.behind else None
+            successor = self._pods.maker.next_member(run) if run.behind else None
             if isinstance(room, str):
-                self._engine.bind(run, room)
+                self._pods.bind(run, room)
             else:
                 self._preempt(run, room)
             if successor is None:
                 return True
             run, placed = successor, True
-        self._pending.join(line, run, self._engine.now)
+        self._unschedulable.join(queue, run, self._clock.now)
         return placed
 
-    def _try_line(self, line: Line) -> bool:
-        run = line.first
+    def _retry(self, queue: ShapeQueue) -> bool:
+        run = queue.first
         if not (room := self._find_room(run)):
-            self._pending.tried(line)
-            self._classify(line)
+            self._unschedulable.tried(queue)
+            self._classify(queue)
             return False
-        self._pending.leave(line, run, self._engine.maker.next_member(run) if run.behind else None)
+        self._unschedulable.leave(queue, run, self._pods.maker.next_member(run) if run.behind else None)
         if isinstance(room, str):
-            self._engine.bind(run, room)
+            self._pods.bind(run, room)
         else:
             self._preempt(run, room)
         return True
 
     def _find_room(self, run: Run) -> str | Preemption | None:
-        pod, engine = run.pod, self._engine
-        framework = engine.frameworks[pod.shape.scheduler_name]
+        pod = run.pod
+        framework = self._frameworks[pod.shape.scheduler_name]
         node = self._nominations.select(framework, pod) if self._nominees else self._select(framework, pod)
         if node is not None:
             return node
-        if engine.timing.costs:
-            engine.timing.attempt(engine.now, len(self._cluster.nodes))
-        if pod.priority <= self.lowest_priority:
+        if self._timing.attempts_take_time:
+            self._timing.attempt(self._clock.now, len(self._cluster.nodes))
+        if pod.priority <= self._pods.lowest_priority:
             return None
-        return find_preemption(framework, pod, self._nominations, engine.now)
+        return find_preemption(framework, pod, self._nominations, self._clock.now)
 
     def _preempt(self, run: Run, room: Preemption) -> None:
-        engine = self._engine
         self._evicted = True
         self._nominees[run.pod.uid] = run
         self._nominations.nominate(run.pod, room.node)
         for victim in room.victims:
-            engine.stop(engine.runs[victim.uid], "evicted")
-        engine.after(engine.timing.release_lag, partial(self._claim, run))
+            self._pods.stop(self._pods.runs[victim.uid], "evicted")
+        self._clock.after(self._timing.release_lag, partial(self._bind_nominee, run))
 
-    def _claim(self, run: Run) -> None:
+    def _bind_nominee(self, run: Run) -> None:
         """Tries a nominated pod again, now that its victims have gone."""
         if run.pod.uid not in self._nominees:
             return
-        node = self._nominations.select(self._engine.frameworks[run.pod.shape.scheduler_name], run.pod)
+        node = self._nominations.select(self._frameworks[run.pod.shape.scheduler_name], run.pod)
         self.discard(run)
         if node is None:
-            self.fresh.append(run)
+            self.untried.append(run)
         else:
-            self._engine.bind(run, node)
+            self._pods.bind(run, node)
 
-    def _classify(self, line: Line) -> None:
-        pod = line.first.pod
-        framework = self._engine.frameworks[pod.shape.scheduler_name]
+    def _classify_all(self) -> None:
+        """A pod of a new lowest priority has been placed, so more of the waiting pods could preempt."""
+        for queue in self.shape_queues.values():
+            self._classify(queue)
+
+    def _classify(self, queue: ShapeQueue) -> None:
+        """Notes whether any change could help these pods, or only room on the node that changed."""
+        pod = queue.first.pod
+        framework = self._frameworks[pod.shape.scheduler_name]
         may_preempt = (
-            pod.priority > self.lowest_priority and pod.shape.preempts and framework.profile.preempts
+            pod.priority > self._pods.lowest_priority and pod.shape.preempts and framework.profile.preempts
         )
-        self._pending.look_anywhere(line, may_preempt or framework.filters_read_cluster(pod))
+        self._unschedulable.look_anywhere(queue, may_preempt or framework.filters_read_cluster(pod))
 
 
 def _select_in_sample(sampler: Sampler, framework: Framework, pod: Pod) -> str | None:

@@ -1,28 +1,33 @@
-"""Live, admission and the scheduler race for free room. Here priority and then age decide."""
+"""Decides whether the scheduler or the operator is offered free room first.
+
+In a real cluster the two work at the same time, and either may get there first. A replay must be
+repeatable, so here the pod with the higher priority goes first, and then the older one.
+"""
 
 from itertools import pairwise
 
 from wattif_sim.control_plane.operator.simulated_operator import SimulatedOperator
-from wattif_sim.control_plane.scheduler import Scheduler
+from wattif_sim.control_plane.scheduler import SimulatedScheduler
 from wattif_sim.core.run import Rank
 
 
-def settle_both(scheduler: Scheduler, operator: SimulatedOperator) -> None:
-    if (scheduler.fresh or scheduler.lines) and (rivals := operator.waiting.first_ranks()):
-        scheduler.settle_ahead_of(rivals[0])
-        if len(rivals) > 1:
-            _take_turns(scheduler, operator, rivals)
-    operator.settle()
-    scheduler.settle()
+def take_turns(scheduler: SimulatedScheduler, operator: SimulatedOperator) -> None:
+    """Lets both place all that they can at this instant."""
+    if (scheduler.untried or scheduler.shape_queues) and (queued := operator.waiting.first_ranks()):
+        scheduler.schedule_ahead_of(queued[0])
+        if len(queued) > 1:
+            _interleave(scheduler, operator, queued)
+    operator.admit()
+    scheduler.schedule()
     if operator.changed:  # A plain pod has preempted a queued one, which may fit elsewhere.
-        operator.settle()
-        scheduler.settle()
+        operator.admit()
+        scheduler.schedule()
 
 
-def _take_turns(scheduler: Scheduler, operator: SimulatedOperator, rivals: list[Rank]) -> None:
-    """Lets plain pods go between the priorities of the queued ones."""
+def _interleave(scheduler: SimulatedScheduler, operator: SimulatedOperator, queued: list[Rank]) -> None:
+    """Gives the scheduler a turn wherever a plain pod ranks between two priorities of queued pods."""
     plain = scheduler.first_ranks()
-    for higher, lower in pairwise(rivals):
+    for higher, lower in pairwise(queued):
         if any(higher < rank < lower for rank in plain):
-            operator.settle(floor=-higher[0])
-            scheduler.settle_ahead_of(lower)
+            operator.admit(floor=-higher[0])
+            scheduler.schedule_ahead_of(lower)

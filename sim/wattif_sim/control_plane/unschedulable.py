@@ -1,10 +1,12 @@
-"""The pods that failed to fit, in kube-scheduler's order, without retrying each one at every event.
+"""The pods that fit nowhere, kept in kube-scheduler's order without retrying each one at every event.
 
-Pods of one shape wait in one line, since where its first fails so would the rest. A table holds each
-line's request, and a kernel picks the next line that could fit on a node whose pods changed.
+Pods of one shape wait in one queue, since where the first fails, so would the rest. A table holds
+each queue's request, and a compiled loop picks the next queue that could fit on a node whose pods
+have changed.
 
-kube-scheduler retries every pod each time that room is freed. So the count of those times gives
-each pod's failures, and with them its backoff. Pods that are still backing off go last.
+kube-scheduler does retry every pod each time that room is freed, and backs off further after each
+failure. Counting those times gives each pod's failures, and so its backoff, without making the
+attempts. Pods that are still backing off go last.
 """
 
 from collections import deque
@@ -21,98 +23,101 @@ from wattif_sim.core.run import Run
 _PRIORITY, _ORDER, _JOINED_AT, _JOINED_WAKE, _TRIED_PASS, _ANYWHERE = range(6)
 
 
-class Line:
+class ShapeQueue:
+    """The unschedulable pods of one shape, oldest first. `slot` is its row in the tables."""
+
     def __init__(self, shape: PodShape, slot: int) -> None:
         self.shape = shape
         self.slot = slot
         self.entries: deque[tuple[Run, int, float, int]] = deque()
-        """Each run, with the order, the time and the wake at which it joined."""
+        """Each run, with its serial number, the time, and the count of wake-ups when it joined."""
 
     @property
     def first(self) -> Run:
         return self.entries[0][0]
 
 
-class Pending:
+class UnschedulablePods:
     def __init__(self, initial_backoff_seconds: float, max_backoff_seconds: float) -> None:
-        self.lines: dict[PodShape, Line] = {}
-        self._slots: list[Line] = []
-        self._anywhere: set[Line] = set()
+        self.shape_queues: dict[PodShape, ShapeQueue] = {}
+        self._slots: list[ShapeQueue] = []
+        self._anywhere: set[ShapeQueue] = set()
         self._heads = np.zeros((16, 6))
         self._demands = np.zeros((16, 0), np.int64)
         self._backoff = float(initial_backoff_seconds), float(max_backoff_seconds)
         self._order = 0
         self._wakes = 0
+        """How often room has been freed, which in kube-scheduler wakes every unschedulable pod."""
         self._woke_at = self._woke_before = -np.inf
         self._pass = 1
 
     def __iter__(self) -> Iterator[Run]:
-        return (entry[0] for line in self.lines.values() for entry in line.entries)
+        return (entry[0] for queue in self.shape_queues.values() for entry in queue.entries)
 
-    def open(self, shape: PodShape, demand: Ints) -> Line:
-        """Starts a line for a shape that has just failed. `demand` has rows of column and amount."""
-        line = self.lines[shape] = Line(shape, len(self._slots))
-        self._slots.append(line)
-        more = len(self._heads) if line.slot == len(self._heads) else 0
+    def open(self, shape: PodShape, demand: Ints) -> ShapeQueue:
+        """Starts a queue for a shape that has just failed. `demand` has rows of column and amount."""
+        queue = self.shape_queues[shape] = ShapeQueue(shape, len(self._slots))
+        self._slots.append(queue)
+        more = len(self._heads) if queue.slot == len(self._heads) else 0
         wider = max(0, int(demand[:, 0].max(initial=-1)) + 1 - self._demands.shape[1])
         if more or wider:
             self._heads = np.pad(self._heads, ((0, more), (0, 0)))
             self._demands = np.pad(self._demands, ((0, more), (0, wider)))
-        self._demands[line.slot] = 0
-        self._demands[line.slot, demand[:, 0]] = demand[:, 1]
-        self._heads[line.slot] = shape.priority, 0, 0, 0, self._pass, False
-        return line
+        self._demands[queue.slot] = 0
+        self._demands[queue.slot, demand[:, 0]] = demand[:, 1]
+        self._heads[queue.slot] = shape.priority, 0, 0, 0, self._pass, False
+        return queue
 
-    def look_anywhere(self, line: Line, anywhere: bool) -> None:
-        """Marks a line that any change may help, and not only room on the node that changed."""
-        self._heads[line.slot, _ANYWHERE] = anywhere
-        (self._anywhere.add if anywhere else self._anywhere.discard)(line)
+    def look_anywhere(self, queue: ShapeQueue, anywhere: bool) -> None:
+        """Marks a queue that any change may help, and not only room on the node that changed."""
+        self._heads[queue.slot, _ANYWHERE] = anywhere
+        (self._anywhere.add if anywhere else self._anywhere.discard)(queue)
 
     def looks_anywhere(self) -> bool:
         return bool(self._anywhere)
 
-    def join(self, line: Line, run: Run, now: float) -> None:
+    def join(self, queue: ShapeQueue, run: Run, now: float) -> None:
         self._order += 1
-        line.entries.append((run, self._order, now, self._wakes))
-        if len(line.entries) == 1:
-            self._show_head(line)
+        queue.entries.append((run, self._order, now, self._wakes))
+        if len(queue.entries) == 1:
+            self._copy_head_to_table(queue)
 
-    def leave(self, line: Line, run: Run, successor: Run | None = None) -> None:
-        """Takes a run out of its line. A successor takes over its place."""
-        entries = line.entries
+    def leave(self, queue: ShapeQueue, run: Run, successor: Run | None = None) -> None:
+        """Takes a run out of its queue. A successor takes over its place."""
+        entries = queue.entries
         index = 0 if entries[0][0] is run else [entry[0] for entry in entries].index(run)
         if successor is not None:
             entries[index] = (successor, *entries[index][1:])
             return
         del entries[index]
         if entries:
-            self._show_head(line)
+            self._copy_head_to_table(queue)
             return
-        del self.lines[line.shape]
-        self._anywhere.discard(line)
+        del self.shape_queues[queue.shape]
+        self._anywhere.discard(queue)
         last = self._slots.pop()
-        if last is not line:
-            self._heads[line.slot], self._demands[line.slot] = (
+        if last is not queue:
+            self._heads[queue.slot], self._demands[queue.slot] = (
                 self._heads[last.slot],
                 self._demands[last.slot],
             )
-            self._slots[line.slot], last.slot = last, line.slot
+            self._slots[queue.slot], last.slot = last, queue.slot
 
-    def _show_head(self, line: Line) -> None:
-        self._heads[line.slot, _ORDER:_TRIED_PASS] = line.entries[0][1:]
+    def _copy_head_to_table(self, queue: ShapeQueue) -> None:
+        self._heads[queue.slot, _ORDER:_TRIED_PASS] = queue.entries[0][1:]
 
     def begin_pass(self, woken_at: float) -> None:
-        """Makes every line worth a try again. `woken_at` is when room was last freed."""
+        """Makes every queue worth a try again. `woken_at` is when room was last freed."""
         self._pass += 1
         if woken_at > self._woke_at:
             self._wakes += 1
             self._woke_before, self._woke_at = self._woke_at, woken_at
 
-    def tried(self, line: Line) -> None:
-        self._heads[line.slot, _TRIED_PASS] = self._pass
+    def tried(self, queue: ShapeQueue) -> None:
+        self._heads[queue.slot, _TRIED_PASS] = self._pass
 
-    def next(self, block: Ints, rows: Ints, now: float) -> tuple[Line, bool] | None:
-        """The first untried line that might fit on one of `rows`, and whether it is backing off."""
+    def next(self, block: Ints, rows: Ints, now: float) -> tuple[ShapeQueue, bool] | None:
+        """The first untried queue that might fit on one of `rows`, and whether it is backing off."""
         clock = (now, self._woke_before, *self._backoff)
         slot, backing_off = _first(
             self._heads, self._demands, len(self._slots), block, rows, self._pass, self._wakes, clock
@@ -124,13 +129,14 @@ class Pending:
 def _first(
     heads: NDArray[np.float64],
     demands: Ints,
-    lines: int,
+    queues: int,
     block: Ints,
     rows: Ints,
     this_pass: int,
     wakes: int,
     clock: tuple[float, float, float, float],
 ) -> tuple[int, bool]:
+    """The slot of the next queue to try, or -1, and whether its first pod is still backing off."""
     now, woke_before, initial_backoff, max_backoff = clock
     free = np.empty((len(rows), demands.shape[1]), np.int64)
     for index in range(len(rows)):
@@ -139,7 +145,7 @@ def _first(
                 0, block[ALLOCATABLE, column, rows[index]] - block[REQUESTED, column, rows[index]]
             )
     best, best_key = -1, (np.inf, 0.0, 0.0)
-    for slot in range(lines):
+    for slot in range(queues):
         fits = False
         for index in range(len(rows)):
             slack = 0

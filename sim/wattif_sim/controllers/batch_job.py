@@ -8,8 +8,8 @@ from msgspec import Meta, field
 
 from wattif.api.types.meta import ApiType
 from wattif.errors import InputError
+from wattif_sim.controllers.context import ControllerContext
 from wattif_sim.controllers.controller import PodOwner
-from wattif_sim.controllers.manager import Manager
 from wattif_sim.controllers.manifest import Count, Manifest, WholeSeconds
 from wattif_sim.controllers.template import WrittenTemplate
 from wattif_sim.core.run import Run
@@ -49,8 +49,8 @@ class _Spec(ApiType):
 
 
 class BatchJob(PodOwner):
-    def __init__(self, manifest: Manifest, manager: Manager) -> None:
-        super().__init__(manifest, manager)
+    def __init__(self, manifest: Manifest, context: ControllerContext) -> None:
+        super().__init__(manifest, context)
         self._spec = spec = manifest.spec(_Spec)
         self._parallelism = 1 if spec.parallelism is None else spec.parallelism
         self._completions = 1 if spec.completions is None and spec.parallelism is None else spec.completions
@@ -73,14 +73,12 @@ class BatchJob(PodOwner):
         if self._spec.suspend:
             self.note("is suspended, and makes no pods")
         elif (deadline := self._spec.active_deadline_seconds) is not None:
-            self.engine.at(self.engine.later(deadline), self._expire_last)
+            self.clock.at(self.clock.later(deadline), self._expire_last)
         super().create()
 
     def _expire_last(self) -> None:
         """A pod that ends exactly at the deadline has succeeded."""
-        self.engine.at(
-            self.engine.now, lambda: self.finish("Complete" if self._done() else "DeadlineExceeded")
-        )
+        self.clock.at(self.clock.now, lambda: self.finish("Complete" if self._done() else "DeadlineExceeded"))
 
     def _done(self) -> bool:
         if self._completions is None:
@@ -89,7 +87,7 @@ class BatchJob(PodOwner):
 
     def has_work(self) -> bool:
         has_deadline = self._spec.active_deadline_seconds is not None
-        waits = self.status == "Running" and (has_deadline or self._resume_at >= self.engine.now > 0)
+        waits = self.status == "Running" and (has_deadline or self._resume_at >= self.clock.now > 0)
         return waits or super().has_work()
 
     def stopped(self, run: Run) -> None:
@@ -102,7 +100,7 @@ class BatchJob(PodOwner):
             heappush(self._indexes_to_retry, int(run.pod.labels[_INDEX]))
         self._failed += run.outcome == "deleted" or self._spec.pod_failure_policy.on_disruption() != "Ignore"
         backoff = FIRST_BACKOFF_SECONDS * 2 ** min(self._failed_in_a_row, 10)
-        self._resume_at = self.engine.later(min(backoff, MAX_BACKOFF_SECONDS))
+        self._resume_at = self.clock.later(min(backoff, MAX_BACKOFF_SECONDS))
         self._failed_in_a_row += 1
 
     def sync(self) -> None:
@@ -114,8 +112,8 @@ class BatchJob(PodOwner):
             self.finish("BackoffLimitExceeded")
         elif self._done():
             self.finish("Complete")
-        elif self.engine.now < self._resume_at:
-            self.engine.at(self._resume_at, self.sync)
+        elif self.clock.now < self._resume_at:
+            self.clock.at(self._resume_at, self.sync)
         elif not self.is_refused():
             for _ in range(self._wanted() - len(self.runs)):
                 self._create_next()
@@ -144,7 +142,7 @@ class BatchJob(PodOwner):
         if self.on_finish is not None:
             self.on_finish(self)
         elif status != "Complete":
-            self.note(f"failed at {self.engine.now:g} s: {status}")
+            self.note(f"failed at {self.clock.now:g} s: {status}")
 
     def figures(self) -> dict[str, Any]:
         return super().figures() | {

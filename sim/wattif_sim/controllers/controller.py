@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from wattif.api.frozen import FrozenMap
 from wattif.api.node import Node
 from wattif.api.pod import Pod
-from wattif_sim.controllers.manager import Manager
+from wattif_sim.controllers.context import ControllerContext
 from wattif_sim.controllers.manifest import Manifest
 from wattif_sim.controllers.template import Template, WrittenTemplate
 from wattif_sim.core.job import Job
@@ -16,10 +16,10 @@ from wattif_sim.core.run import Run
 
 
 class Controller:
-    def __init__(self, manifest: Manifest, manager: Manager) -> None:
+    def __init__(self, manifest: Manifest, context: ControllerContext) -> None:
         self.manifest = manifest
-        self.manager = manager
-        self.engine = manager.engine
+        self.context = context
+        self.clock = context.clock
         self.exists = False
         self.created_at = 0.0
         self.endless = False
@@ -28,7 +28,7 @@ class Controller:
 
     def create(self) -> None:
         """Called when its manifest is submitted."""
-        self.exists, self.created_at = True, self.engine.now
+        self.exists, self.created_at = True, self.clock.now
         self.sync()
 
     def sync(self) -> None:
@@ -38,7 +38,7 @@ class Controller:
         """Syncs once the engine has finished what it is doing."""
         if self.exists and not self._sync_is_due:
             self._sync_is_due = True
-            self.engine.at(self.engine.later(seconds), self._sync_now)
+            self.clock.at(self.clock.later(seconds), self._sync_now)
 
     def _sync_now(self) -> None:
         self._sync_is_due = False
@@ -57,21 +57,21 @@ class Controller:
 
     def note(self, text: str) -> None:
         note = f"{self.manifest.kind} {self.manifest.namespace}/{self.manifest.name} {text}."
-        if note not in self.manager.notes:
-            self.manager.notes.append(note)
+        if note not in self.context.notes:
+            self.context.notes.append(note)
 
 
 class PodOwner(Controller):
     template: Template
 
-    def __init__(self, manifest: Manifest, manager: Manager) -> None:
-        super().__init__(manifest, manager)
+    def __init__(self, manifest: Manifest, context: ControllerContext) -> None:
+        super().__init__(manifest, context)
         self.runs: dict[str, Run] = {}
         """Its pods that wait or run, by UID."""
         self.pods_created = 0
 
     def read_template(self, written: WrittenTemplate, owner: Manifest, labels: Mapping[str, str]) -> None:
-        self.template = Template(written, owner, labels, self.manager.limit_ranges, self.engine.cluster)
+        self.template = Template(written, owner, labels, self.context.limit_ranges, self.context.cluster)
 
     def is_refused(self) -> bool:
         if self.template.refusal:
@@ -84,35 +84,35 @@ class PodOwner(Controller):
         return replace(pod, shape=replace(pod.shape, labels=FrozenMap({**pod.labels, **labels})))
 
     def create_pod(self, suffix: object, like: Pod | None = None) -> Run:
-        engine, manifest = self.engine, self.manifest
+        manifest = self.manifest
         name = f"{manifest.name}-{suffix}"
         pod = replace(
             like or self.template.pod,
             name=name,
-            uid=f"{manifest.namespace}/{name}/{next(self.manager.serial)}",
+            uid=f"{manifest.namespace}/{name}/{next(self.context.pod_numbers)}",
             owner_uid="/".join(manifest.key),
         )
-        job = Job.of(pod, engine.now, self.template.run_seconds)
+        job = Job.of(pod, self.clock.now, self.template.run_seconds)
         job.name = manifest.name
-        (run,) = engine.submit(job)
+        (run,) = self.context.api_server.submit(job)
         run.restarts = False
-        self.runs[run.pod.uid], self.manager.owners[run.pod.uid] = run, self
+        self.runs[run.pod.uid], self.context.owners[run.pod.uid] = run, self
         self.pods_created += 1
         return run
 
     def delete_pod(self, run: Run) -> None:
-        del self.runs[run.pod.uid], self.manager.owners[run.pod.uid]
-        self.engine.delete(run.pod.uid)
+        del self.runs[run.pod.uid], self.context.owners[run.pod.uid]
+        self.context.api_server.delete(run.pod.uid)
 
     def started(self, run: Run) -> None:
         pass
 
     def stopped(self, run: Run) -> None:
         """Called for a pod that it didn't delete itself."""
-        self.sync_later(self.engine.timing.release_lag)
+        self.sync_later(self.context.watch_lag_seconds)
 
     def may_replace(self) -> bool:
-        return not self.endless or self.manager.may_recur()
+        return not self.endless or self.context.may_recur()
 
     def figures(self) -> dict[str, Any]:
         return {"pods_created": self.pods_created}

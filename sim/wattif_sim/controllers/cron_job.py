@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from wattif.api.types.meta import ApiType, ObjectMeta
 from wattif.reading.convert import located
 from wattif_sim.controllers.batch_job import BatchJob
+from wattif_sim.controllers.context import ControllerContext
 from wattif_sim.controllers.controller import Controller
-from wattif_sim.controllers.manager import Manager
 from wattif_sim.controllers.manifest import Manifest, WholeSeconds
 from wattif_sim.controllers.schedule import Schedule
 
@@ -32,11 +32,11 @@ class _Spec(ApiType):
 
 
 class CronJob(Controller):
-    def __init__(self, manifest: Manifest, manager: Manager) -> None:
-        super().__init__(manifest, manager)
+    def __init__(self, manifest: Manifest, context: ControllerContext) -> None:
+        super().__init__(manifest, context)
         self._spec = spec = manifest.spec(_Spec)
         self._schedule = Schedule(spec.schedule, spec.time_zone)
-        self._zero = self.engine.scenario.settings.start_timestamp
+        self._zero = self.context.settings.start_timestamp
         self._active: list[BatchJob] = []
         self._due: float | None = None
         """The latest time of the schedule, until it has its Job."""
@@ -54,18 +54,18 @@ class CronJob(Controller):
         else:
             if self._sample.unmodelled:
                 self.note(f"has fields that aren't modelled: {', '.join(self._sample.unmodelled)}")
-            self._await(self._schedule.after(self._zero + self.engine.now))
+            self._await(self._schedule.after(self._zero + self.clock.now))
 
     def _await(self, times: Iterator[float]) -> None:
         if (timestamp := next(times, None)) is not None:
-            self.engine.at(timestamp - self._zero, partial(self._tick, times), background=True)
+            self.clock.at(timestamp - self._zero, partial(self._tick, times), background=True)
 
     def _tick(self, times: Iterator[float]) -> None:
-        if self.manager.may_recur():
+        if self.context.may_recur():
             self._counts["missed"] += self._due is not None
-            self._due = self.engine.now
+            self._due = self.clock.now
             # A Job whose last pod ends at this very time is over first.
-            self.engine.at(self.engine.now, self.sync_later)
+            self.clock.at(self.clock.now, self.sync_later)
         self._await(times)
 
     def sync(self) -> None:
@@ -73,7 +73,7 @@ class CronJob(Controller):
         if self._due is None or (policy == "Forbid" and self._active):
             return
         due, self._due = self._due, None
-        if deadline is not None and self.engine.now - due > deadline:
+        if deadline is not None and self.clock.now - due > deadline:
             self._counts["missed"] += 1
             return
         for job in list(self._active) if policy == "Replace" else ():
@@ -90,7 +90,7 @@ class CronJob(Controller):
         metadata = replace(
             template.metadata, name=name, namespace=self.manifest.namespace, annotations=annotations
         )
-        return BatchJob(Manifest("Job", metadata, template.spec), self.manager)
+        return BatchJob(Manifest("Job", metadata, template.spec), self.context)
 
     def _finished(self, job: BatchJob) -> None:
         self._active.remove(job)

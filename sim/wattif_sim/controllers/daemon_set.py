@@ -11,8 +11,8 @@ from wattif.api.selector import NodeTerm, Selector
 from wattif.api.types.meta import ApiType
 from wattif.cache.cluster import Cluster
 from wattif.cache.topology.node_matching import allowed_by
+from wattif_sim.controllers.context import ControllerContext
 from wattif_sim.controllers.controller import PodOwner
-from wattif_sim.controllers.manager import Manager
 from wattif_sim.controllers.manifest import Manifest
 from wattif_sim.controllers.template import WrittenTemplate
 from wattif_sim.core.run import Run
@@ -33,15 +33,15 @@ class _Spec(ApiType):
 
 
 class DaemonSet(PodOwner):
-    def __init__(self, manifest: Manifest, manager: Manager) -> None:
-        super().__init__(manifest, manager)
+    def __init__(self, manifest: Manifest, context: ControllerContext) -> None:
+        super().__init__(manifest, context)
         self.read_template(_with_tolerations(manifest.spec(_Spec).template), manifest, {})
         self.endless = self.template.run_seconds < math.inf
         self._by_node: dict[str, Run] = {}
-        self.engine.nodes.on_known.append(self._sync_node)
+        self.context.nodes.on_known.append(self._sync_node)
 
     def sync(self) -> None:
-        for name in self.engine.cluster.names:
+        for name in self.context.cluster.names:
             self._sync_node(name)
 
     def pod_for(self, node: Node) -> Pod | None:
@@ -63,7 +63,7 @@ class DaemonSet(PodOwner):
         return wanted is None or bool(allowed_by(Cluster([node]), wanted)[0])
 
     def _sync_node(self, name: str) -> None:
-        node, run = self.engine.nodes.ready.get(name), self._by_node.get(name)
+        node, run = self.context.nodes.ready.get(name), self._by_node.get(name)
         if run is not None and not run.outcome:
             if node is None or not self._selects(node):
                 self.delete_pod(run)
@@ -74,11 +74,11 @@ class DaemonSet(PodOwner):
 
     def _has_resident(self, node: str) -> bool:
         uid = self.manifest.metadata.uid
-        return bool(uid) and any(pod.owner_uid == uid for pod in self.engine.cluster.pods_on(node))
+        return bool(uid) and any(pod.owner_uid == uid for pod in self.context.cluster.pods_on(node))
 
     def _create_on(self, node: str, pod: Pod) -> Run:
         """A real node takes its daemons before it is ready for other pods, so they get their room at once."""
-        cluster, framework = self.engine.cluster, self.engine.frameworks.get(pod.shape.scheduler_name)
+        cluster, framework = self.context.cluster, self.context.frameworks.get(pod.shape.scheduler_name)
         if framework is None or pod.gates or not framework.passes(pod, cluster.rows[node]):
             return self.create_pod(node, pod)
         run = self.create_pod(node, replace(pod, node_name=node))

@@ -1,6 +1,7 @@
 """Makes a controller of each manifest, and sets the time when it is created."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from wattif.api.duration import parse_duration
 from wattif.api.types.kinds import as_json
@@ -8,9 +9,10 @@ from wattif.api.types.meta import ObjectMeta, seconds, text
 from wattif.errors import InputError
 from wattif.reading.convert import convert, located
 from wattif_sim.controllers.batch_job import BatchJob
+from wattif_sim.controllers.context import ControllerContext
 from wattif_sim.controllers.controller import Controller
 from wattif_sim.controllers.daemon_set import DaemonSet
-from wattif_sim.controllers.manager import Manager
+from wattif_sim.controllers.manager import ControllerManager
 from wattif_sim.controllers.manifest import Manifest
 from wattif_sim.controllers.pod_autoscaler import PodAutoscaler
 from wattif_sim.controllers.replicas import ReplicaSet, StatefulSet
@@ -18,13 +20,13 @@ from wattif_sim.core import sim_keys
 from wattif_sim.engine import Engine
 
 
-def _cron_job(manifest: Manifest, manager: Manager) -> Controller:
+def _cron_job(manifest: Manifest, context: ControllerContext) -> Controller:
     from wattif_sim.controllers.cron_job import CronJob
 
-    return CronJob(manifest, manager)
+    return CronJob(manifest, context)
 
 
-_KINDS: dict[str, Callable[[Manifest, Manager], Controller]] = {
+_KINDS: dict[str, Callable[[Manifest, ControllerContext], Controller]] = {
     "DaemonSet": DaemonSet,
     "Deployment": ReplicaSet,
     "ReplicaSet": ReplicaSet,
@@ -37,22 +39,24 @@ _TURNS = {"DaemonSet": -1, "HorizontalPodAutoscaler": 1}
 """At equal times daemons come first, and an autoscaler after its target."""
 
 
-def start_controllers(engine: Engine) -> Manager:
-    manager = Manager(engine)
-    manifests = _read(engine)
+def start_controllers(engine: Engine) -> ControllerManager:
+    manager = ControllerManager(engine)
+    manifests = _read(engine.scenario.manifests)
     for manifest, where in sorted(manifests.values(), key=lambda pair: _TURNS.get(pair[0].kind, 0)):
         owner = manifest.metadata.controller()
         if owner is not None and (owner.kind, manifest.namespace, owner.name) in manifests:
             continue  # It was saved from a cluster together with its owner, which makes it again.
         with located(f"{where}: {manifest.kind} {manifest.name}"):
-            controller = manager.controllers[manifest.key] = _KINDS[manifest.kind](manifest, manager)
-            engine.at(_submitted_at(manifest.metadata, engine.scenario.origin), controller.create)
+            controller = manager.controllers[manifest.key] = _KINDS[manifest.kind](manifest, manager.context)
+            engine.clock.at(_submitted_at(manifest.metadata, engine.scenario.origin), controller.create)
     return manager
 
 
-def _read(engine: Engine) -> dict[tuple[str, str, str], tuple[Manifest, str]]:
+def _read(
+    documents: Iterable[tuple[dict[str, Any], str]],
+) -> dict[tuple[str, str, str], tuple[Manifest, str]]:
     manifests: dict[tuple[str, str, str], tuple[Manifest, str]] = {}
-    for as_read, where in engine.scenario.manifests:
+    for as_read, where in documents:
         written = as_json(as_read)
         if (kind := written["kind"]) in _KINDS:
             metadata = convert(written.get("metadata") or {}, ObjectMeta, f"{where}: {kind}: metadata")

@@ -1,39 +1,45 @@
 """What the controllers of one replay share: news of their pods, notes, and how long endless work goes on."""
 
 import math
-from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wattif.api.node import Node
 from wattif.api.pod import Pod
 from wattif_sim.control_plane.limit_ranges import LimitRanges
+from wattif_sim.controllers.context import ControllerContext
+from wattif_sim.controllers.controller import Controller
 from wattif_sim.core.run import Run
 from wattif_sim.engine import Engine
 
-if TYPE_CHECKING:
-    from wattif_sim.controllers.controller import Controller, PodOwner
 
-
-class Manager:
+class ControllerManager:
     def __init__(self, engine: Engine) -> None:
-        self.engine = engine
-        self.limit_ranges = LimitRanges(engine.scenario.manifests)
+        self._engine = engine
         self.controllers: dict[tuple[str, str, str], Controller] = {}
         """Those of the manifests, by kind, namespace and name."""
-        self.owners: dict[str, PodOwner] = {}
-        """The controller of each pod that hasn't stopped, by the pod's UID."""
-        self.serial = count(1)
-        self.notes: list[str] = []
+        self.context = ControllerContext(
+            clock=engine.clock,
+            api_server=engine.api_server,
+            cluster=engine.cluster,
+            nodes=engine.nodes,
+            frameworks=engine.frameworks,
+            limit_ranges=LimitRanges(engine.scenario.manifests),
+            settings=engine.scenario.settings,
+            watch_lag_seconds=engine.timing.release_lag,
+            may_recur=self.may_recur,
+            controllers=self.controllers,
+        )
+        self._owners = self.context.owners
         self._bounded = False
-        engine.on_start.append(self._started)
-        engine.on_stop.append(self._stopped)
+        engine.pods.on_start.append(self._started)
+        engine.pods.on_stop.append(self._stopped)
 
     def _started(self, run: Run) -> None:
-        if (owner := self.owners.get(run.pod.uid)) is not None:
+        if (owner := self._owners.get(run.pod.uid)) is not None:
             owner.started(run)
 
     def _stopped(self, run: Run) -> None:
-        if (owner := self.owners.pop(run.pod.uid, None)) is not None:
+        if (owner := self._owners.pop(run.pod.uid, None)) is not None:
             del owner.runs[run.pod.uid]
             owner.stopped(run)
 
@@ -46,19 +52,19 @@ class Manager:
 
     def may_recur(self) -> bool:
         """Whether endless controllers act now. With no set end, they last as long as the other work."""
-        return self._bounded or self.has_work() or any(map(self._will_end, self.engine.runs.values()))
+        return self._bounded or self.has_work() or any(map(self._will_end, self._engine.pods.runs.values()))
 
     def has_work(self) -> bool:
         """Whether pods are still to come, leaving out those of endless controllers."""
-        return self.engine.has_jobs() or any(item.has_work() for item in self.controllers.values())
+        return self._engine.has_jobs() or any(item.has_work() for item in self.controllers.values())
 
     def _will_end(self, run: Run) -> bool:
-        owner = self.owners.get(run.pod.uid)
+        owner = self._owners.get(run.pod.uid)
         return (
             bool(run.node) and run.job.duration < math.inf and not (run.resident or (owner and owner.endless))
         )
 
-    def endless(self) -> list["Controller"]:
+    def endless(self) -> list[Controller]:
         return [controller for controller in self.controllers.values() if controller.endless]
 
     def daemon_pods(self, node: Node) -> list[Pod]:

@@ -11,9 +11,9 @@ from wattif.api.resources import CPU
 from wattif.api.types.meta import ApiType
 from wattif.errors import InputError
 from wattif.reading.convert import did_you_mean, located
+from wattif_sim.controllers.context import ControllerContext
 from wattif_sim.controllers.controller import Controller
 from wattif_sim.controllers.load import Load, read_load
-from wattif_sim.controllers.manager import Manager
 from wattif_sim.controllers.manifest import MAX_PODS, Manifest
 from wattif_sim.controllers.replicas import Scalable
 from wattif_sim.controllers.scaling_rules import Behavior, Damper, Rules
@@ -69,12 +69,12 @@ class _Gauge:
 
 
 class PodAutoscaler(Controller):
-    def __init__(self, manifest: Manifest, manager: Manager) -> None:
-        super().__init__(manifest, manager)
+    def __init__(self, manifest: Manifest, context: ControllerContext) -> None:
+        super().__init__(manifest, context)
         self._spec = spec = manifest.spec(_Spec)
         if spec.min_replicas > spec.max_replicas:
             raise InputError(f"spec.minReplicas is {spec.min_replicas}, which is more than maxReplicas")
-        self._settings = self.engine.scenario.settings.pod_autoscaler
+        self._settings = self.context.settings.pod_autoscaler
         self._damper = Damper(spec.behavior)
         behavior = spec.behavior or Behavior()
         with located("spec.behavior"):
@@ -90,7 +90,7 @@ class PodAutoscaler(Controller):
         )
 
     def _find_target(self) -> Scalable | None:
-        reference, controllers = self._spec.scale_target_ref, self.manager.controllers
+        reference, controllers = self._spec.scale_target_ref, self.context.controllers
         target = controllers.get((reference.kind, self.manifest.namespace, reference.name))
         if isinstance(target, Scalable):
             return target
@@ -139,28 +139,28 @@ class PodAutoscaler(Controller):
         """It acts on its own interval alone."""
 
     def _scan(self, target: Scalable) -> None:
-        engine, spec, current = self.engine, self._spec, target.replicas
+        spec, current = self._spec, target.replicas
         if target.exists and current:
             if not self._peak:
-                self._damper.note_proposal(engine.now, current)
+                self._damper.note_proposal(self.clock.now, current)
             wanted = current
-            if spec.min_replicas <= current <= spec.max_replicas and self.manager.may_recur():
+            if spec.min_replicas <= current <= spec.max_replicas and self.context.may_recur():
                 wanted = self._damped(target)
             self._scale(target, max(spec.min_replicas, min(spec.max_replicas, wanted)))
         if self._gauges or not target.exists:
             self._scans += 1
             time = without_float_error(self.created_at + self._scans * self._settings.scan_seconds)
-            engine.at(time, lambda: self._scan(target), background=True)
+            self.clock.at(time, lambda: self._scan(target), background=True)
 
     def _damped(self, target: Scalable) -> int:
         running = sum(run.start is not None for run in target.runs.values())
         if not (running and self._gauges):
             return target.replicas
         proposal = max(self._proposal(gauge, target, running) for gauge in self._gauges)
-        return self._damper.damp(self.engine.now, target.replicas, proposal)
+        return self._damper.damp(self.clock.now, target.replicas, proposal)
 
     def _proposal(self, gauge: _Gauge, target: Scalable, running: int) -> int:
-        age, current, (low, high) = self.engine.now - target.created_at, target.replicas, self._band
+        age, current, (low, high) = self.clock.now - target.created_at, target.replicas, self._band
         ratio, counted = gauge.ratio(age, running, running), running
         if ratio > 1 and running < len(target.runs):
             # Pods that haven't started count as idle, so those on their way aren't asked for twice.
@@ -173,7 +173,7 @@ class PodAutoscaler(Controller):
     def _scale(self, target: Scalable, replicas: int) -> None:
         self._peak = max(self._peak, replicas, target.replicas)
         if change := replicas - target.replicas:
-            self._damper.note_change(self.engine.now, change)
+            self._damper.note_change(self.clock.now, change)
             self._added += max(0, change)
             self._removed += max(0, -change)
             target.replicas = replicas

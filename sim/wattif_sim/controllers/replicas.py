@@ -14,8 +14,8 @@ from wattif.api.selector import Selector
 from wattif.api.types.constraints import LabelSelector, label_selector
 from wattif.api.types.meta import ApiType, texts
 from wattif.errors import InputError
+from wattif_sim.controllers.context import ControllerContext
 from wattif_sim.controllers.controller import PodOwner
-from wattif_sim.controllers.manager import Manager
 from wattif_sim.controllers.manifest import Count, Manifest
 from wattif_sim.controllers.template import WrittenTemplate
 from wattif_sim.core.run import Run
@@ -39,8 +39,8 @@ class _StatefulSpec(_Spec):
 
 
 class Scalable(PodOwner):
-    def __init__(self, manifest: Manifest, manager: Manager, spec: _Spec) -> None:
-        super().__init__(manifest, manager)
+    def __init__(self, manifest: Manifest, context: ControllerContext, spec: _Spec) -> None:
+        super().__init__(manifest, context)
         self.replicas = spec.replicas
         labels = texts(spec.template.metadata.labels)
         self.selector = label_selector(spec.selector) if spec.selector else Selector.of(labels)
@@ -54,9 +54,9 @@ class Scalable(PodOwner):
 class ReplicaSet(Scalable):
     """A Deployment too: with no rollout, it has a single ReplicaSet."""
 
-    def __init__(self, manifest: Manifest, manager: Manager) -> None:
+    def __init__(self, manifest: Manifest, context: ControllerContext) -> None:
         spec = manifest.spec(_Spec)
-        super().__init__(manifest, manager, spec)
+        super().__init__(manifest, context, spec)
         self._paused = spec.paused
         owner, labels = manifest, {}
         if manifest.kind == "Deployment":
@@ -65,7 +65,7 @@ class ReplicaSet(Scalable):
             owner = replace(manifest, kind="ReplicaSet", metadata=metadata)
             labels = {"pod-template-hash": digest}
         # kube-scheduler spreads a ReplicaSet's pods by its selector.
-        self.engine.cluster.put(
+        self.context.cluster.put(
             objects.ReplicaSet(owner.namespace, owner.name, self.selector & Selector.of(labels))
         )
         self.read_template(spec.template, owner, labels)
@@ -88,9 +88,9 @@ class ReplicaSet(Scalable):
 
 
 class StatefulSet(Scalable):
-    def __init__(self, manifest: Manifest, manager: Manager) -> None:
+    def __init__(self, manifest: Manifest, context: ControllerContext) -> None:
         spec = manifest.spec(_StatefulSpec)
-        super().__init__(manifest, manager, spec)
+        super().__init__(manifest, context, spec)
         self._ordered = spec.pod_management_policy == "OrderedReady"
         self._first = spec.ordinals.start
         self._by_ordinal: dict[int, Run] = {}
@@ -98,13 +98,13 @@ class StatefulSet(Scalable):
         if spec.volume_claim_templates and isinstance(volumes, list):
             claims = {"volumes": [*volumes, {"persistentVolumeClaim": {}}]}
             template = WrittenTemplate(template.spec | claims, template.metadata)
-        self.engine.cluster.put(objects.StatefulSet(manifest.namespace, manifest.name, self.selector))
+        self.context.cluster.put(objects.StatefulSet(manifest.namespace, manifest.name, self.selector))
         self.read_template(template, manifest, {})
         self.endless = self.template.run_seconds < math.inf
 
     def started(self, run: Run) -> None:
         if self._ordered and len(self.runs) != self.replicas:
-            self.sync_later(self.engine.timing.release_lag)
+            self.sync_later(self.context.watch_lag_seconds)
 
     def sync(self) -> None:
         wanted = range(self._first, self._first + self.replicas)

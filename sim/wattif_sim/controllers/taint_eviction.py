@@ -6,8 +6,10 @@ from collections.abc import Callable
 from functools import partial
 
 from wattif.api.node import Node
+from wattif_sim.core.clock import Clock
+from wattif_sim.core.nodes import SimulatedNodes
+from wattif_sim.core.pods import SimulatedPods
 from wattif_sim.core.run import Run
-from wattif_sim.engine import Engine
 
 MAX_RETURNS = 10
 """A pod may return to a node that tolerates it only for a time. For ever, but a replay must end."""
@@ -20,22 +22,32 @@ def evicts(node: Node) -> bool:
 
 
 class TaintEviction:
-    def __init__(self, engine: Engine, nodes_may_change: Callable[[], bool]) -> None:
-        self._engine = engine
+    def __init__(
+        self,
+        clock: Clock,
+        nodes: SimulatedNodes,
+        pods: SimulatedPods,
+        delete_pod: Callable[[str], None],
+        nodes_may_change: Callable[[], bool],
+    ) -> None:
+        self._clock = clock
+        self._nodes = nodes
+        self._pods = pods
+        self._delete_pod = delete_pod
         self._nodes_may_change = nodes_may_change
-        self._tainted = {name for name, node in engine.nodes.ready.items() if evicts(node)}
+        self._tainted = {name for name, node in nodes.ready.items() if evicts(node)}
         self._deadlines: dict[str, float] = {}
         self._returns: Counter[str] = Counter()
         self.notes: list[str] = []
-        engine.nodes.on_known.append(self._node_known)
-        engine.on_start.append(self._started)
+        nodes.on_known.append(self._node_known)
+        pods.on_start.append(self._started)
 
     def _node_known(self, name: str) -> None:
-        node = self._engine.nodes.ready.get(name)
+        node = self._nodes.ready.get(name)
         was_tainted = name in self._tainted
         (self._tainted.add if node and evicts(node) else self._tainted.discard)(name)
         if was_tainted or name in self._tainted:
-            for run in self._engine.nodes.runs_on(name):
+            for run in self._pods.running_on(name):
                 self._review(run, arrived=False)
 
     def _started(self, run: Run) -> None:
@@ -43,7 +55,7 @@ class TaintEviction:
             self._review(run, arrived=True)
 
     def _tolerated_seconds(self, run: Run) -> float:
-        node, limits = self._engine.nodes.ready.get(run.node), [math.inf]
+        node, limits = self._nodes.ready.get(run.node), [math.inf]
         for taint in node.taints if node and run.pod.owner_kind != "Node" else ():
             if taint.effect == "NoExecute":
                 used = next((item for item in run.pod.shape.tolerations if item.tolerates(taint)), None)
@@ -51,13 +63,13 @@ class TaintEviction:
         return max(0, min(limits))
 
     def _review(self, run: Run, arrived: bool) -> None:
-        engine, uid, seconds = self._engine, run.pod.uid, self._tolerated_seconds(run)
+        clock, uid, seconds = self._clock, run.pod.uid, self._tolerated_seconds(run)
         if seconds == math.inf:
             self._deadlines.pop(uid, None)
         elif uid not in self._deadlines or not seconds:
             returned = arrived and not run.resident
-            deadline = self._deadlines[uid] = engine.later(max(seconds, RETURN_SECONDS * returned))
-            engine.at(deadline, partial(self._expire, run, deadline, returned))
+            deadline = self._deadlines[uid] = clock.later(max(seconds, RETURN_SECONDS * returned))
+            clock.at(deadline, partial(self._expire, run, deadline, returned))
 
     def _expire(self, run: Run, deadline: float, returned: bool) -> None:
         if self._deadlines.get(run.pod.uid) != deadline:
@@ -71,11 +83,11 @@ class TaintEviction:
             if self._returns[key] > MAX_RETURNS * self._siblings(run):
                 self._give_up(run)
                 return
-        self._engine.stop(run, "evicted")
+        self._pods.stop(run, "evicted")
 
     def _siblings(self, run: Run) -> int:
         owner = run.pod.owner_uid
-        return sum(other.pod.owner_uid == owner for other in self._engine.runs.values()) if owner else 1
+        return sum(other.pod.owner_uid == owner for other in self._pods.runs.values()) if owner else 1
 
     def _give_up(self, run: Run) -> None:
         endless = run.job.duration == math.inf
@@ -90,4 +102,4 @@ class TaintEviction:
         if note not in self.notes:
             self.notes.append(note)
         if not endless:
-            self._engine.delete(run.pod.uid)
+            self._delete_pod(run.pod.uid)

@@ -1,30 +1,39 @@
-"""The nodes as they really are. The scheduler's copy follows after the control plane's delays."""
+"""The simulated nodes as they really are: which are ready, and what their coming and going does to pods.
 
-from collections.abc import Callable
+The scheduler's cache learns of each change only after the control plane's delays, so it may send a
+pod to a node that has just gone.
+"""
+
+from collections.abc import Callable, Iterable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from wattif.api.node import Node
-from wattif_sim.core.run import Outcome, Run
+from wattif.cache.cluster import Cluster
+from wattif_sim.core.clock import Clock
+from wattif_sim.core.pods import SimulatedPods
+from wattif_sim.core.run import RunOutcome
 from wattif_sim.core.scenario import NodeGroup
-
-if TYPE_CHECKING:
-    from wattif_sim.engine import Engine
+from wattif_sim.core.timing import Timing
 
 
 class SimulatedNodes:
-    def __init__(self, engine: "Engine") -> None:
-        self._engine = engine
-        self.ready = {node.name: node for node in engine.scenario.nodes}
-        """The nodes that can run pods."""
-        self.groups: dict[str, NodeGroup] = {}
+    def __init__(
+        self,
+        clock: Clock,
+        timing: Timing,
+        cluster: Cluster,
+        pods: SimulatedPods,
+        ready: dict[str, Node],
+        groups: Iterable[NodeGroup],
+    ) -> None:
+        self._clock = clock
+        self._timing = timing
+        self._cluster = cluster
+        self._pods = pods
+        self.ready = ready
+        """The nodes that can run pods, by name. `pods` reads this dict; only this class changes it."""
+        self.groups = {name: group for group in groups for name in group.initial_names()}
         """The group of each node that has one."""
-        for group in engine.scenario.node_groups:
-            for number in range(1, group.count + 1):
-                node = group.node(number)
-                self.ready[node.name], self.groups[node.name] = node, group
-        self.overfills = 0
-        """How many pods named a node that had no room for them."""
         self.on_power: list[Callable[[Node, bool], object]] = []
         """Called when a node starts to boot or changes, with True, and when it goes, with False."""
         self.on_known: list[Callable[[str], object]] = []
@@ -35,43 +44,28 @@ class SimulatedNodes:
             hook(node, on)
 
     def set_node(self, node: Node) -> None:
-        """Adds a node that has booted, or changes one."""
-        engine, is_new = self._engine, node.name not in self.ready
+        """Adds a node that has booted, or changes one. Pods that waited for a node of its name start."""
+        pods, is_new = self._pods, node.name not in self.ready
         self.ready[node.name] = node
         self.power(node, True)
-        engine.after(engine.timing.node_added_lag, partial(self._tell, node.name))
+        self._clock.after(self._timing.node_added_lag, partial(self._update_cache, node.name))
         if is_new:
-            for uid in [uid for uid in engine.parked if engine.runs[uid].pod.node_name == node.name]:
-                del engine.parked[uid]
-                self.bind_pinned(engine.runs[uid])
+            for uid in [uid for uid in pods.blocked if pods.runs[uid].pod.node_name == node.name]:
+                del pods.blocked[uid]
+                pods.bind_to_named_node(pods.runs[uid])
 
-    def bind_pinned(self, run: Run) -> None:
-        """Binds a pod that names its node, for which no scheduler checks the room."""
-        name = run.pod.node_name
-        room, others = self.ready[name].allocatable, [each.pod.requests for each in self.runs_on(name)]
-        self.overfills += any(
-            amount and amount + sum(other.get(resource, 0) for other in others) > room.get(resource, 0)
-            for resource, amount in run.pod.requests.items()
-        )
-        self._engine.bind(run, name)
-
-    def remove_node(self, name: str, outcome: Outcome = "failed") -> None:
-        """Removes a node, and stops its pods. A daemon has nowhere else to go, so it is deleted."""
+    def remove_node(self, name: str, outcome: RunOutcome = "failed") -> None:
+        """Removes a node, and stops its pods. A DaemonSet's pod has nowhere else to go, so it is deleted."""
         node = self.ready.pop(name)
-        for run in self.runs_on(name):
-            self._engine.stop(run, "deleted" if run.pod.owner_kind == "DaemonSet" else outcome)
+        for run in self._pods.running_on(name):
+            self._pods.stop(run, "deleted" if run.pod.owner_kind == "DaemonSet" else outcome)
         self.power(node, False)
-        self._engine.after(self._engine.timing.node_removed_lag, partial(self._tell, name))
+        self._clock.after(self._timing.node_removed_lag, partial(self._update_cache, name))
 
-    def runs_on(self, name: str) -> list[Run]:
-        """The runs that are bound to a node and haven't stopped."""
-        runs = (self._engine.runs.get(pod.uid) for pod in self._engine.cluster.pods_on(name))
-        return [run for run in runs if run is not None and run.node and not run.outcome]
-
-    def _tell(self, name: str) -> None:
+    def _update_cache(self, name: str) -> None:
         if name in self.ready:
-            self._engine.cluster.set_node(self.ready[name])
+            self._cluster.set_node(self.ready[name])
         else:
-            self._engine.cluster.remove_node(name)
+            self._cluster.remove_node(name)
         for hook in self.on_known:
             hook(name)

@@ -7,7 +7,7 @@ from msgspec import Struct
 from wattif.api.pod import Pod
 from wattif_sim.core.job import Job
 
-Outcome = Literal["", "completed", "evicted", "failed", "deleted"]
+RunOutcome = Literal["", "completed", "evicted", "failed", "deleted"]
 Rank = tuple[int, int]
 
 
@@ -26,7 +26,7 @@ class Run(Struct, eq=False, gc=False):
     decided: float = 0.0
     """When the attempt that placed it began."""
     start: float | None = None
-    outcome: Outcome = ""
+    outcome: RunOutcome = ""
     """Empty until it stops. A run is `evicted` by a decision, and has `failed` when its node went."""
     restarts: bool = True
     """Whether the pod waits again, to run from the beginning, once evicted or failed."""

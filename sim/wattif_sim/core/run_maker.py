@@ -16,18 +16,21 @@ class RunMaker:
     """Each run that it makes goes into `runs`, by its pod's UID."""
 
     def __init__(self, runs: dict[str, Run], cluster: Cluster, kube_minor: int) -> None:
-        self.numbers = count()
-        """For UIDs."""
+        self._numbers = count()
         self.unmodelled: dict[str, int] = {}
         """How many pods have each feature that isn't modelled."""
         self._runs = runs
         self._cluster = cluster
         self._kube_minor = kube_minor
 
+    def number_from(self, number: int) -> None:
+        """Sets the next UID. The fast path numbers pods by itself, and this carries on from there."""
+        self._numbers = count(number)
+
     def member(self, job: Job, index: int, order: int, queued: bool = False) -> Run:
         """One pod of a job that has no manifest."""
         name = job.name if job.members == 1 else job.member_name(index)
-        uid = str(next(self.numbers))
+        uid = str(next(self._numbers))
         pod = Pod(name, uid, job.shape, job.submit)
         pod.queue = job.queue
         pod.expected_seconds = job.expected_seconds
@@ -44,7 +47,7 @@ class RunMaker:
     def of_manifest(self, job: Job, pod: Pod, order: int) -> Run:
         pod = self.as_created(pod)
         if pod.uid in self._runs:
-            pod.uid += f"#{next(self.numbers)}"
+            pod.uid += f"#{next(self._numbers)}"
         pod.created = job.submit if job.created is None else job.created
         pod.started, pod.phase = None, "Pending"
         for feature in pod.shape.unmodelled:
@@ -59,7 +62,7 @@ class RunMaker:
 
     def again(self, old: Run, now: float) -> Run:
         """The pod comes back under its name and with a new UID, as it would from a controller."""
-        pod = unscheduled(old.pod, f"{old.first_uid}#{next(self.numbers)}")
+        pod = unscheduled(old.pod, f"{old.first_uid}#{next(self._numbers)}")
         pod.node_name = old.job.pinned_to
         run = self._runs[pod.uid] = Run(pod, old.job, now, old.order, old.queued)
         run.earlier_runs = old.earlier_runs + (old.start is not None)

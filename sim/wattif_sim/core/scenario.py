@@ -37,6 +37,9 @@ class NodeGroup:
     def node_name(self, number: int) -> str:
         return f"{self.name}-{number}"
 
+    def initial_names(self) -> list[str]:
+        return [self.node_name(number) for number in range(1, self.count + 1)]
+
     def node(self, number: int) -> Node:
         node = node_like(self.template, self.node_name(number))
         if self.autoscale:
@@ -150,6 +153,11 @@ class Scenario:
     """Rows that were not replayed, by reason. It is complete once `jobs` has been read."""
     notes: list[str] = field(default_factory=list)
     """What a reader assumed."""
+
+    def initial_nodes(self) -> dict[str, Node]:
+        """The nodes that are ready at time 0, by name."""
+        grouped = [group.node(number) for group in self.node_groups for number in range(1, group.count + 1)]
+        return {node.name: node for node in (*self.nodes, *grouped)}
 
     @property
     def autoscales(self) -> bool:

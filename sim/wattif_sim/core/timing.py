@@ -19,8 +19,8 @@ class Timing:
         self.period = settings.scheduling_period_seconds
         self._attempt_seconds = settings.attempt_seconds
         self._seconds_per_node = settings.attempt_seconds_per_node
-        self.costs = bool(self._attempt_seconds or self._seconds_per_node)
-        self.slow_binds = bool(self.costs or self.bind_lag)
+        self.attempts_take_time = bool(self._attempt_seconds or self._seconds_per_node)
+        self.slow_binds = bool(self.attempts_take_time or self.bind_lag)
         """Whether a pod starts later than the decision about it."""
         self._busy_until = 0.0
 

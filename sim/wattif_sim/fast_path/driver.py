@@ -14,8 +14,8 @@ from wattif_sim.core.scenario import Delays
 from wattif_sim.engine import Engine
 from wattif_sim.fast_path import loop
 from wattif_sim.fast_path.shapes import UNFIT, Shapes
+from wattif_sim.results.collector import Collector
 from wattif_sim.results.files import PodsFile
-from wattif_sim.results.recorder import Recorder
 
 BATCH = 8192
 FEWEST_JOBS = 20_000
@@ -28,7 +28,7 @@ def suits(engine: Engine) -> bool:
     return bool(engine.cluster.nodes) and not (
         (scenario.job_count or 0) < FEWEST_JOBS
         or any((scenario.manifests, scenario.node_events, scenario.resident_pods, scenario.recording))
-        or any((timing.costs, timing.period, scenario.settings.delays != Delays()))
+        or any((timing.attempts_take_time, timing.period, scenario.settings.delays != Delays()))
         or any(map(evicts, engine.cluster.nodes))
         or scenario.settings.carbon.series
         or scenario.autoscales
@@ -37,9 +37,9 @@ def suits(engine: Engine) -> bool:
 
 
 class FastPath:
-    def __init__(self, recorder: Recorder, pods: PodsFile | None) -> None:
-        self._engine = recorder.engine
-        self._recorder = recorder
+    def __init__(self, collector: Collector, pods: PodsFile | None) -> None:
+        self._engine = collector.engine
+        self._collector = collector
         self._pods = pods
         self._shapes = Shapes(self._engine)
         self._coming: Iterator[Job] = self._engine.lend_jobs()
@@ -105,31 +105,33 @@ class FastPath:
             table, self._heap, running, log, cluster, stacks, changes.position
         )
         self._running.update(enumerate(jobs[:played], engine.jobs_read))
-        engine.jobs_read = engine.submitted = engine.jobs_read + played
+        engine.jobs_read = engine.pods.submitted = engine.jobs_read + played
         if logged:
             self._report(log[:logged])
         return played
 
     def _report(self, log: Floats) -> None:
         engine, ends = self._engine, log[log[:, loop.ENDS] == 1]
-        engine.now = float(log[-1, loop.TIME])
+        engine.clock.now = float(log[-1, loop.TIME])
         rows, shapes, stops = (
             log[:, column].astype(np.int64) for column in (loop.ROW, loop.SHAPE, loop.ENDS)
         )
-        self._recorder.meter.take(log[:, loop.TIME], rows, self._shapes.shapes, shapes, stops)
-        self._recorder.count_prompt_pods(started=len(log) - len(ends), completed=len(ends))
+        self._collector.meter.take(
+            log[:, loop.TIME], engine.cluster.names, rows, self._shapes.shapes, shapes, stops
+        )
+        self._collector.count_fast_path_pods(started=len(log) - len(ends), completed=len(ends))
         ended = list(map(self._running.pop, ends[:, loop.JOB].astype(np.int64).tolist()))
         if ended:
-            engine.scheduler.released_at = float(ends[-1, loop.TIME])
+            engine.pods.released_at = float(ends[-1, loop.TIME])
         if self._pods is not None:
             nodes = map(engine.cluster.names.__getitem__, ends[:, loop.ROW].astype(np.int64).tolist())
-            self._pods.add_prompt_pods(zip(ended, nodes, strict=True))
+            self._pods.add_fast_path_pods(zip(ended, nodes, strict=True))
 
     def hand_over(self) -> None:
         engine = self._engine
         entries = self._heap[: len(self._running), loop.JOB : loop.SHAPE].astype(np.int64).tolist()
-        running = [
-            (number, self._running[number], engine.cluster.names[row]) for number, row in sorted(entries)
-        ]
-        engine.cluster.tables.requested[:] = 0  # The engine places them afresh.
-        engine.resume(running, chain(self._unplayed, self._coming))
+        engine.cluster.tables.requested[:] = 0  # The engine places the running pods afresh.
+        for number, row in sorted(entries):
+            engine.pods.adopt(number, self._running[number], engine.cluster.names[row])
+        engine.pods.maker.number_from(engine.jobs_read)
+        engine.take_back_jobs(chain(self._unplayed, self._coming))

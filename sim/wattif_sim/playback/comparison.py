@@ -3,9 +3,9 @@
 from collections import Counter
 from typing import Any
 
+from wattif_sim.core.pods import SimulatedPods
 from wattif_sim.core.recording import RecordedJob, Recording
 from wattif_sim.core.run import Run
-from wattif_sim.engine import Engine
 
 MAX_DIFFERENCES = 20
 
@@ -24,13 +24,13 @@ _NOTES = {
 class Comparison:
     """Each pod counts once, by its first run."""
 
-    def __init__(self, recording: Recording, engine: Engine) -> None:
+    def __init__(self, recording: Recording, pods: SimulatedPods) -> None:
         self._recording = recording
-        self._engine = engine
+        self._pods = pods
         self._counts = Counter(bound_before=len(recording.residents))
         self._differences: list[dict[str, str | None]] = []
-        engine.on_start.append(lambda run: self._count(run, run.node))
-        engine.on_stop.append(self._stopped)
+        pods.on_start.append(lambda run: self._count(run, run.node))
+        pods.on_stop.append(self._stopped)
 
     def _stopped(self, run: Run) -> None:
         if run.start is None and not run.restarts:
@@ -64,7 +64,7 @@ class Comparison:
 
     def add_figures(self, summary: dict[str, Any]) -> None:
         """Call it once, at the end."""
-        for run in self._engine.runs.values():
+        for run in self._pods.runs.values():
             if run.start is None and not run.outcome:
                 self._count(run, "")
         recording, counts = self._recording, self._counts

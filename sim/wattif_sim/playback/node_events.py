@@ -7,26 +7,28 @@ from msgspec.structs import replace
 
 from wattif.api.frozen import FrozenMap
 from wattif.api.node import Node
+from wattif_sim.core.clock import Clock
+from wattif_sim.core.nodes import SimulatedNodes
 from wattif_sim.core.scenario import NodeEvent
-from wattif_sim.engine import Engine
 
 
 class NodeEvents:
-    def __init__(self, engine: Engine, events: Iterable[NodeEvent]) -> None:
-        self._engine = engine
+    def __init__(self, clock: Clock, nodes: SimulatedNodes, events: Iterable[NodeEvent]) -> None:
+        self._clock = clock
+        self._nodes = nodes
         self.upcoming = deque(events)
         self.left_out: Counter[str] = Counter()
         self._await_next()
 
     def _await_next(self) -> None:
-        engine = self._engine
+        clock = self._clock
         if self.upcoming:
             # The second timer puts the events after the pods that end at the same time.
-            engine.at(self.upcoming[0].time, lambda: engine.at(engine.now, self._play))
+            clock.at(self.upcoming[0].time, lambda: clock.at(clock.now, self._play))
 
     def _play(self) -> None:
-        nodes = self._engine.nodes
-        while self.upcoming and self.upcoming[0].time <= self._engine.now:
+        nodes = self._nodes
+        while self.upcoming and self.upcoming[0].time <= self._clock.now:
             event = self.upcoming.popleft()
             if event.node is not None:
                 nodes.set_node(event.node)

@@ -11,22 +11,22 @@ from wattif.api.pod import PodShape
 from wattif_sim.core.recording import MAX_LAG_SECONDS, Life, RecordedJob, Recording
 from wattif_sim.core.run import Run
 from wattif_sim.playback.comparison import Comparison
-from wattif_sim.results.recorder import Recorder
+from wattif_sim.results.collector import Collector
 
 SAME_EVICTION_SECONDS = 120.0
 """A pod that really was stopped this soon after the replay evicts it went for the same reason."""
 
 
 class Playback:
-    def __init__(self, recording: Recording, recorder: Recorder) -> None:
+    def __init__(self, recording: Recording, collector: Collector) -> None:
         self._recording = recording
-        self._recorder = recorder
-        self._engine = engine = recorder.engine
-        self._comparison = Comparison(recording, engine)
+        self._collector = collector
+        self._engine = engine = collector.engine
+        self._comparison = Comparison(recording, engine.pods)
         self._changes = deque(recording.changes(engine.scenario.origin))
-        engine.on_start.append(self._started)
-        engine.on_stop.append(self._stopped)
-        engine.at(self._on_clock(recording.seconds), self._reach_end)
+        engine.pods.on_start.append(self._started)
+        engine.pods.on_stop.append(self._stopped)
+        engine.clock.at(self._on_clock(recording.seconds), self._reach_end)
         self._play_changes()
 
     def add_figures(self, summary: dict[str, Any]) -> None:
@@ -37,17 +37,17 @@ class Playback:
 
     def _play_changes(self) -> None:
         engine, changes = self._engine, self._changes
-        while changes and changes[0].time <= engine.now:
+        while changes and changes[0].time <= engine.clock.now:
             _, item, deleted = changes.popleft()
             (engine.operator.delete if deleted else engine.operator.put)(item)
         if changes:
-            engine.at(changes[0].time, self._play_changes)
+            engine.clock.at(changes[0].time, self._play_changes)
 
     def _reach_end(self) -> None:
         """Pods that still run were seen to run until now, so the books stay open at least as long."""
-        runs = self._engine.runs.values()
-        if not self._recorder.end or any(run.start is not None and not run.resident for run in runs):
-            self._recorder.end = self._engine.now
+        runs = self._engine.pods.runs.values()
+        if not self._collector.end or any(run.start is not None and not run.resident for run in runs):
+            self._collector.end = self._engine.clock.now
 
     def _life(self, run: Run) -> Life | None:
         if isinstance(run.job, RecordedJob):
@@ -59,15 +59,15 @@ class Playback:
         if life is None or not life.node:
             return
         bound = self._on_clock(life.bound)
-        on_time = run.resident or (run.node == life.node and 0 <= bound - engine.now <= MAX_LAG_SECONDS)
-        shift = (bound if on_time else engine.now) - life.bound
+        on_time = run.resident or (run.node == life.node and 0 <= bound - engine.clock.now <= MAX_LAG_SECONDS)
+        shift = (bound if on_time else engine.clock.now) - life.bound
         for at, shape in life.reshaped:
-            engine.at(at + shift, partial(self._reshape, run, shape), background=True)
+            engine.clock.at(at + shift, partial(self._reshape, run, shape), background=True)
         # Admission would take a terminating member for a lost one, and here its end counts as success.
         if life.terminating < life.ended and not run.queued:
-            engine.at(life.terminating + shift, partial(self._terminate, run), background=True)
+            engine.clock.at(life.terminating + shift, partial(self._terminate, run), background=True)
         if life.ended < math.inf and not run.resident:
-            engine.at(life.ended + shift, partial(engine.stop, run))
+            engine.clock.at(life.ended + shift, partial(engine.pods.stop, run))
 
     def _reshape(self, run: Run, shape: PodShape) -> None:
         engine, pod = self._engine, self._engine.cluster.pod(run.pod.uid)
@@ -75,7 +75,7 @@ class Playback:
             return
         pod = replace(pod, shape=replace(shape, scheduler_name=pod.shape.scheduler_name))
         if run.queued:
-            engine.operator.admission.put_pod(pod, engine.now)
+            engine.operator.admission.put_pod(pod, engine.clock.now)
         else:
             engine.cluster.place(pod, run.node)
 
@@ -90,6 +90,6 @@ class Playback:
         if not isinstance(job, RecordedJob) or run.outcome == "completed":
             return
         life = job.life
-        went_too = self._on_clock(life.ended) <= self._engine.now + SAME_EVICTION_SECONDS
+        went_too = self._on_clock(life.ended) <= self._engine.clock.now + SAME_EVICTION_SECONDS
         if job.pinned_to or life.how == "evicted" or (went_too and life.how != "succeeded"):
             run.restarts = False

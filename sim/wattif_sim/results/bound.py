@@ -19,15 +19,15 @@ Segment = tuple[float, float]
 """Watts for each unit, and how many units there are at that price."""
 
 
-class Bound:
+class LowerBound:
     def __init__(self, always_on: Counter[Power], removable: Counter[Power]) -> None:
         self._idle = sum(count * _idle_watts(power) for power, count in always_on.items())
         self._ladders = []
         for on_cards in (False, True) if removable else (False,):
             cpu: list[Segment] = []
             cards: list[Segment] = []
-            for fleet, can_go in ((always_on, False), (removable, True)):
-                for power, count in fleet.items():
+            for nodes, can_go in ((always_on, False), (removable, True)):
+                for power, count in nodes.items():
                     host, card = _prices(power, can_go, on_cards)
                     cpu += [(price, units * count) for price, units in host]
                     cards.append((card, power.cards * count))

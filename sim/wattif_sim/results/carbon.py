@@ -8,9 +8,9 @@ import numpy as np
 from wattif.energy.carbon import ANY_REGION, Grid, Series
 from wattif.energy.power import Floats
 from wattif_sim.core.run import Run
+from wattif_sim.results.collector import Collector
 from wattif_sim.results.energy import JOULES_PER_KWH
 from wattif_sim.results.meter import Batch
-from wattif_sim.results.recorder import Recorder
 
 _KG_PER_SECOND, _GRID_WATTS = "carbon_kg_per_second", "grid_watts"
 
@@ -18,25 +18,25 @@ _KG_PER_SECOND, _GRID_WATTS = "carbon_kg_per_second", "grid_watts"
 class Carbon:
     """Without a series it does nothing, and costs nothing."""
 
-    def __init__(self, grid: Grid, recorder: Recorder) -> None:
-        settings = recorder.engine.scenario.settings
+    def __init__(self, grid: Grid, collector: Collector) -> None:
+        settings = collector.engine.scenario.settings
         self._grid = grid
-        self._recorder = recorder
+        self._collector = collector
         self._forecast = settings.carbon.forecast
         self._start = settings.start_timestamp
         self._time = 0.0
         self._node_watts = np.zeros(0)
         self._plain_pods = 0
         if self._grid.series:
-            recorder.meter.consumers.append(self._meter)
-            recorder.engine.on_start.append(self._count_plain)
+            collector.meter.consumers.append(self._meter)
+            collector.engine.pods.on_start.append(self._count_plain)
 
     def _count_plain(self, run: Run) -> None:
         if run.pod.max_delay_seconds and not (run.queued or run.resident or run.earlier_runs):
             self._plain_pods += 1
 
     def _meter(self, batch: Batch) -> None:
-        nodes = self._recorder.meter.nodes
+        nodes = self._collector.meter.nodes
         regions = np.array([self._grid.region_of(node) for node in nodes], object)
         before = np.pad(self._node_watts, (0, len(nodes) - len(self._node_watts)))
         times = np.concatenate(([self._time], batch.times))
@@ -56,13 +56,13 @@ class Carbon:
             level = watts[times.searchsorted(edges[:-1], "right") - 1]
             grams_per_kwh = series.values_at(self._start + (edges[:-1] + edges[1:]) / 2)
             rate = level * grams_per_kwh / (1000 * JOULES_PER_KWH)
-            self._recorder.timeline.add(edges, {_KG_PER_SECOND: rate, _GRID_WATTS: level})
+            self._collector.timeline.add(edges, {_KG_PER_SECOND: rate, _GRID_WATTS: level})
 
     def add_figures(self, summary: dict[str, Any], columns: dict[str, list[float | None]]) -> None:
         summary["carbon_kg"] = summary["carbon"] = None
         if not self._grid.series:
             return
-        timeline, end = self._recorder.timeline, self._recorder.end
+        timeline, end = self._collector.timeline, self._collector.end
         shares = self._covered_shares(end)
         summary["carbon"] = {
             "forecast": self._forecast,
@@ -81,7 +81,7 @@ class Carbon:
 
     def _covered_shares(self, end: float) -> dict[str, float]:
         """How much of the run each series covers, of those that serve a node."""
-        used, seconds = set(map(self._grid.region_of, self._recorder.meter.nodes)), max(end, 1.0)
+        used, seconds = set(map(self._grid.region_of, self._collector.meter.nodes)), max(end, 1.0)
         return {
             region: series.covered_seconds(self._start, self._start + seconds) / seconds
             for region, series in self._grid.series.items()
@@ -95,7 +95,7 @@ class Carbon:
         for region, share in shares.items():
             if share < 1 - 1e-6:
                 notes.append(self._gap_note(region, share, end))
-        nodes = self._recorder.meter.nodes
+        nodes = self._collector.meter.nodes
         if unserved := sum(self._grid.region_of(node) is None for node in nodes):
             notes.append(
                 f"{unserved:,} of {len(nodes):,} nodes have no carbon series for their label "

@@ -7,9 +7,9 @@ import numpy as np
 from wattif.cache.tables import Ints
 from wattif.energy.power import Floats
 from wattif.kernel import kernel
+from wattif_sim.results.collector import Collector
 from wattif_sim.results.formatting import natural_order
 from wattif_sim.results.meter import Batch
-from wattif_sim.results.recorder import Recorder
 
 MAX_ROWS, MAX_COLUMNS = 120, 256
 PERCENTS = (*range(90), *(90 + step / 10 for step in range(101)))
@@ -18,17 +18,17 @@ PERCENTS = (*range(90), *(90 + step / 10 for step in range(101)))
 class Details:
     """Make it before the replay runs."""
 
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
+    def __init__(self, collector: Collector) -> None:
+        self._collector = collector
         self._seconds = 1.0
         self._cells = np.zeros((0, 2, MAX_COLUMNS))
         """For each node and column: load times seconds, and seconds on."""
         self._last = np.zeros((0, 2))
         """For each node: when it last changed, and its load since then plus one."""
-        recorder.meter.consumers.append(self._take)
+        collector.meter.consumers.append(self._take)
 
     def _take(self, batch: Batch) -> None:
-        more = len(self._recorder.meter.nodes) - len(self._last)
+        more = len(self._collector.meter.nodes) - len(self._last)
         self._last = np.pad(self._last, ((0, more), (0, 0)))
         self._cells = np.pad(self._cells, ((0, more), (0, 0), (0, 0))) if more else self._cells
         while batch.times[-1] > self._seconds * MAX_COLUMNS:
@@ -38,7 +38,7 @@ class Details:
         _spread(self._cells, self._last, self._seconds, batch.times, batch.slots, batch.loads)
 
     def finish(self) -> dict[str, Any]:
-        waits = self._recorder.waits.percentiles(PERCENTS)
+        waits = self._collector.waits.percentiles(PERCENTS)
         return {
             "heat": self._heat(),
             "waits": {"percents": list(PERCENTS), "seconds": [round(wait, 3) for wait in waits]},
@@ -46,8 +46,8 @@ class Details:
 
     def _heat(self) -> dict[str, Any]:
         """Percent requested, or None while off. In a large cluster, each row averages neighbours by name."""
-        names = [node.name for node in self._recorder.meter.nodes]
-        columns = int(np.ceil(self._recorder.end / self._seconds))
+        names = [node.name for node in self._collector.meter.nodes]
+        columns = int(np.ceil(self._collector.end / self._seconds))
         order = sorted(
             np.flatnonzero(self._cells[:, 1].any(axis=1)), key=lambda slot: natural_order(names[slot])
         )

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from wattif_sim.results.recorder import Recorder
+from wattif_sim.results.collector import Collector
 
 JOULES_PER_KWH = 3.6e6
 NO_GROUP = "(none)"
@@ -13,9 +13,9 @@ def kwh(joules: float) -> float:
     return round(joules / JOULES_PER_KWH, 9)
 
 
-def energy_summary(recorder: Recorder) -> dict[str, Any]:
+def energy_summary(collector: Collector) -> dict[str, Any]:
     """Every figure is None where no node has curves."""
-    meter, engine = recorder.meter, recorder.engine
+    meter, engine = collector.meter, collector.engine
     joules = float(meter.node_joules().sum())
     by_group: Counter[str] = Counter()
     for node, node_joules in zip(meter.nodes, meter.node_joules().tolist(), strict=True):
@@ -25,7 +25,7 @@ def energy_summary(recorder: Recorder) -> dict[str, Any]:
     price = engine.scenario.settings.price_per_kwh
     figures = {
         "energy_kwh": kwh(joules),
-        "energy_lower_bound_kwh": kwh(recorder.timeline.total("bound_watts")),
+        "energy_lower_bound_kwh": kwh(collector.timeline.total("bound_watts")),
         "idle_energy_kwh": kwh(joules - sum(meter.queue_joules().values())),
         "energy_kwh_by_node_group": {name: kwh(by_group[name]) for name in sorted(by_group)},
         "peak_watts": round(meter.peak_watts, 3),
@@ -34,8 +34,8 @@ def energy_summary(recorder: Recorder) -> dict[str, Any]:
     return figures if any(power.known for power in meter.powers) else dict.fromkeys(figures)
 
 
-def energy_notes(recorder: Recorder) -> list[str]:
-    powers = recorder.meter.powers
+def energy_notes(collector: Collector) -> list[str]:
+    powers = collector.meter.powers
     unknown = sum(not power.known for power in powers)
     partial = sum(
         power.known and not (power.host_known and (power.cards_known or not power.cards)) for power in powers

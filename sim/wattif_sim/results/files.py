@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TextIO
 
+from wattif_sim.core.clock import Clock
 from wattif_sim.core.job import Job
+from wattif_sim.core.pods import SimulatedPods
 from wattif_sim.core.run import Run
-from wattif_sim.engine import Engine
 from wattif_sim.results.never_ran import is_gone_unstarted
 
 RESULT_FILES = ("summary.json", "timeline.csv", "pods.csv")
@@ -29,26 +30,27 @@ def number_cell(number: float | None) -> str:
 class PodsFile:
     """One row for each run of a pod, in the order in which they end."""
 
-    def __init__(self, engine: Engine, file: TextIO) -> None:
-        self._engine = engine
+    def __init__(self, clock: Clock, pods: SimulatedPods, file: TextIO) -> None:
+        self._clock = clock
+        self._pods = pods
         self._writer = csv.writer(file, lineterminator="\n")
         self._writer.writerow(POD_COLUMNS)
-        engine.on_stop.append(self._stopped)
+        pods.on_stop.append(self._stopped)
 
     def _stopped(self, run: Run) -> None:
         if run.start is not None:
-            self._write(run, run.pod.name, self._engine.now)
+            self._write(run, run.pod.name, self._clock.now)
         elif is_gone_unstarted(run):
             self._write(run, run.pod.name, None)
 
-    def add_prompt_pods(self, completed: Iterable[tuple[Job, str]]) -> None:
-        """Jobs of one pod and no queue that didn't wait, each with its node."""
+    def add_fast_path_pods(self, completed: Iterable[tuple[Job, str]]) -> None:
+        """Jobs that the fast path ran, each with its node. Each is one pod with no queue, and didn't wait."""
         for job, node in completed:
             self._row(job.name, job.name, "", node, job.submit, job.submit, job.submit + job.duration)
 
     def finish(self) -> None:
         """Adds the pods that still run, with no end, and those that never ran."""
-        for run in self._engine.runs.values():
+        for run in self._pods.runs.values():
             if not run.outcome and (run.start is not None or not run.earlier_runs):
                 self._write(run, run.pod.name, None)
                 for member in range(run.job.members - run.behind, run.job.members):

@@ -1,7 +1,7 @@
 """Meters power and use. A start or a stop only adds to a log, which is worked through in batches."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,10 +11,12 @@ from wattif.api.pod import PodShape
 from wattif.api.resources import CPU, GPU, MEMORY
 from wattif.cache.tables import Ints
 from wattif.energy.power import Floats, Power, power_of, power_table
+from wattif_sim.core.clock import Clock
+from wattif_sim.core.nodes import SimulatedNodes
 from wattif_sim.core.run import Run
-from wattif_sim.engine import Engine
+from wattif_sim.core.scenario import NodeGroup
 from wattif_sim.results import node_totals
-from wattif_sim.results.bound import Bound
+from wattif_sim.results.bound import LowerBound
 from wattif_sim.results.timeline import Timeline
 
 LOG_LENGTH = 3 * 2**14
@@ -34,8 +36,10 @@ class Batch:
 
 
 class Meter:
-    def __init__(self, engine: Engine, timeline: Timeline) -> None:
-        self._engine = engine
+    def __init__(
+        self, clock: Clock, nodes: SimulatedNodes, groups: Iterable[NodeGroup], timeline: Timeline
+    ) -> None:
+        self._clock = clock
         self._timeline = timeline
         self.consumers: list[Callable[[Batch], object]] = []
         self.nodes: list[Node] = []
@@ -54,34 +58,42 @@ class Meter:
         self.powers: list[Power] = []
         self._state = np.zeros((0, node_totals.STATE_COLUMNS))
         self._always_on: set[int] = set()
-        self._model: tuple[Floats, Bound] | None = None
+        self._model: tuple[Floats, LowerBound] | None = None
         self._queue_joules = np.zeros(1)
         self._levels = np.zeros(len(node_totals.SERIES))
         self._time = 0.0
 
-        for group in engine.scenario.node_groups:
+        for group in groups:
             for number in range(1, max(group.count, group.autoscale.max) + 1 if group.autoscale else 0):
                 self._removable.add(len(self.nodes))
                 self._power(group.node(number), False)
-        for node in engine.nodes.ready.values():
+        for node in nodes.ready.values():
             self._power(node, True)
-        engine.nodes.on_power.append(self._power)
+        nodes.on_power.append(self._power)
 
     def started(self, run: Run) -> None:
         key = run.pod.shape, run.pod.queue
-        self._log += (self._engine.now, self._slots[run.node], self._codes.get(key) or self._code(*key))
+        self._log += (self._clock.now, self._slots[run.node], self._codes.get(key) or self._code(*key))
 
     def stopped(self, run: Run) -> None:
         key = run.pod.shape, run.pod.queue
-        self._log += (self._engine.now, self._slots[run.node], (self._codes.get(key) or self._code(*key)) + 1)
+        self._log += (self._clock.now, self._slots[run.node], (self._codes.get(key) or self._code(*key)) + 1)
         # Only a pod's completion is sure to lie within the metered time, so only it empties the log.
         if len(self._log) >= LOG_LENGTH and run.outcome == "completed" and not run.resident:
-            self._flush(self._engine.now)
+            self._flush(self._clock.now)
 
-    def take(self, times: Floats, rows: Ints, shapes: list[PodShape], kinds: Ints, stops: Ints) -> None:
-        """Many starts and stops of pods with no queue. `kinds` index `shapes`, and `rows` the cluster."""
-        self._flush(self._engine.now)
-        slots = np.array([self._slots[name] for name in self._engine.cluster.names])
+    def take(
+        self,
+        times: Floats,
+        names: Sequence[str],
+        rows: Ints,
+        shapes: list[PodShape],
+        kinds: Ints,
+        stops: Ints,
+    ) -> None:
+        """Meters the fast path's starts and stops in bulk. `rows` index `names`, and `kinds` `shapes`."""
+        self._flush(self._clock.now)
+        slots = np.array([self._slots[name] for name in names])
         codes = np.array([self._codes.get((shape, "")) or self._code(shape, "") for shape in shapes])
         log = np.column_stack((times, slots[rows], codes[kinds] + stops))
         self._advance(log, np.array(self._changes, np.float64))
@@ -110,7 +122,7 @@ class Meter:
         return code
 
     def _power(self, node: Node, on: bool) -> None:
-        now, slot = self._engine.now, self._slots.setdefault(node.name, len(self.nodes))
+        now, slot = self._clock.now, self._slots.setdefault(node.name, len(self.nodes))
         was_on, power = slot in self._on, power_of(node)
         if slot == len(self.nodes):
             self.nodes.append(node)
@@ -162,10 +174,10 @@ class Meter:
         if not len(log):
             return
         if self._model is None:
-            fleets = (
+            kinds = (
                 Counter(self.powers[slot] for slot in slots) for slots in (self._always_on, self._removable)
             )
-            self._model = power_table(self.powers), Bound(*fleets)
+            self._model = power_table(self.powers), LowerBound(*kinds)
         table, bound = self._model
         times, slots, codes = log[:, 0].copy(), log[:, 1].astype(np.int64), log[:, 2].astype(np.int64)
         moves, loads = node_totals.advance(

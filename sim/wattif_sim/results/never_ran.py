@@ -48,8 +48,8 @@ def still_waiting(engine: Engine, ran_before: bool) -> list[dict[str, Any]]:
 
     def reason(run: Run) -> str:
         pod = run.pod
-        if pod.uid in engine.parked:
-            return engine.parked[pod.uid]
+        if pod.uid in engine.pods.blocked:
+            return engine.pods.blocked[pod.uid]
         if run.node:
             return "it was bound, and had not started yet"
         if templates.nodes and not engine.cluster.nodes and (why := beyond_templates(pod.shape)):
@@ -57,11 +57,11 @@ def still_waiting(engine: Engine, ran_before: bool) -> list[dict[str, Any]]:
         if run.queued:
             return _NAMED_POD.sub("a pod", engine.operator.why(run))
         if pod.shape not in by_shape and len(by_shape) < MAX_EXPLAINED_SHAPES:
-            by_shape[pod.shape] = explain(engine.cluster, engine.config, pod, now=engine.now).summary
+            by_shape[pod.shape] = explain(engine.cluster, engine.config, pod, now=engine.clock.now).summary
         return by_shape.get(pod.shape, "it fits on no node")
 
     groups: dict[str, dict[str, Any]] = {}
-    for run in engine.runs.values():
+    for run in engine.pods.runs.values():
         if run.start is None and not run.outcome and bool(run.earlier_runs) == ran_before:
             text = reason(run)
             group = groups.setdefault(text, {"reason": text, "pods": 0, "examples": []})

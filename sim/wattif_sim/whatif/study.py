@@ -100,7 +100,7 @@ def attempt(study: Study, variant: Variant, detailed: bool) -> Outcome:
     try:
         scenario = study.scenario()
         with Replay(scenario, study.config(variant, scenario), variant.out, fast_path=True) as replay:
-            details = Details(replay.recorder) if detailed else None
+            details = Details(replay.collector) if detailed else None
             result = replay.run(study.until)
     except WattifError as error:
         return Outcome(variant.name, error=str(error), bad_input=isinstance(error, InputError))

@@ -147,9 +147,9 @@ def test_evictions_do_not_go_round_in_a_circle(queues, seed):
     running = Replay(Scenario(nodes=four_nodes(), jobs=jobs, objects=queues), load_config(None))
 
     def stopped(_):
-        assert running.recorder.outcomes["evicted"] < 500
+        assert running.collector.outcomes["evicted"] < 500
 
-    running.engine.on_stop.append(stopped)
+    running.engine.pods.on_stop.append(stopped)
     assert running.run().summary["pods"]["completed"] == sum(each.members for each in jobs)
 
 
@@ -160,11 +160,11 @@ def test_no_instant_ends_with_a_pod_that_could_start_or_a_node_overfull(seed):
     engine = running.engine
     while running.advance(instants=1):
         for each in nodes:
-            used = sum(run.pod.requests["cpu"] for run in engine.nodes.runs_on(each.name))
+            used = sum(run.pod.requests["cpu"] for run in engine.pods.running_on(each.name))
             assert used <= each.allocatable["cpu"]
-        if engine._times[:1] != [engine.now]:
+        if engine.clock.times[:1] != [engine.clock.now]:
             for run in engine.scheduler.unschedulable():
                 assert decide(engine.cluster, engine.frameworks[""].profile, run.pod).selected is None
-            actions = engine.operator.admission.cycle(engine.now)
+            actions = engine.operator.admission.cycle(engine.clock.now)
             assert not (actions.evictions or any(plan.admitted for plan in actions.plans.values()))
     assert running.finish().summary["pods"]["completed"] == sum(each.members for each in jobs)

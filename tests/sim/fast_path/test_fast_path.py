@@ -62,9 +62,9 @@ def both_ways(tmp_path, monkeypatch, seed, twist="nothing", nodes=150, until=mat
             tmp_path / str(fast_path),
             fast_path,
         )
-        submit = replay.engine.submit
+        submit = replay.engine.api_server.submit
         submitted.clear()
-        replay.engine.submit = lambda each, submit=submit: submitted.append(each) or submit(each)
+        replay.engine.api_server.submit = lambda each, submit=submit: submitted.append(each) or submit(each)
         results.append(replay.run(until))
     plain, fast = results
     assert (tmp_path / "True" / "pods.csv").read_text() == (tmp_path / "False" / "pods.csv").read_text()

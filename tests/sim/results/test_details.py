@@ -8,7 +8,7 @@ from wattif_sim.results import details, meter
 
 def heat(scenario):
     replay = Replay(scenario, load_config(None))
-    gathered = details.Details(replay.recorder)
+    gathered = details.Details(replay.collector)
     replay.run()
     return gathered.finish()["heat"]
 

@@ -146,14 +146,17 @@ def test_batches_add_up_to_the_watts_of_each_instant(seed, monkeypatch):
 
     def sample():
         requests = {
-            name: [run.pod.requests for run in engine.nodes.runs_on(name)] for name in engine.nodes.ready
+            name: [run.pod.requests for run in engine.pods.running_on(name)] for name in engine.nodes.ready
         }
         totals = {
             name: [sum(item.get(key, 0) for item in items) for key in ("cpu", "nvidia.com/gpu")]
             for name, items in requests.items()
         }
         samples.append(
-            (engine.now, sum(node_watts(engine.nodes.ready[name], *total) for name, total in totals.items()))
+            (
+                engine.clock.now,
+                sum(node_watts(engine.nodes.ready[name], *total) for name, total in totals.items()),
+            )
         )
 
     engine.on_instant.append(sample)

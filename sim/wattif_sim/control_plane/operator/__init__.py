@@ -1,1 +1,1 @@
-"""Queued pods in a replay: what the operator and its webhook do in a cluster."""
+"""The simulated operator, which handles queued pods as wattif's operator and webhook do in a cluster."""

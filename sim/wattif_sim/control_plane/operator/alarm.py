@@ -6,7 +6,7 @@ from functools import partial
 from wattif_sim.core.clock import Clock
 
 MAX_IDLE_WAKES = 10_000
-"""Windows that never overlap, or a check that always says later, must not keep a replay going for ever."""
+"""Time windows that never overlap, or a check that always says "later", must not make a replay endless."""
 
 
 class Alarm:
@@ -16,10 +16,10 @@ class Alarm:
         """How often in a row it has rung with nothing changed."""
         self._clock = clock
         self._timers = {True: math.inf, False: math.inf}
-        """The earliest timer that is set, in the background and not."""
+        """The earliest background timer (True) and foreground timer (False) that are set."""
 
     def set(self, time: float, needed: bool) -> None:
-        """Only an alarm that is `needed` keeps the replay going."""
+        """An alarm that isn't `needed` rings only if other work keeps the replay going until then."""
         self.time = time
         background = not needed or self.idle_wakes > MAX_IDLE_WAKES
         if time < self._timers[background] and time < self._timers[False]:
@@ -29,4 +29,4 @@ class Alarm:
     def _fired(self, background: bool, time: float) -> None:
         if self._timers[background] == time:
             self._timers[background] = math.inf
-            self.time = time  # A timer that is no longer needed must still set the next.
+            self.time = time  # Even an outdated timer runs admission, which then sets the next one.

@@ -15,13 +15,14 @@ from wattif_sim.core.run import Run
 
 
 def give_class(run: Run, cluster: Cluster, beside_plain_pods: bool) -> None:
-    """A pod that comes back gets the class's value of that moment."""
+    """Gives a pod its queue's class. A pod that is created again gets the class's value of that moment."""
     pod = run.pod
     if run.since > run.job.submit:
         pod.shape = with_priority(replace(pod, shape=run.job.shape), cluster).shape
     if (given := class_of(pod, pod.queue, cluster)) is None:
         return
-    # The exact number counts only against plain pods, and each makes a new shape for the caches.
+    # The penalised value matters only when plain pods compete. Otherwise use the original one, since
+    # every new value makes a new pod shape, with a cache of its own.
     name, value = (given.name, given.value) if beside_plain_pods else ("", original_value(given))
     pod.shape = _with_class(pod.shape, name, value, given.preempts)
 

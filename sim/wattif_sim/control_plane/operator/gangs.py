@@ -1,11 +1,11 @@
-"""The PodGroups of a trace's jobs of several members, which come with no manifest."""
+"""Makes a PodGroup for each job of a trace that has several members, since a trace has no manifests."""
 
 from wattif.admission.admission import Admission
 from wattif.api.queue import PodGroup
 from wattif_sim.core.run import Run
 
 
-class Gangs:
+class TraceGangs:
     def __init__(self, admission: Admission) -> None:
         self._admission = admission
         self._open: dict[str, tuple[PodGroup, int]] = {}

@@ -8,17 +8,17 @@ from wattif.api.queue import Queue
 
 MAX_POINTS = 256
 
-Series = list[tuple[float, float]]
+Points = list[tuple[float, float]]
 
 
-class History:
+class QueueHistory:
     def __init__(self, admission: Admission) -> None:
         self.next_at = 0.0
         self._admission = admission
         self._interval = 0.0
         self._times: list[float] = []
         self._samples: list[dict[str, tuple[float, float]]] = []
-        self._classes: dict[str, Series] = {}
+        self._classes: dict[str, Points] = {}
         classes = admission.cluster.objects(PriorityClass)
         for queue in admission.cluster.objects(Queue).values():
             if queue.penalty and (own := classes.get(queue.priority_class)):
@@ -64,7 +64,7 @@ class History:
         return {"queues": queues, "priority_classes": classes}
 
 
-def _extremes(series: Series) -> Series:
+def _extremes(series: Points) -> Points:
     """The ends, and the lowest and highest point in each of some equal stretches of time."""
     stretch = series[-1][0] / MAX_POINTS or 1
     stretches: dict[int, list[int]] = {}

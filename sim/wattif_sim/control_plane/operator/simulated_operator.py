@@ -1,7 +1,13 @@
-"""Replay's stand-in for the operator: it tells admission what happens, and carries out what it decides."""
+"""wattif's operator and webhook in a replay: tells admission what happens, and carries out its decisions.
+
+Admission is the very code that runs in a cluster, so a replay's decisions are the real ones. Only
+the writes to the API server are simulated: they take effect at once and never fail. A pod that is
+admitted is bound straight to its planned node.
+"""
 
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -14,47 +20,58 @@ from wattif.api.pod import Pod
 from wattif.api.queue import Queue
 from wattif.api.types.kinds import parse_object
 from wattif.api.types.pod_groups import made_group_manifest
-from wattif.cache.cluster import Keyed
+from wattif.cache.cluster import Cluster, Keyed
+from wattif.framework.runtime import Framework
 from wattif_sim.control_plane.operator.alarm import Alarm
 from wattif_sim.control_plane.operator.classes import give_class, recreate_class
-from wattif_sim.control_plane.operator.gangs import Gangs
-from wattif_sim.control_plane.operator.history import History
-from wattif_sim.control_plane.operator.start import load_objects
-from wattif_sim.control_plane.operator.waiting import Waiting
+from wattif_sim.control_plane.operator.gangs import TraceGangs
+from wattif_sim.control_plane.operator.history import QueueHistory
+from wattif_sim.control_plane.operator.initial_state import load_objects
+from wattif_sim.control_plane.operator.waiting import WaitingQueuedPods
+from wattif_sim.core.clock import Clock
+from wattif_sim.core.pods import SimulatedPods
 from wattif_sim.core.run import Run
-
-if TYPE_CHECKING:
-    from wattif_sim.engine import Engine
+from wattif_sim.core.scenario import Scenario
 
 
 class SimulatedOperator:
-    def __init__(self, engine: "Engine") -> None:
+    def __init__(
+        self,
+        clock: Clock,
+        cluster: Cluster,
+        pods: SimulatedPods,
+        frameworks: Mapping[str, Framework],
+        scenario: Scenario,
+    ) -> None:
         self.active = False
         """False until the first queued pod, so that a workload of plain pods pays nothing."""
-        self._engine = engine
-        self._cluster = cluster = engine.cluster
-        settings = engine.scenario.settings
+        self._clock = clock
+        self._cluster = cluster
+        self._pods = pods
+        self._scheduler_names = ("", *frameworks)
+        settings = scenario.settings
         self._queue_all = settings.queue_all
         self._queued_namespaces = {name for name, each in cluster.objects(Namespace).items() if each.queue}
         self.admission = Admission(
-            [engine.frameworks[name] for name in engine.config.profiles],
+            list(frameworks.values()),
             settings.queue_all,
             settings.start_timestamp,
-            request_nodes=engine.scenario.autoscales,
+            request_nodes=scenario.autoscales,
         )
-        engine.scenario.notes = engine.scenario.notes + load_objects(self.admission, engine.scenario.origin)
-        self.waiting = Waiting()
+        scenario.notes = scenario.notes + load_objects(self.admission, scenario.origin)
+        self.waiting = WaitingQueuedPods()
         self.changed = False
+        """Whether admission has been told of anything since its last cycle."""
         self._stopped_at_floor = False
         self._seen = (-1, -1)
-        self._alarm = Alarm(engine)
-        self._gangs = Gangs(self.admission)
-        self._history = History(self.admission)
+        self._alarm = Alarm(clock)
+        self._gangs = TraceGangs(self.admission)
+        self._history = QueueHistory(self.admission)
         self._reasons: dict[str, str] | None = None
-        self._has_plain = bool(engine.scenario.resident_pods)
+        self._has_plain = bool(scenario.resident_pods)
         self._has_classes = bool(cluster.objects(PriorityClass))
-        if engine.scenario.resident_pods:
-            engine.on_start.append(self._adopt_resident)
+        if scenario.resident_pods:
+            pods.on_start.append(self._adopt_resident)
 
     # What happens
 
@@ -62,13 +79,13 @@ class SimulatedOperator:
         """An object other than a node or a pod was added or changed."""
         self.changed = True
         self._has_classes |= isinstance(item, PriorityClass)
-        self.admission.put(item, self._engine.now)
+        self.admission.put(item, self._clock.now)
         if isinstance(item, Namespace) and item.queue:
             self._queued_namespaces.add(item.name)
 
     def delete(self, item: Keyed) -> None:
         self.changed = True
-        self.admission.delete(item, self._engine.now)
+        self.admission.delete(item, self._clock.now)
 
     def takes(self, pod: Pod) -> bool:
         """Admission's rule decides. A pod that bears no sign of a queue is spared the call."""
@@ -80,7 +97,7 @@ class SimulatedOperator:
 
     def add(self, runs: list[Run]) -> None:
         """Takes one job's pods, or one pod that has come back."""
-        now, first = self._engine.now, runs[0]
+        now, first = self._clock.now, runs[0]
         group = first.pod.group
         if len(runs) > 1 and first.job.gang and not group:
             group = self._gangs.open(runs, now)
@@ -100,22 +117,24 @@ class SimulatedOperator:
         self.active = self.changed = True
         name = queue_of(pod, self._cluster, queue_all=True) or DEFAULT_QUEUE
         if name not in self._cluster.objects(Queue):
-            self.admission.put(Queue(name=name), self._engine.now)
+            self.admission.put(Queue(name=name), self._clock.now)
         return name
 
     def _adopt_resident(self, run: Run) -> None:
+        """A queued pod that the cluster files show as running counts towards its queue's usage."""
         if not run.resident:
             return
         pod = run.pod
         if run.job.duration == math.inf:
             self.admission.never_ends(pod.uid)
-        if pod.shape.scheduler_name in ("", *self._engine.config.profiles) and self.takes(pod):
+        if pod.shape.scheduler_name in self._scheduler_names and self.takes(pod):
             run.queued, pod.queue = True, self._join(pod)
-            # It started before time 0, so that it owes no charge.
+            # Saying that it started before time 0 spares its queue the penalty for a new start.
             self.admission.put_pod(replace(pod, started=-1e-9), 0)
 
     def released(self, run: Run) -> None:
-        pod, now = run.pod, self._engine.now
+        """A queued pod has gone, whether it completed or not."""
+        pod, now = run.pod, self._clock.now
         self.changed = True
         self.waiting.remove(pod)
         if pod.group and run.outcome == "completed":
@@ -126,10 +145,10 @@ class SimulatedOperator:
 
     # What admission decides
 
-    def settle(self, floor: float = -math.inf) -> None:
-        """With `floor`, groups whose pods have a lower priority are left for the next call."""
-        engine, cluster, alarm = self._engine, self._cluster, self._alarm
-        now = engine.now
+    def admit(self, floor: float = -math.inf) -> None:
+        """Runs admission until nothing changes. Pods of a priority below `floor` wait for the next call."""
+        cluster, alarm = self._cluster, self._alarm
+        now = self._clock.now
         if self.changed or self._seen != (cluster.changes.position, cluster.context):
             alarm.idle_wakes = 0
         elif now >= alarm.time:
@@ -145,16 +164,18 @@ class SimulatedOperator:
         self._stopped_at_floor = floor > -math.inf
         if self._stopped_at_floor:
             return
-        alarm.set(actions.wake_at, needed=engine.waiting > 0)
+        alarm.set(actions.wake_at, needed=self._pods.waiting > 0)
         if now >= self._history.next_at:
             self._history.sample(now)
 
     def _carry_out(self, actions: Actions, now: float) -> None:
-        engine, admission = self._engine, self.admission
+        pods, admission = self._pods, self.admission
         for eviction in actions.evictions:
-            self.changed = True  # Nothing else tells of a plain victim's going.
+            self.changed = (
+                True  # Admission hears of no plain pod, so nothing else would tell it that one went.
+            )
             for pod in eviction.pods:
-                engine.stop(engine.runs[pod.uid], "evicted")
+                pods.stop(pods.runs[pod.uid], "evicted")
         if actions.plans:
             self._bind(actions.plans, now)
         for change in actions.classes:
@@ -169,10 +190,10 @@ class SimulatedOperator:
             admission.delete(group, now)
 
     def _bind(self, plans: dict[str, Plan], now: float) -> None:
-        engine = self._engine
+        pods = self._pods
         groups: dict[tuple[str, str] | str, list[tuple[Run, str]]] = {}
         for uid, plan in plans.items():
-            run = engine.runs.get(uid)
+            run = pods.runs.get(uid)
             if run is None or run.outcome:
                 continue
             if plan.admitted:
@@ -180,21 +201,22 @@ class SimulatedOperator:
                 key = (run.pod.namespace, run.pod.group) if run.pod.group else uid
                 groups.setdefault(key, []).append((run, plan.node))
             elif plan.ungated:
-                self.waiting.shown[uid] = run
+                self.waiting.ungated[uid] = run
         for members in groups.values():
             self.changed = True
-            engine.bind_together(members)
+            pods.bind_together(members)
             for run, _ in members:
-                if run.pod.uid in engine.runs:
+                if run.pod.uid in pods.runs:
                     self.admission.put_pod(run.pod, now)
 
     # Results
 
     def why(self, run: Run) -> str:
+        """Why a queued pod is still waiting."""
         if self._reasons is None:
-            reports = self.admission.group_reports(self._engine.now)
+            reports = self.admission.group_reports(self._clock.now)
             self._reasons = {pod.uid: report.message for report in reports for pod in report.waiting}
         return self._reasons.get(run.pod.uid, "it was admitted, and had yet to start")
 
     def summary(self) -> dict[str, Any]:
-        return self._history.summary(self._engine.now)
+        return self._history.summary(self._clock.now)

@@ -1,4 +1,4 @@
-"""The queued pods that wait, as those outside admission see them."""
+"""The queued pods that wait, as far as the simulated scheduler and autoscaler need to know of them."""
 
 from collections import OrderedDict
 
@@ -6,21 +6,21 @@ from wattif.api.pod import Pod
 from wattif_sim.core.run import Rank, Run
 
 
-class Waiting:
+class WaitingQueuedPods:
     def __init__(self) -> None:
-        self.shown: dict[str, Run] = {}
-        """By UID, the pods that lost their gate with no plan, which is all that a node autoscaler sees."""
-        self._lines: dict[int, OrderedDict[str, Run]] = {}
-        """By priority, in the order in which they came."""
+        self.ungated: dict[str, Run] = {}
+        """By UID, the pods whose gate was lifted to ask for nodes. A node autoscaler ignores gated pods."""
+        self._by_priority: dict[int, OrderedDict[str, Run]] = {}
+        """The pods of each priority, by UID, oldest first."""
 
     def add(self, run: Run) -> None:
-        self._lines.setdefault(run.pod.shape.priority, OrderedDict())[run.pod.uid] = run
+        self._by_priority.setdefault(run.pod.shape.priority, OrderedDict())[run.pod.uid] = run
 
     def remove(self, pod: Pod) -> None:
-        self.shown.pop(pod.uid, None)
-        if (line := self._lines.get(pod.shape.priority)) and line.pop(pod.uid, None) and not line:
-            del self._lines[pod.shape.priority]
+        self.ungated.pop(pod.uid, None)
+        if (pods := self._by_priority.get(pod.shape.priority)) and pods.pop(pod.uid, None) and not pods:
+            del self._by_priority[pod.shape.priority]
 
     def first_ranks(self) -> list[Rank]:
-        """That of the first pod of each priority, in order."""
-        return sorted(next(iter(line.values())).rank for line in self._lines.values())
+        """The rank of the oldest pod of each priority, best first."""
+        return sorted(next(iter(pods.values())).rank for pods in self._by_priority.values())

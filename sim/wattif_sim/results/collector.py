@@ -21,11 +21,13 @@ class QueueRecord:
     wait_seconds: float = 0.0
 
 
-class Recorder:
+class Collector:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
+        self._clock = engine.clock
+        self._pods = engine.pods
         self.timeline = Timeline()
-        self.meter = Meter(engine, self.timeline)
+        self.meter = Meter(engine.clock, engine.nodes, engine.scenario.node_groups, self.timeline)
         self.waits = Tally()
         """From each pod's submission to its first start."""
         self._timed = engine.timing.slow_binds
@@ -41,15 +43,15 @@ class Recorder:
         self.end = 0.0
         """The last time that a pod of the workload started or ended."""
         self._waiting: list[float] = [0.0, 0]
-        engine.on_start.append(self._started)
-        engine.on_stop.append(self._stopped)
+        engine.pods.on_start.append(self._started)
+        engine.pods.on_stop.append(self._stopped)
         engine.on_instant.append(self._count_waiting)
 
     def _started(self, run: Run) -> None:
         self.meter.started(run)
         if run.resident:
             return
-        self.end = now = self.engine.now
+        self.end = now = self._clock.now
         if run.earlier_runs:
             return
         wait = now - run.job.submit
@@ -62,11 +64,11 @@ class Recorder:
             if run.pod.group:
                 self._count_gang(run)
 
-    def count_prompt_pods(self, started: int, completed: int) -> None:
-        """Pods with no queue that didn't wait, up to now."""
+    def count_fast_path_pods(self, started: int, completed: int) -> None:
+        """Counts pods that the fast path ran. They have no queue, and didn't wait."""
         self.waits.zeros += started
         self.outcomes["completed"] += completed
-        self.end = self.engine.now
+        self.end = self._clock.now
 
     def _count_gang(self, run: Run) -> None:
         """A gang's members start one after the other, in one instant."""
@@ -86,20 +88,20 @@ class Recorder:
         self.outcomes[run.outcome] += 1
         if run.start is not None:
             self.meter.stopped(run)
-            self.end = self.engine.now
+            self.end = self._clock.now
         elif is_gone_unstarted(run):
             self.deleted_before_start.add(run)
         if run.pod.queue:
-            record, now = self.queues[run.pod.queue], self.engine.now
+            record, now = self.queues[run.pod.queue], self._clock.now
             start = now if run.start is None else run.start
             record.outcomes[run.outcome] += 1
             record.run_seconds += now - start
             record.wait_seconds += start - run.since
 
     def _count_waiting(self) -> None:
-        if self.engine.waiting != self._waiting[-1]:
-            self._waiting += (self.engine.now, self.engine.waiting)
-            if len(self._waiting) > LOG_LENGTH and self.end == self.engine.now:
+        if self._pods.waiting != self._waiting[-1]:
+            self._waiting += (self._clock.now, self._pods.waiting)
+            if len(self._waiting) > LOG_LENGTH and self.end == self._clock.now:
                 self._flush_waiting(self.end)
 
     def _flush_waiting(self, end: float) -> None:
@@ -110,6 +112,6 @@ class Recorder:
     def finish(self, until: float | None = None) -> None:
         """Closes the books at the last pod's end, or at `until` if the replay was cut short there."""
         self.end = self.end if until is None else until
-        runs = self.engine.runs.values()
+        runs = self._pods.runs.values()
         self.meter.finish(self.end, [run for run in runs if run.start is not None and not run.outcome])
         self._flush_waiting(self.end)

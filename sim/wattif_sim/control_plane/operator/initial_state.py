@@ -1,4 +1,8 @@
-"""Tells admission of the cluster files' objects, with their past moved to before time 0."""
+"""Gives admission the Queues, PodGroups and PriorityClasses of the cluster files, at time 0.
+
+Objects that were saved from a cluster carry real dates in their status. Those are shifted onto the
+virtual clock, so that a queue starts with the usage and the penalty that it had.
+"""
 
 from msgspec.structs import replace
 
@@ -29,7 +33,7 @@ def load_objects(admission: Admission, origin: float) -> list[str]:
 
 
 def _rebased(ledger: Ledger | None, origin: float) -> Ledger | None:
-    """The ledger on the virtual clock. With no dates in the workload, it is taken to be from time 0."""
+    """A queue's saved usage, on the virtual clock. If the workload has no dates, it is as of time 0."""
     if ledger is None:
         return None
     shift = max(origin, ledger.at)

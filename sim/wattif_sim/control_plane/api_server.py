@@ -1,0 +1,124 @@
+"""Where pods are created and deleted in a replay, and handed to whoever will place them.
+
+A queued pod goes to the operator, and a plain pod to the scheduler. A pod that names its node goes
+to neither. A trace has no controllers, so a pod of its that is evicted or loses its node is created
+again here.
+"""
+
+import math
+from collections.abc import Iterable, Mapping
+from functools import partial
+
+from msgspec.structs import replace
+
+from wattif.api.keys import GATE
+from wattif.api.pod import Pod
+from wattif.framework.runtime import Framework
+from wattif_sim.control_plane.operator.simulated_operator import SimulatedOperator
+from wattif_sim.control_plane.scheduler import SimulatedScheduler
+from wattif_sim.core.clock import Clock
+from wattif_sim.core.job import Job, unscheduled
+from wattif_sim.core.pods import SimulatedPods
+from wattif_sim.core.run import Run
+from wattif_sim.core.timing import Timing
+
+
+class SimulatedApiServer:
+    def __init__(
+        self,
+        clock: Clock,
+        timing: Timing,
+        pods: SimulatedPods,
+        frameworks: Mapping[str, Framework],
+        scheduler: SimulatedScheduler,
+        operator: SimulatedOperator,
+    ) -> None:
+        self._clock = clock
+        self._submit_lag = timing.submit_lag
+        self._pods = pods
+        self._frameworks = frameworks
+        self._scheduler = scheduler
+        self._operator = operator
+        pods.on_release.append(self._released)
+
+    def submit(self, job: Job) -> list[Run]:
+        """Creates a job's pods now.
+
+        Plain members that may start apart are made one at a time, each when the one before it is placed.
+        """
+        pods, maker = self._pods, self._pods.maker
+        pods.submitted = order = pods.submitted + job.members
+        pods.waiting += job.members
+        first = maker.member(job, 0, order) if job.pod is None else maker.of_manifest(job, job.pod, order)
+        runs = [first]
+        first.queued = (job.members > 1 and job.gang) or self._operator.takes(first.pod)
+        if job.members > 1:
+            if first.queued or job.delete_at < math.inf:
+                runs += [maker.member(job, index, order, first.queued) for index in range(1, job.members)]
+            else:
+                first.behind = job.members - 1
+        if job.delete_at < math.inf:
+            for run in runs:
+                self._clock.at(job.delete_at, partial(self.delete, run.pod.uid))
+        if self._submit_lag:
+            self._clock.after(self._submit_lag, partial(self._hand_over, runs))
+        else:
+            self._hand_over(runs)
+        return runs
+
+    def add_residents(self, residents: Iterable[Pod], ends: Mapping[str, float]) -> None:
+        """Starts the bound pods of the cluster files. One whose node a sweep has taken out gets another."""
+        for pod in map(self._pods.maker.as_created, residents):
+            seconds = ends.get(pod.uid, math.inf)
+            if not pod.node_name:
+                pod.node_name = self._frameworks[""].select(pod) or ""
+            if pod.node_name:
+                self._pods.start_resident(pod, seconds)
+            else:  # It joins the workload, so that the result shows it waiting.
+                pod.shape, pod.group = replace(pod.shape, scheduler_name=""), ""
+                self.submit(Job.of(unscheduled(pod, pod.uid), 0, seconds))
+
+    def delete(self, uid: str) -> None:
+        """Deletes a pod for good, whether it waits or runs."""
+        run = self._pods.runs.get(uid)
+        if run is None:
+            return
+        run.restarts = False
+        if not (run.node or run.queued) and self._pods.blocked.pop(uid, None) is None:
+            self._scheduler.discard(run)
+        self._pods.stop(run, "deleted")
+
+    def _hand_over(self, runs: list[Run]) -> None:
+        first, pod = runs[0], runs[0].pod
+        if first.outcome or (pod.node_name and self._pods.bind_to_named_node(first)):
+            return
+        if (pod.node_name or pod.gates or pod.shape.scheduler_name) and (reason := self._why_blocked(pod)):
+            for run in runs:
+                run.queued = False
+                self._pods.blocked[run.pod.uid] = reason
+        elif first.queued:
+            self._operator.add(runs)
+        else:
+            self._scheduler.untried += runs
+
+    def _why_blocked(self, pod: Pod) -> str:
+        if pod.node_name:
+            return f"its node {pod.node_name} does not exist"
+        if pod.shape.scheduler_name not in self._frameworks:
+            return f"the config has no profile for its scheduler, {pod.shape.scheduler_name}"
+        if gates := [gate for gate in pod.gates if gate != GATE]:
+            return f"waiting for scheduling gates: [{' '.join(gates)}]"
+        return ""
+
+    def _released(self, run: Run) -> None:
+        if run.queued:
+            self._operator.released(run)
+        if run.outcome != "completed" and run.restarts and run.outcome != "deleted":
+            self._create_again(run)
+
+    def _create_again(self, old: Run) -> None:
+        run = self._pods.maker.again(old, self._clock.now)
+        self._pods.waiting += 1
+        if old.job.delete_at < math.inf:
+            self._clock.at(old.job.delete_at, partial(self.delete, run.pod.uid))
+        self._hand_over([run])

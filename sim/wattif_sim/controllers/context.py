@@ -1,0 +1,49 @@
+"""What a controller may use of the simulated cluster, much as a real one has a client and informers."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Protocol
+
+from wattif.cache.cluster import Cluster
+from wattif.framework.runtime import Framework
+from wattif_sim.control_plane.api_server import SimulatedApiServer
+from wattif_sim.control_plane.limit_ranges import LimitRanges
+from wattif_sim.core.clock import Clock
+from wattif_sim.core.nodes import SimulatedNodes
+from wattif_sim.core.run import Run
+from wattif_sim.core.scenario import Settings
+
+
+class PodListener(Protocol):
+    """A controller, as the manager sees it when one of the controller's pods starts or stops."""
+
+    runs: dict[str, Run]
+    endless: bool
+
+    def started(self, run: Run) -> None: ...
+
+    def stopped(self, run: Run) -> None: ...
+
+
+@dataclass(frozen=True)
+class ControllerContext:
+    clock: Clock
+    api_server: SimulatedApiServer
+    cluster: Cluster
+    nodes: SimulatedNodes
+    frameworks: Mapping[str, Framework]
+    limit_ranges: LimitRanges
+    settings: Settings
+    watch_lag_seconds: float
+    """How long it takes a controller to hear that a pod has started or stopped."""
+    may_recur: Callable[[], bool]
+    """Whether a controller that would go on for ever, such as a CronJob, may still act."""
+    controllers: Mapping[tuple[str, str, str], object]
+    """The other controllers, by kind, namespace and name."""
+    owners: dict[str, PodListener] = field(default_factory=dict)
+    """The controller of each pod that hasn't stopped, by the pod's UID."""
+    pod_numbers: Iterator[int] = field(default_factory=lambda: count(1))
+    """For the pods' UIDs."""
+    notes: list[str] = field(default_factory=list)
+    """Remarks for the replay's summary."""
