@@ -31,7 +31,8 @@ def write(path, objects):
     return path
 
 
-def philly(folder, max_pods):
+def penalised_tenants():
+    """A Queue with a penalty, and its PriorityClass, for each of Philly's tenants."""
     with TRACE.open(newline="") as file:
         tenants = sorted({row["cluster"] for row in csv.DictReader(file)})
     objects = [queue(name, priorityClassName=f"class-{name}", penalty=PENALTY) for name in tenants]
@@ -45,12 +46,16 @@ def philly(folder, max_pods):
                 "value": 1000,
             }
         )
+    return objects
+
+
+def philly(folder, max_pods):
     arguments = ["--cluster", FLEET, "--workload", TRACE]
     replay(*arguments, "--max-pods", 1000)  # The first run after an install compiles the kernels.
     arguments += ["--max-pods", max_pods] if max_pods else []
     runs = {
         "No penalty": replay(*arguments),
-        "Penalty": replay(*arguments, "--cluster", write(folder / "penalty.json", objects)),
+        "Penalty": replay(*arguments, "--cluster", write(folder / "penalty.json", penalised_tenants())),
     }
     summaries = [run.json() for run in runs.values()]
     rows = [
