@@ -13,12 +13,12 @@ if TYPE_CHECKING:
 ConfigMap = Annotated[
     str,
     typer.Option(
-        metavar="NAME", help="A ConfigMap in --namespace, with a table of intensity for each region."
+        metavar="NAME", help="A ConfigMap in --namespace, with a table of carbon intensity for each region."
     ),
 ]
-Url = Annotated[str, typer.Option(metavar="URL", help="A Prometheus to ask for the intensity.")]
+Url = Annotated[str, typer.Option(metavar="URL", help="A Prometheus to ask for the carbon intensity.")]
 Query = Annotated[
-    str, typer.Option(metavar="PROMQL", help="It gives gCO2e/kWh, by the label `region` if any.")
+    str, typer.Option(metavar="PROMQL", help="The query for gCO2e/kWh. A `region` label tells regions apart.")
 ]
 RegionLabel = Annotated[
     str, typer.Option(metavar="KEY", help="The nodes' region label, if not topology.kubernetes.io/region.")

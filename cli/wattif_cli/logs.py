@@ -1,4 +1,4 @@
-"""Logs, on stderr. The long-running commands write them as text or as one JSON object a line."""
+"""Sets up logging on stderr. The long-running commands can write text, or one JSON object a line."""
 
 import json
 import logging
@@ -46,7 +46,7 @@ class _JsonFormatter(logging.Formatter):
 
 
 def set_up_warnings() -> None:
-    """For the commands that end. Each is said once, though a sweep reads its config many times."""
+    """The default for short commands. A warning appears once, though a sweep loads its config often."""
     said: set[str] = set()
 
     def is_new(record: logging.LogRecord) -> bool:

@@ -35,7 +35,7 @@ KubeVersion = Annotated[
     typer.Option(
         "--kube-version",
         metavar="VERSION",
-        help="The kube-scheduler to match, 1.33 to 1.36.  [default: 1.34]",
+        help="The version of kube-scheduler to behave like, 1.33 to 1.36.  [default: 1.34]",
     ),
 ]
 Kubeconfig = Annotated[
@@ -43,7 +43,7 @@ Kubeconfig = Annotated[
     typer.Option(
         "--kubeconfig",
         metavar="FILE",
-        help="Without it: $KUBECONFIG, ~/.kube/config or the pod's own account.",
+        help="The cluster to use. Without it: $KUBECONFIG, ~/.kube/config or the pod's ServiceAccount.",
     ),
 ]
 Output = Annotated[OutputFormat, typer.Option("--output", "-o", help="How to print the result.")]

@@ -1,4 +1,4 @@
-"""Guards the printing of results, so that a command's files and exit code don't depend on its reader."""
+"""Lets a command finish its files and keep its exit code when stdout is closed early, as by `| head`."""
 
 import os
 import sys
@@ -10,7 +10,7 @@ from wattif.errors import WattifError
 
 @contextmanager
 def printing() -> Iterator[None]:
-    """If the reader has gone, as `head` does, the rest is dropped and the command goes on."""
+    """If the pipe is closed, the block's remaining output is dropped and the command goes on."""
     try:
         yield
         sys.stdout.flush()

@@ -1,7 +1,8 @@
 """The bind barrier: no member of a gang is bound until enough of them have a node.
 
-kube-scheduler keeps a pod's room while its bind is pending, and goes on to the next pod. So holding
-the binds makes a gang all or nothing, even where a member is refused for a reason that we don't model.
+While a bind call is pending, kube-scheduler counts the pod against its node and goes on to the next pod.
+So delaying ("holding") those calls makes a gang start whole or not at all, even if kube-scheduler refuses
+a member for a reason that admission doesn't model, such as a volume.
 """
 
 import asyncio
@@ -20,15 +21,16 @@ NOT_ADMITTED = "the pod is no longer admitted"
 
 @dataclass
 class _Gang:
-    """Its members by UID, so that a pod made again under the same name starts afresh."""
+    """Members are kept by UID, so that a pod recreated under the same name counts as a new member."""
 
     key: str
     bound: set[str] = field(default_factory=set)
     succeeded: dict[str, float] = field(default_factory=dict)
-    """When each was created."""
+    """The creation time of each."""
     held: dict[str, "asyncio.Future[None]"] = field(default_factory=dict)
+    """The members whose bind calls are waiting. Each future is resolved when its call may go on."""
     min_member: int = 0
-    """As the held pods' annotation has it."""
+    """From the min-member annotation of the held pods."""
     holding_since: float = 0.0
     timer: asyncio.TimerHandle | None = None
 
@@ -66,7 +68,7 @@ class Barrier:
         try:
             await released
         finally:
-            if gang.held.get(pod.uid) is released:  # kube-scheduler hung up, and has given the room away.
+            if gang.held.get(pod.uid) is released:  # kube-scheduler hung up, and no longer counts the pod.
                 self._leave(pod.uid, "")
 
     def close(self) -> None:
@@ -80,7 +82,7 @@ class Barrier:
         return bool(pod.group) and plans.is_queued(pod) and pod.shape.scheduler_name in self._schedulers
 
     def _lost_admission(self, pod: Pod) -> bool:
-        """A gated pod is an old version: our watch has not caught up with kube-scheduler's."""
+        """kube-scheduler never binds a gated pod. So if ours has gates, our cache is merely behind."""
         return self._queues and not pod.admitted and not pod.gates
 
     def _on_event(self, event: Event) -> None:
@@ -146,7 +148,7 @@ class Barrier:
         return gang.min_member - len(gang.succeeded)
 
     def _restart_timer(self, gang: _Gang) -> None:
-        """The timeout runs from the latest member, since a large gang takes a while just to arrive."""
+        """The timeout counts from the latest member's arrival, since a large gang takes time to schedule."""
         loop = asyncio.get_running_loop()
         group = self._group(gang)
         patience = self._timeout_seconds if group is None else group.timeout_seconds
@@ -167,9 +169,13 @@ def _key(pod: Pod) -> str:
 
 
 def _succeeded(gang: _Gang, group: PodGroup) -> int:
-    """The status also counts members since deleted, but it lags, and stands still if the operator is down."""
+    """How many members of the group's present run have succeeded.
+
+    The PodGroup's status includes members that have since been deleted. But it lags, and is not updated
+    while the operator is down, so the pods in our cache are counted too.
+    """
     status = group.status
-    if status.phase in (Phase.COMPLETED, Phase.FAILED):  # The held pods begin another run.
+    if status.phase in (Phase.COMPLETED, Phase.FAILED):  # The held pods start the group's next run.
         return 0
     if status.run:  # Only the operator knows which pods are of an earlier run.
         return status.succeeded

@@ -1,4 +1,4 @@
-"""The bind verb: waits at the barrier if the pod is in a gang, then creates its Binding."""
+"""The bind verb: waits at the barrier if the pod is in a gang, and then creates the pod's Binding."""
 
 import logging
 from collections.abc import Awaitable, Callable
@@ -30,9 +30,10 @@ _POD = msgspec.json.Decoder(ApiPod)
 
 
 class Binder:
-    """A queued pod is bound only in a version that was admitted.
+    """A queued pod's Binding names the resource version at which the pod was admitted.
 
-    The operator gives a withdrawn pod's quota to others, so a bind that was held up must not land after that.
+    When the operator takes an admission back, it gives the quota to other pods. That write changes the
+    version, so the API server refuses a Binding that was delayed until after it.
     """
 
     def __init__(self, client: Client, informer: InformerCache, barrier: Barrier) -> None:
@@ -83,7 +84,7 @@ class Binder:
                 version = None
 
     async def _fetch(self, request: BindRequest) -> tuple[Pod, str]:
-        """With its resource version."""
+        """Reads the pod and its resource version from the API server, bypassing the cache."""
         path = api_path("v1", "pods", request.pod_namespace, request.pod_name)
         written = decode(_POD, await self._client.request("GET", path, timeout_seconds=_ATTEMPT_SECONDS))
         if written.metadata.uid != request.pod_uid:
@@ -91,7 +92,7 @@ class Binder:
         return convert_pod(written), str(written.metadata.resource_version)
 
     async def _create_binding(self, request: BindRequest, version: str) -> None:
-        """An empty `version` stands for any."""
+        """With an empty `version`, the pod is bound whatever its resource version."""
         binding = {
             "apiVersion": "v1",
             "kind": "Binding",
@@ -103,7 +104,7 @@ class Binder:
 
 
 async def _retried(call: Callable[[], Awaitable[T]]) -> T:
-    """Rides out a short outage, since the rest of the pod's gang may be bound already."""
+    """Retries through a short outage of the API server, since the rest of the gang may be bound already."""
     try:
         return await retry(
             call,

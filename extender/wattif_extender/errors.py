@@ -1,10 +1,13 @@
-"""Why a well-formed request can fail, besides a plugin. kube-scheduler shows the message on the pod."""
+"""The ways in which a well-formed request can fail, other than in a plugin.
+
+kube-scheduler copies the error's message to the pod, so it is written for the pod's owner.
+"""
 
 from wattif.errors import WattifError
 
 
 class NotReadyError(WattifError):
-    """The cache lacks what the answer needs. Asking again later will help."""
+    """The informer cache doesn't yet have what the answer needs. The request can be retried."""
 
 
 class BindError(WattifError):

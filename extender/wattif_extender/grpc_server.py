@@ -1,4 +1,7 @@
-"""The gRPC face: Filter, Score and Explain, with health and reflection."""
+"""Serves Filter, Score and Explain over gRPC, with the standard health and reflection services.
+
+kube-scheduler doesn't use this. It lets other programs ask what wattif would decide.
+"""
 
 import asyncio
 import time
@@ -38,7 +41,7 @@ Method = Callable[[ExtenderService, Pod, list[str], list[Node]], Awaitable[Messa
 async def serve_grpc(service: ExtenderService, host: str, port: int) -> AsyncIterator[None]:
     server = grpc.aio.server(options=_OPTIONS)
     methods: dict[str, Method] = {"Filter": _filter, "Score": _score, "Explain": _explain}
-    # The handlers take bytes, so that a message that can't be parsed is counted and is the caller's error.
+    # The handlers parse the bytes themselves, to count a malformed message and answer INVALID_ARGUMENT.
     handlers = {
         name: grpc.unary_unary_rpc_method_handler(partial(_answer, service, f"grpc_{name.lower()}", method))
         for name, method in methods.items()
@@ -75,7 +78,7 @@ class _Health(health.aio.HealthServicer):  # type: ignore[misc]
         return await super().Check(request, context)
 
     async def follow(self) -> None:
-        """Keeps the callers of Watch current."""
+        """Keeps the status current for clients of the health service's streaming Watch method."""
         while True:
             await self._refresh()
             await asyncio.sleep(_HEALTH_SECONDS)

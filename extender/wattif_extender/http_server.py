@@ -1,4 +1,4 @@
-"""The HTTP face: kube-scheduler's four verbs, the probes and the metrics."""
+"""Serves kube-scheduler's extender verbs over HTTP (filter, prioritize, preempt and bind), and the probes."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial

@@ -1,4 +1,4 @@
-"""Pods and nodes, to and from their gRPC messages."""
+"""Converts the runtime's pods and nodes to and from the gRPC messages of extender.proto."""
 
 from collections.abc import Mapping
 

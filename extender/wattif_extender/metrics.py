@@ -1,4 +1,4 @@
-"""The extender's Prometheus metrics, and the one place where a failed request is counted and logged."""
+"""The extender's Prometheus metrics. Every failed request is counted and logged here, and nowhere else."""
 
 import logging
 import time

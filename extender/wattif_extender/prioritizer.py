@@ -1,8 +1,13 @@
-"""Answers prioritize, where it can with a reply that is made already. kube-scheduler's loop waits for it.
+"""Answers the prioritize verb, if possible with a reply made earlier, since kube-scheduler waits for it.
 
-A pod's prioritize request usually repeats its filter request byte for byte, and comes once kube-scheduler
-has run its own score plugins, so that time is worth using. And in a burst, pods of a few shapes are offered
-the same nodes over and over, each time in another order. Both hold only for scores that no pod can change.
+There are two short cuts:
+- A pod's prioritize request usually repeats its filter request byte for byte. So the reply is prepared
+  right after the filter's, while kube-scheduler runs its own score plugins.
+- In a burst, pods with the same spec are offered the same nodes again and again, only in another order.
+  So a reply is kept for each pod shape.
+
+Both apply only if every score plugin reads nothing but the Node object, so that placing a pod changes no
+score. `Cluster.context` changes whenever a Node does, which makes the kept replies invalid.
 """
 
 import asyncio
@@ -15,7 +20,7 @@ from wattif_extender.protocol import Offer
 from wattif_extender.service import ExtenderService
 
 MIN_REUSED_NODES = 100
-"""A shorter reply costs little to make, and keeps the order of its request."""
+"""Replies for fewer nodes are cheap, so they are made afresh, in the order of their request."""
 MAX_REUSED_SHAPES = 64
 
 
@@ -23,7 +28,7 @@ class Prioritizer:
     def __init__(self, service: ExtenderService) -> None:
         self._service = service
         self._cluster = service.cluster
-        self._lasting = {
+        self._node_only_profiles = {
             name
             for name, profile in service.config.profiles.items()
             if all(plugin.reads is Reads.NODE for plugin, _ in profile.out_of_tree().scorers)
@@ -32,17 +37,17 @@ class Prioritizer:
         self._early: tuple[bytes, int, bytes | WattifError] | None = None
         """A request, the cluster's context when it was scored, and the reply or the failure."""
         self._preparing: asyncio.Task[None] | None = None
-        """The event loop alone would not keep the task alive."""
+        """Kept only because the event loop holds no strong reference to a task."""
         self._offered: tuple[int, list[str]] | None = None
-        """The cluster's context and the sorted names for which `_replies` hold."""
+        """The cluster's context and the sorted names for which `_replies` are valid."""
         self._replies: dict[PodShape, bytes] = {}
 
     def expect(self, body: bytes, offer: Offer) -> None:
-        """For a filter request that refused no node."""
+        """Call after a filter request that refused no node. The same body should come to `reply` next."""
         if offer.nodes or len(offer.names) < 2:
             return
         self._expected = body, offer
-        if self._scores_last(offer):
+        if self._is_reusable(offer):
             self._preparing = asyncio.create_task(self._prepare(body, offer))
 
     async def reply(self, body: bytes) -> bytes:
@@ -63,7 +68,7 @@ class Prioritizer:
             self._early = body, context, error
 
     async def _reply_to(self, offer: Offer) -> bytes:
-        if len(offer.names) < MIN_REUSED_NODES or not self._scores_last(offer):
+        if len(offer.names) < MIN_REUSED_NODES or not self._is_reusable(offer):
             return await self._scored(offer)
         offered = self._cluster.context, sorted(offer.names)
         if offered != self._offered or len(self._replies) > MAX_REUSED_SHAPES:
@@ -77,6 +82,6 @@ class Prioritizer:
         scores = await self._service.score(offer.pod, offer.names, offer.nodes)
         return protocol.prioritize_reply(offer, scores)
 
-    def _scores_last(self, offer: Offer) -> bool:
-        """Whether they stay as they are until the cluster's context changes."""
-        return not offer.nodes and offer.pod.shape.scheduler_name in self._lasting
+    def _is_reusable(self, offer: Offer) -> bool:
+        """Whether the offer's scores stay valid until the cluster's context changes."""
+        return not offer.nodes and offer.pod.shape.scheduler_name in self._node_only_profiles

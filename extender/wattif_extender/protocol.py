@@ -1,4 +1,7 @@
-"""kube-scheduler's extender messages. Whatever is wrong with one becomes an `InputError`."""
+"""Reads and writes the JSON of kube-scheduler's extender protocol (k8s.io/kube-scheduler/extender/v1).
+
+A malformed request raises `InputError`. Parts that a reply only repeats stay as raw JSON, to save time.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated, TypeVar
@@ -73,7 +76,7 @@ class BindRequest(_Message):
 
 
 class Offer(Struct, frozen=True):
-    """A pod and the nodes that kube-scheduler has left for it, to be filtered or scored."""
+    """A filter or prioritize request: a pod, and the nodes that passed kube-scheduler's own filters."""
 
     pod: Pod
     names: list[str]
@@ -84,7 +87,7 @@ class Offer(Struct, frozen=True):
 
 
 class Proposal(Struct, frozen=True):
-    """A pod and, for each node that could take it, the pods that kube-scheduler would evict."""
+    """A preempt request: a pod and, for each candidate node, the pods that kube-scheduler would evict."""
 
     pod: Pod
     victims: dict[str, MetaVictims]

@@ -1,4 +1,8 @@
-"""Remote: a plugin in another process, in any language, behind the service in extender.proto."""
+"""The `Remote` plugin: filters and scores by calling a gRPC server, which may be written in any language.
+
+The server implements the service in extender.proto. Each request carries whole nodes, so that the same
+server works in a replay, where there is no API server for it to ask.
+"""
 
 import logging
 from collections.abc import Iterable, Sequence
@@ -113,7 +117,8 @@ class Remote(FilterPlugin, ScorePlugin):
         try:
             return getattr(self._stub, method)(self._request(pod, nodes), timeout=self._timeout_seconds)
         except grpc.RpcError as error:
-            # The details of these two differ from call to call, which would make kube-scheduler spin.
+            # gRPC's own text varies between calls, and kube-scheduler retries a pod whenever its
+            # message changes. So the common failures get a fixed text.
             cause = {
                 grpc.StatusCode.UNAVAILABLE: "it can't be reached",
                 grpc.StatusCode.DEADLINE_EXCEEDED: f"no answer within {self._timeout_seconds:g}s",

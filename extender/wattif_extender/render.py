@@ -1,4 +1,8 @@
-"""Turns a config that names wattif's plugins into one that the stock kube-scheduler accepts."""
+"""Turns a config that names wattif's plugins into one that the stock kube-scheduler accepts.
+
+It removes the plugins that kube-scheduler doesn't have, adds the extender that runs them, and scales the
+remaining score weights to match (see `scores`).
+"""
 
 import copy
 import logging
@@ -22,12 +26,12 @@ HTTP_TIMEOUT = "30s"
 """Longer than the default 5s, since kube-scheduler drops a late prioritize answer without a word."""
 _CLUSTERS_LEASE = "kube-system/kube-scheduler"
 _MAX_TOTAL = 9 * 10**18
-"""An int64, less room for what the stock plugins add."""
+"""The largest int64, less a margin for the scores of kube-scheduler's own plugins."""
 
 
 @dataclass(frozen=True)
 class Deployment:
-    """Settings of the process that runs the config. Each replaces the user's, unless it is None."""
+    """How kube-scheduler is run. Each field replaces the setting in the user's config, unless it is None."""
 
     lease: str | None = None
     """NAMESPACE/NAME."""
@@ -65,7 +69,7 @@ def _profile(profile: dict[str, Any], layout: Layout, stock: Stock, scale: int) 
     plugins = {
         point: {key: _stock_only(entries, stock) for key, entries in lists.items()}
         for point, lists in profile.pop("plugins", {}).items()
-        if point != "queueSort"  # It must be written alike in all profiles, and only PrioritySort can serve.
+        if point != "queueSort"  # All profiles must agree on it, and PrioritySort is the only choice.
     }
     left = lay_out(convert(plugins, dict[Point, PluginSet]), stock.defaults, stock.points)
     for point in POINTS:
@@ -153,9 +157,9 @@ def _checked(url: str) -> str:
 def _deploy(document: dict[str, Any], config: Config, deployment: Deployment) -> None:
     if deployment.lease is not None:
         document["leaderElection"] = _election(config, deployment.lease)
-        # A scheduler with a Lease of its own runs apart from where the config was written.
+        # The config may come from the cluster's own scheduler, whose kubeconfig isn't in our pod.
         document.pop("clientConnection", None)
-        # With this, a standby is never ready, and a rolling update waits for it for ever.
+        # With this set, a standby is never ready, and a rolling update waits for it for ever.
         document.pop("delayCacheUntilActive", None)
     elif DEFAULT_SCHEDULER not in config.profiles and _lease(document) == _CLUSTERS_LEASE:
         log.warning(

@@ -1,4 +1,9 @@
-"""How the plugins' weighted sums travel to kube-scheduler, which adds `score x weight x 10` to its totals."""
+"""Turns the weighted sum of our plugins' scores into the one score that an extender may give each node.
+
+kube-scheduler adds `score x weight x 10` to the node's total, and breaks ties at random. It expects scores
+of 0 to 10, which would lose most of our precision, but doesn't enforce that. So the exact range sends the
+whole sum with a tie-break by node name, and `render` scales every other weight up to match.
+"""
 
 from enum import StrEnum
 
@@ -27,9 +32,9 @@ def extender_weight(config: Config, score_range: ScoreRange) -> int:
 
 
 def exact_scores(sums: Ints, ranks: Ints) -> Ints:
-    """The sums, with a tie-break for the first name that never outweighs one point.
+    """The sums, plus a tie-break that favours the first node by name and is worth less than one point.
 
-    Names past the first 10,000 on offer share the last rank.
+    `ranks` are the nodes' positions when sorted by name. Nodes past the first 10,000 share the last rank.
     """
     return RANKS * sums + np.maximum(RANKS - 1 - ranks, 0)
 

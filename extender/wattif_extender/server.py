@@ -1,4 +1,4 @@
-"""Puts the extender together, and runs it until SIGINT or SIGTERM."""
+"""Starts the extender's informer cache and servers, and runs them until SIGINT or SIGTERM."""
 
 import asyncio
 import logging

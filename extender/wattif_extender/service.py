@@ -1,4 +1,8 @@
-"""Answers kube-scheduler's questions from the watch cache, whatever transport they came by."""
+"""Decides the filter, prioritize and preempt verbs from the informer cache, for HTTP and gRPC alike.
+
+It runs only the plugins that kube-scheduler lacks, and makes kube-scheduler follow admission's plans. Our
+cache may lag behind kube-scheduler's, so a request can name a node that we haven't seen yet.
+"""
 
 import asyncio
 from collections import ChainMap
@@ -30,8 +34,8 @@ _UNKNOWN = -1
 class ExtenderService:
     """Its methods run on the informer's event loop. They raise `NotReadyError` and `PluginError`.
 
-    Each takes the `names` of the nodes on offer. Any `nodes` stand in for the cached ones of the same
-    name, for that call alone. A pod of a scheduler that the config doesn't name is given no opinion.
+    Each takes the `names` of the candidate nodes. If the request had whole `nodes`, they replace the cached
+    ones for that call. A pod whose schedulerName isn't in the config passes every node, and scores 0.
     """
 
     def __init__(
@@ -57,7 +61,7 @@ class ExtenderService:
                 self.metrics.plugin_errors.labels(plugin.name)
         self._node_changed = asyncio.Event()
         self._given_up: set[str] = set()
-        """Unknown nodes that were waited for in vain, and must not slow every pod down."""
+        """Nodes that never reached the cache. They aren't waited for again, which would slow every pod."""
         informer.listeners.append(self._on_event)
 
     @property
@@ -73,7 +77,7 @@ class ExtenderService:
         return None if profile is None else self._frameworks[profile.name]
 
     async def filter(self, pod: Pod, names: Sequence[str], nodes: Sequence[Node] = ()) -> dict[str, Refusal]:
-        """The nodes that are refused. All others pass."""
+        """Why each refused node was refused. Nodes that aren't in the result pass."""
         framework = self._framework_for(pod)
         if framework is None:
             return {}
@@ -133,7 +137,7 @@ class ExtenderService:
         ]
 
     async def catch_up(self, names: Sequence[str]) -> Ints:
-        """Each name's row, after a brief wait for nodes that kube-scheduler heard of before we did."""
+        """Each node's row in the cache, or -1. It first waits briefly for nodes that aren't cached yet."""
         if not self.ready:
             raise NotReadyError("wattif: the extender has not read the cluster yet")
         rows = self._rows(names)
@@ -151,7 +155,7 @@ class ExtenderService:
 
     @contextmanager
     def given(self, nodes: Sequence[Node]) -> Iterator[None]:
-        """Shows `nodes` in the cluster for a block, which must not await."""
+        """Puts `nodes` in the cache for a `with` block. It must not await, or other requests see them."""
         with self.cluster.trial():
             for node in nodes:
                 self.cluster.set_node(node)
@@ -170,7 +174,8 @@ class ExtenderService:
         if not framework.profile.filters:
             unknown &= {node for other, node in self.cluster.holds.values() if other.uid != pod.uid}
         if unknown and unknown.union(refused).issuperset(names):
-            # An error is retried within seconds. A refusal would wait for an event that has passed.
+            # kube-scheduler retries an error within seconds. After a refusal it would wait for a Node
+            # event, and it has already seen the one that added this node.
             raise NotReadyError("wattif: the only nodes left are not in the extender's cache yet")
         return dict.fromkeys(unknown, UNKNOWN_NODE)
 

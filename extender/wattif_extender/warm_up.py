@@ -1,4 +1,4 @@
-"""Has Numba compile the kernels before the first pod, which would otherwise wait seconds for it."""
+"""Runs the plugins on a made-up pod at start-up, so that no real pod waits seconds for Numba to compile."""
 
 from dataclasses import replace
 
@@ -14,7 +14,7 @@ from wattif.framework.runtime import Framework
 
 
 def warm_up(config: Config) -> None:
-    """Runs only wattif's own plugins: a user's might tell someone about the made-up pod."""
+    """Runs only wattif's built-in plugins, since a user's may have side effects, such as a remote call."""
     room = FrozenMap({CPU: 4000, MEMORY: 2**32, PODS: 10})
     shape = container_shape({CPU: 1000})
     for profile in (profile.out_of_tree() for profile in config.profiles.values()):
@@ -26,7 +26,7 @@ def warm_up(config: Config) -> None:
         cluster = Cluster([Node("node", room, annotations=FrozenMap({keys.CPU_WATTS: "1,2"}))])
         framework = Framework(cluster, own)
         pod = Pod("pod", "pod", shape)
-        for uid in ("first", "second"):  # The second round takes the path for rows that changed.
+        for uid in ("first", "second"):  # The second round compiles the code that updates cached results.
             cluster.hold(Pod(uid, uid, shape), "node")
             framework.totals(pod, framework.feasible(pod))
 

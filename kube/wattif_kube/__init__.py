@@ -1,4 +1,7 @@
-"""Talks to the API server: lists and watches into the runtime's model, writes, Leases and probes."""
+"""Everything that talks to the API server: the client, watches, the informer cache and leader election.
+
+It also has what each of wattif's servers needs in a cluster: probes, retry timing and the choice of a proxy.
+"""
 
 from wattif_kube.blocking import BlockingClient
 from wattif_kube.client import ApiError, Client, Manifest, api_path

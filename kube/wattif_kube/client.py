@@ -1,4 +1,8 @@
-"""An asyncio client for the API server. It moves JSON, and leaves its meaning to the caller."""
+"""An asyncio client for the API server. It sends and returns JSON, and leaves its meaning to the caller.
+
+The `kubernetes` package only supplies the credentials. Its own client builds a model object for every
+field, whereas our watches decode just the fields that scheduling reads, straight from the bytes.
+"""
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
@@ -37,11 +41,11 @@ class ApiError(WattifError):
         self.status = status
         self.message = message
         self.reason = reason
-        """Kubernetes' word for it, such as NotFound, AlreadyExists or Conflict."""
+        """The `reason` of the API server's Status, such as NotFound, AlreadyExists or Conflict."""
 
     @property
     def transient(self) -> bool:
-        """Whether the same request may succeed later. A write may even have been carried out."""
+        """Whether the same request may succeed later. If it was a write, it may already have taken effect."""
         return self.status in (0, 429) or self.status >= 500
 
 
@@ -79,7 +83,7 @@ class Client:
 
     async def __aenter__(self) -> Self:
         self._calls = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=MAX_CONNECTIONS))
-        # A stream gets a new connection, so that it never inherits one that has silently died.
+        # Each watch gets a new connection, since a pooled one may have died without our noticing.
         self._streams = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0, force_close=True))
         return self
 
@@ -144,7 +148,10 @@ class Client:
             return await response.read()
 
     async def stream(self, path: str, params: Params, silence_seconds: float) -> AsyncGenerator[list[bytes]]:
-        """A response's lines as they come, after an empty batch for its start. Silence is an error."""
+        """Yields a response's lines in batches, as they arrive. An empty batch first marks its start.
+
+        It raises `ApiError` if nothing arrives for `silence_seconds`.
+        """
         timeout = aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=silence_seconds)
         headers = {"Accept": JSON}
         async with self._open(
@@ -202,7 +209,10 @@ class Client:
 
 
 def _sent_once() -> aiohttp.ClientMiddlewareType:
-    """aiohttp repeats a DELETE whose answer is lost, and the 404 would then hide who deleted the object."""
+    """Stops aiohttp from sending a DELETE again when the answer is lost.
+
+    The second would get a 404, and the caller would wrongly conclude that someone else deleted the object.
+    """
     sent = False
 
     async def send(

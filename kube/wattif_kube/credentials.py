@@ -1,11 +1,12 @@
-"""Finds the API server and how to prove who we are. The `kubernetes` package reads the files."""
+"""Finds the API server's address and our credentials for it, in the places where kubectl looks.
+
+The `kubernetes` package reads the kubeconfig and runs any exec plugin. This adapts the result to aiohttp.
+"""
 
 import os
 import ssl
 from pathlib import Path
 from typing import Any
-
-from kubernetes import client, config
 
 from wattif.errors import InputError
 from wattif_kube.proxies import proxy_for
@@ -15,6 +16,8 @@ class Credentials:
     """From `kubeconfig`, else $KUBECONFIG, else ~/.kube/config, else the pod's service account."""
 
     def __init__(self, kubeconfig: Path | None = None) -> None:
+        from kubernetes import client, config  # Slow to import, and some users of this package need none.
+
         self.kubeconfig = kubeconfig
         files = _files(kubeconfig)
         self._settings: Any = client.Configuration()
@@ -25,7 +28,7 @@ class Credentials:
             else:
                 config.load_kube_config(files, client_configuration=self._settings, persist_config=False)
             self.tls = _tls(self._settings)
-        except Exception as error:  # The loader lets all kinds through for a file of the wrong shape.
+        except Exception as error:  # A malformed file can make the loader raise almost any type.
             cause = " ".join(str(error).split())
             raise InputError(f"{files or 'the service account'}: not a usable kubeconfig: {cause}") from error
         self.server: str = self._settings.host.rstrip("/")
@@ -34,7 +37,7 @@ class Credentials:
         """The kubeconfig's proxy-url wins over the environment, NO_PROXY included."""
 
     def authorization(self) -> str | None:
-        """The Authorization header. Asking renews a token that is known to have expired."""
+        """The Authorization header's value. A token that has expired is renewed first."""
         bearer = self._settings.auth_settings().get("BearerToken")
         return bearer["value"].strip() if bearer and bearer["value"] else None
 

@@ -1,4 +1,8 @@
-"""Keeps a `Cluster` equal to what the API server holds."""
+"""The informer cache: keeps the runtime's `Cluster` up to date from one watch for each kind.
+
+As with a client-go informer, readers use the cache and never wait for the API server. So what they see may
+lag a little behind it.
+"""
 
 import asyncio
 from collections.abc import Callable, Collection, Iterable
@@ -11,9 +15,10 @@ from wattif_kube.watch import SILENCE_SECONDS, Event, Watch
 
 
 class InformerCache:
-    """Bound pods take their room, and the planned pods of the schedulers in `planned_for` hold theirs.
+    """A bound pod counts against its node. So does an unbound pod for which admission has planned a node,
+    as a reservation, if its schedulerName is in `planned_for`.
 
-    An object that can no longer be parsed stays as it was last read.
+    If an update to an object can't be parsed, the cache keeps the last version that could.
     """
 
     def __init__(
@@ -27,7 +32,7 @@ class InformerCache:
         self.pods: dict[str, Pod] = {}
         """Every pod by UID, pending and finished ones too."""
         self.listeners: list[Callable[[Event], object]] = []
-        """Each is called with every event, once `cluster` and `pods` show it."""
+        """Event handlers. Each is called with every event, after `cluster` and `pods` have been updated."""
         self.watches = {kind: Watch(client, kind, self.apply, silence_seconds) for kind in kinds}
         self._planned_for = planned_for
         self._others: dict[str, Keyed] = {}
@@ -47,7 +52,7 @@ class InformerCache:
                 tasks.create_task(watch.run())
 
     async def snapshot(self) -> None:
-        """Reads every kind once, in place of `run`. The first failure is raised."""
+        """Lists every kind once, for a command that needs no `run`. It raises the first failure."""
         for watch in self.watches.values():
             await watch.relist()
 

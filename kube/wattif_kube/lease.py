@@ -1,7 +1,8 @@
 """Leader election on a Lease, by the same rules as Kubernetes' own components.
 
-No two clocks are compared. A leader counts its term from before it sent the renewal; a rival counts
-the longer lease duration from after it saw that renewal. So the term always ends first.
+Clocks on different machines are never compared. The leader counts its term from just before it sent a
+renewal. Other candidates count the lease duration, which is longer than a term, from when they saw that
+renewal. So the leader always stops before another can take over.
 """
 
 import asyncio
@@ -30,7 +31,10 @@ class LeaseLostError(WattifError):
 
 
 class Election:
-    """`identity` must differ between processes that run at once. A restart that reuses it need not wait."""
+    """One candidate. Processes that run at once need different values of `identity`.
+
+    A process that restarts under its old identity takes the Lease back without waiting for it to expire.
+    """
 
     def __init__(
         self, client: Client, namespace: str, name: str, identity: str = "", duration_seconds: int = 15
@@ -49,13 +53,14 @@ class Election:
 
     @property
     def leading(self) -> bool:
-        """Ask before each write: it is right even just after the process was frozen."""
+        """Check this before each write. It reads the clock, so it is right even after a long pause."""
         return time.monotonic() < self._term_ends
 
     async def lead(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """Waits for the Lease, and runs `work` while holding it.
 
-        If the Lease is lost, `work` is cancelled and `LeaseLostError` raised. Any other end hands it over.
+        If the Lease is lost, `work` is cancelled and `LeaseLostError` is raised.
+        If `work` ends in any other way, the Lease is released, so that another candidate need not wait.
         """
         await poll(lambda: self._try(self._term_seconds), Backoff.fixed(self._period_seconds))
         logger.info("leading as %s", self.identity)
@@ -75,7 +80,7 @@ class Election:
             await self._hand_over()
 
     async def _renew(self) -> None:
-        """Returns when the term is over."""
+        """Keeps renewing the Lease, and returns once the term has run out without a renewal."""
         while self.leading:
             await asyncio.sleep(min(self._period_seconds, self._term_ends - time.monotonic()))
             if self.leading:
@@ -93,7 +98,7 @@ class Election:
     async def _claim(self) -> bool:
         started = time.monotonic()
         lease = await self._client.find(self._path)
-        # A deleted Lease says nothing of its holder, who may not know yet: go by what was last seen.
+        # If the Lease was deleted, its holder may not know yet and still be acting. Keep the last spec seen.
         if lease is not None and lease["spec"] != self._seen:
             self._seen, self._seen_at = lease["spec"], time.monotonic()
         holder = self._seen.get("holderIdentity")
@@ -124,7 +129,7 @@ class Election:
         if not self.leading:
             return
         self._term_ends = 0.0
-        with suppress(ApiError, TimeoutError):  # Then it simply expires.
+        with suppress(ApiError, TimeoutError):  # If this fails, the Lease expires by itself.
             async with asyncio.timeout(self._term_seconds / 4):
                 lease = await self._client.get(self._path)
                 if lease["spec"].get("holderIdentity") == self.identity:

@@ -1,6 +1,7 @@
-"""Decodes JSON that is nested deeper than Python allows.
+"""Decodes JSON that is nested more deeply than Python's recursion limit allows.
 
-The API server stores 10,000 levels, and any pod's owner can put them in its `managedFields`.
+The API server accepts 10,000 levels, and any pod's owner can put that many in its `managedFields`. Without
+this, one such pod would break every list of pods.
 """
 
 import re

@@ -8,8 +8,6 @@ import os
 from urllib.parse import urlsplit
 from urllib.request import getproxies
 
-from kubernetes.client.rest import should_bypass_proxies
-
 _LOOPBACK = "localhost,127.0.0.0/8,::1"
 
 
@@ -19,6 +17,8 @@ def proxy_for(url: str) -> str | None:
     proxy = proxies.get(parts.scheme) or proxies.get("all")
     if not proxy:
         return None
+    from kubernetes.client.rest import should_bypass_proxies  # Slow to import.
+
     # The library compares text. So drop any password, spell out the port, and write *.example as .example.
     address = parts.netloc.rpartition("@")[2]
     if address.endswith("]") or ":" not in address:

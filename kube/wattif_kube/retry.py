@@ -8,6 +8,7 @@ ends, such as a watch that reconnects, counts its own failures and calls `Backof
 import asyncio
 import math
 import random
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
@@ -54,8 +55,20 @@ async def retry(
     No attempt starts later than `within_seconds` after the first: the last error is raised instead.
     `before_retry` gets each error that will be retried, to log or count it.
     """
-    retrying = tenacity.AsyncRetrying(**_on_errors(backoff, on, when, within_seconds, before_retry))
-    return await retrying(_awaited, call)
+    # The extender binds every pod through here, so tenacity's set-up is paid for only after a failure.
+    started = time.monotonic()
+    try:
+        return await call()
+    except on as error:
+        first_failure = [error]
+
+    async def attempt() -> T:
+        if first_failure:
+            raise first_failure.pop()
+        return await call()
+
+    seconds_left = within_seconds - (time.monotonic() - started)
+    return await tenacity.AsyncRetrying(**_on_errors(backoff, on, when, seconds_left, before_retry))(attempt)
 
 
 def retry_blocking(

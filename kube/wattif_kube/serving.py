@@ -1,4 +1,4 @@
-"""Answers the cluster's own calls: the kubelet's probes and Prometheus's scrapes, on a port of ours."""
+"""Serves HTTP for the extender and the operator: the kubelet's probes, and Prometheus's metrics."""
 
 import os
 from collections.abc import AsyncIterator, Callable
@@ -15,13 +15,14 @@ Address = tuple[str, int]
 
 
 def probes_app(registry: CollectorRegistry, why_not_ready: Callable[[], str]) -> web.Application:
-    """The probes and the metrics alone, which are safe to put on the network."""
+    """An app with only the probes and the metrics, which is safe to expose on the pod's address."""
     app = web.Application()
     app.add_routes(probe_routes(registry, why_not_ready))
     return app
 
 
 def probe_routes(registry: CollectorRegistry, why_not_ready: Callable[[], str]) -> list[web.RouteDef]:
+    """`why_not_ready` returns the text for a failing /readyz, or an empty string when all is ready."""
 
     async def health(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
@@ -40,7 +41,7 @@ def probe_routes(registry: CollectorRegistry, why_not_ready: Callable[[], str]) 
 async def listening(
     app: web.Application, address: Address, tls: SSLContext | None = None, cancel_on_hang_up: bool = False
 ) -> AsyncIterator[int]:
-    """Serves `app` for the length of the block, and gives the port."""
+    """Serves `app` for the length of the block, and yields the port that it listens on."""
     host, port = address
     runner = web.AppRunner(
         app,

@@ -1,4 +1,8 @@
-"""Lists and watches one kind, and reports each change once, whatever happens to the connection."""
+"""Lists and then watches one kind, as a client-go reflector does, and reports each change once.
+
+After a lost connection it resumes from the last resource version. If that has expired, it lists again and
+compares the result with what it has reported, so that no deletion is missed.
+"""
 
 import asyncio
 import logging
@@ -24,7 +28,7 @@ RECONNECT = Backoff(first_seconds=0.1, longest_seconds=2.0)
 
 
 class Event(Struct, gc=False):
-    """An object appeared, changed or went. A name that is reused gives a deletion, then an addition."""
+    """An object was added, changed or deleted. One that was recreated gives a deletion, then an addition."""
 
     kind: str
     namespace: str
@@ -37,7 +41,7 @@ class Event(Struct, gc=False):
     error: str = ""
     """Why it could not be parsed."""
     raw: Raw | None = None
-    """The object's JSON. It pins the whole page that it came in, so keep a copy, not this."""
+    """The object's JSON. It keeps the whole list page in memory, so copy it if you need to store it."""
 
 
 class _WatchedMetadata(Struct, rename="camel", gc=False):
@@ -86,7 +90,7 @@ class Watch:
     ) -> None:
         self.kind = kind
         self.synced = asyncio.Event()
-        """Set once the first list has been reported, or the kind has turned out not to be served."""
+        """Set after the first list, or on finding that the kind isn't served, as when a CRD is missing."""
         self.served = False
         self.failures = 0
         """Lists and watches that ended in an error."""
@@ -105,7 +109,7 @@ class Watch:
         self._version = ""
         self._heard = time.monotonic()
         self._attempts = 0
-        """Since a watch last ended normally. The pause before the next one grows with it."""
+        """Attempts since a watch last ended normally. The pause before the next one grows with them."""
         self._last_failure: int | None = None
 
     @property
@@ -132,7 +136,7 @@ class Watch:
             await RECONNECT.sleep(self._attempts)
 
     async def relist(self) -> None:
-        """Reports what differs from the last that was reported, deletions included."""
+        """Lists the kind, and reports what has changed since the last event, deletions included."""
         gone = set(self._known)
         version = ""
         async for page in self._pages():
@@ -239,9 +243,9 @@ class Watch:
     def _report(self, event: Event) -> None:
         try:
             self._on_event(event)
-        except Exception:  # One strange object must not freeze our view of all the others.
+        except Exception:  # A handler that fails on one object must not stop the watch for the others.
             self.unreadable += 1
-            logger.exception("cannot take in %s", _named(event))
+            logger.exception("cannot handle the change to %s", _named(event))
 
 
 def _named(event: Event) -> str:

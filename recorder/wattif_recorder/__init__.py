@@ -1,1 +1,5 @@
-"""The recorder: from the API server's watches to a file that `wattif replay` reads."""
+"""`wattif record`: watches a cluster, and writes what happens to a file that `wattif replay` reads.
+
+`session` runs it. Each watch event goes through `journal` (what to write), `sequencer` (in which order, and
+with which time) and `output`. `allow_list` decides which fields may be written at all.
+"""

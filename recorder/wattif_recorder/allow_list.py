@@ -1,7 +1,7 @@
-"""What a recording keeps of an object. All that isn't named here, or in a API type, is dropped.
+"""Decides which fields of an object a recording keeps. Recordings get shared, so all others are dropped.
 
-The API types declare only the fields that scheduling reads, so decoding into one already drops
-environments, commands, arguments, probes and the content of volumes. This narrows them further.
+Our API types declare only the fields that scheduling reads. Decoding into one therefore already drops
+environment variables, commands, arguments, probes and the contents of volumes. This drops more still.
 """
 
 import re
@@ -35,7 +35,7 @@ ANNOTATIONS = (
     KUEUE_GROUP_SIZE,
     keys.SCALE_DOWN_DISABLED,
 )
-_OPERATORS_MARKS = (keys.PLANNED_NODE, keys.ADMITTED)
+_WRITTEN_BY_OPERATOR = (keys.PLANNED_NODE, keys.ADMITTED)
 
 
 class AllowList:
@@ -44,7 +44,10 @@ class AllowList:
         self._annotation = re.compile("|".join(map(translate, (*ANNOTATIONS, *more_annotations))))
 
     def narrowed(self, written: Any) -> Any:
-        """The object without what the cluster's own work changes. If two are equal, nothing happened."""
+        """The object without most of its status, and without what the scheduler or our operator wrote.
+
+        If two versions are equal after this, the change between them needs no line in the recording.
+        """
         written = replace(written, metadata=self._metadata(written.metadata))
         if isinstance(written, ApiPod):
             return _pod(written)
@@ -66,7 +69,7 @@ class AllowList:
             annotations={
                 key: value
                 for key, value in meta.annotations.items()
-                if self._annotation.match(key) and key not in _OPERATORS_MARKS
+                if self._annotation.match(key) and key not in _WRITTEN_BY_OPERATOR
             },
             creation_timestamp=meta.creation_timestamp,
             owner_references=(owner,) if owner else (),
@@ -93,7 +96,7 @@ def _pod(pod: ApiPod) -> ApiPod:
 def _resized(
     containers: Iterable[Container], states: Iterable[ContainerStatus]
 ) -> tuple[ContainerStatus, ...]:
-    """The states of containers that hold something other than what they now request."""
+    """The statuses of containers that are being resized: their resources differ from their requests."""
     wanted = {container.name: container.resources.requests for container in containers}
     return tuple(
         state
@@ -107,7 +110,7 @@ def _resized(
 
 
 def manifest_of(value: Any) -> Any:
-    """A written value as Kubernetes writes it, without the fields that are at their defaults."""
+    """An API type as a Kubernetes manifest, without the fields that are at their defaults."""
     if isinstance(value, Struct):
         fields = ((key, getattr(value, name), default) for name, key, default in _fields(type(value)))
         return {key: manifest_of(item) for key, item, default in fields if item != default}

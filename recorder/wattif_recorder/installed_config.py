@@ -1,4 +1,7 @@
-"""Reads the config that wattif's chart has installed, without its addresses, credentials or code."""
+"""Reads the scheduler config that wattif's chart has installed, so that a replay can use the same one.
+
+Addresses, credentials and the code of plugins are left out.
+"""
 
 from typing import Any
 
@@ -38,6 +41,6 @@ def _document(text: str) -> dict[str, Any]:
     kept = {key: value[key] for key in _KEPT if key in value}
     for entry in remote_entries(kept):
         entry.pop("args", None)
-    if value.get("extenders"):  # That there are others is worth a note. How to reach them is not.
+    if value.get("extenders"):  # The replay notes that there were other extenders, but needs no address.
         kept["extenders"] = [{"urlPrefix": "an address not recorded"}]
     return kept

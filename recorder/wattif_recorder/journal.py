@@ -1,4 +1,8 @@
-"""Turns watch events into a recording's lines. An event that changes nothing that is kept gives none."""
+"""Turns watch events into the lines of a recording.
+
+A pod's events become the steps of its life: created, bound, terminating and ended. An event that changes
+no recorded field, such as a node's heartbeat, gives no line.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -25,13 +29,13 @@ from wattif_sim.recordings.format import (
 )
 
 _KEEP_STATUS = ("Queue", "PodGroup")
-"""In the snapshot. From then on, the replay works out usage and progress for itself."""
+"""Their status is kept in the opening snapshot only. After it, a replay works the status out itself."""
 
 
 @dataclass(slots=True)
 class _Seen:
     digest: int | None = None
-    """Of what was last written. None if nothing was."""
+    """A hash of the version that was last written, or None if none was."""
     unreadable: bool = False
     bound: bool = False
     terminating: bool = False
@@ -39,7 +43,7 @@ class _Seen:
 
 
 class Journal:
-    """It remembers a few bytes for each object that exists, and nothing of those that have gone."""
+    """It keeps a few bytes for each existing object, and forgets deleted ones, so it can run for weeks."""
 
     def __init__(self, allow_list: AllowList) -> None:
         self.in_snapshot = True
@@ -52,7 +56,7 @@ class Journal:
         return len(self._seen)
 
     def lines(self, event: Event, may_be_late: bool = False) -> list[AnyLine]:
-        """With `may_be_late`, the event may stand for several that were missed."""
+        """`may_be_late` means that the watch was interrupted, so this event may sum up several changes."""
         seen = self._seen.setdefault(event.uid, _Seen())
         if event.deleted:
             del self._seen[event.uid]
@@ -101,7 +105,7 @@ class Journal:
 
 
 def _of_unseen(event: Event, seen: _Seen) -> Iterator[AnyLine]:
-    """For a pod that a relist found gone, and for an object that can't be parsed."""
+    """Lines for an event with no object: a pod that a new list found missing, or an unparsable object."""
     if event.deleted and seen.digest is not None:
         yield Ended(event.uid, "deleted", late=event.raw is None)
     elif not (event.deleted or seen.unreadable):

@@ -1,4 +1,8 @@
-"""The recording's file. All that has been written can be read at any moment, gzipped or not."""
+"""Writes the recording's file.
+
+It is flushed after each batch of lines, even if gzipped. So it can be replayed while it grows,
+and after the recorder was killed.
+"""
 
 import gzip
 import os

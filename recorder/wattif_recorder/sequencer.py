@@ -1,8 +1,9 @@
-"""Puts the lines of all watches in the order in which things happened, and gives each a time of its own.
+"""Puts the lines from all watches in the order in which things happened, and gives each a distinct time.
 
-The API's timestamps have whole seconds, so a line's time is when the recorder heard of it. Each kind
-comes over its own connection, so lines are held for a moment and sorted by resource version, which is
-etcd's one counter. Should kinds be stored apart, that only shuffles kinds within the moment.
+The API's timestamps have only whole seconds, so a line's time is when the recorder received the event.
+Each kind has its own connection, so events can overtake each other. Lines are therefore held for a moment
+and sorted by resource version, which etcd counts across all kinds. If a cluster keeps some kinds in another
+etcd, their lines can be out of order, but only within that moment.
 """
 
 import math
@@ -13,7 +14,7 @@ from wattif_sim.recordings.format import AnyLine
 
 HOLD_SECONDS = 0.2
 CATCH_UP_SECONDS = 15.0
-"""For this long after an interruption, what is heard may be old news."""
+"""For this long after an interruption, an event may describe a change that happened much earlier."""
 _STEP_SECONDS = 1e-6
 
 
@@ -44,7 +45,7 @@ class Sequencer:
         return now < self._caught_up_at
 
     def add(self, line: AnyLine, version: int, heard: float, stamped: float | None = None) -> None:
-        """`stamped` starts the second in which it happened, by the cluster's clock."""
+        """`heard` is when the event arrived. `stamped` is the object's own timestamp, in whole seconds."""
         self._held.append(_Held(version, heard, stamped, line))
 
     def release(self, now: float = math.inf) -> list[AnyLine]:
@@ -52,7 +53,7 @@ class Sequencer:
         newest = max((held.version for held in self._held if held.heard <= now - HOLD_SECONDS), default=-1)
         ready = sorted((held for held in self._held if held.version <= newest), key=lambda held: held.version)
         self._held = [held for held in self._held if held.version > newest]
-        # Nothing happened later than any news of what came after it.
+        # A change happened no later than the arrival of any event with a higher resource version.
         latest = list(accumulate((held.heard for held in reversed(ready)), min))
         for held, heard in zip(ready, reversed(latest), strict=True):
             if held.stamped is not None and held.stamped + 1 < heard:

@@ -1,4 +1,7 @@
-"""One recording: the snapshot, the watches until it is told to stop, and a last look at the cluster."""
+"""Runs one recording: lists the cluster, watches it until told to stop, and then lists it once more.
+
+The last list finds the changes that a slow or broken watch had not yet delivered.
+"""
 
 import asyncio
 import logging
@@ -85,7 +88,7 @@ class _Session:
     async def snapshot(self) -> list[Header | AnyLine]:
         kube_version = str((await self._client.get("/version")).get("gitVersion", ""))
         config, lines = await self._first_config(), list[AnyLine]()
-        # Pods are listed first, so that no node or group of theirs is too new for its own list.
+        # Pods are listed first, so that every node or group that they name is in the later lists.
         for kind in reversed(_SNAPSHOT_ORDER):
             watch = Watch(self._client, kind, self._on_event)
             try:
@@ -147,7 +150,7 @@ class _Session:
         )
 
     def _tick(self) -> float:
-        """The time, once any interruption since the last call has been noted."""
+        """Returns the time. It also tells the sequencer if the watch failed or the process was paused."""
         now, failures = self._now(), self._watches["Pod"].failures
         if failures != self._failures or now - self._ticked > STALL_SECONDS:
             self._sequencer.note_interruption(now)

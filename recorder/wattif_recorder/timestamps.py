@@ -1,4 +1,7 @@
-"""When a pod itself says that things happened to it, for the lines that the recorder heard of late."""
+"""Reads from a pod's own timestamps when it was created, was bound or ended.
+
+The recorder needs them only for events that arrive late, after an interruption of the watch.
+"""
 
 from datetime import datetime
 

@@ -1,1 +1,5 @@
-"""A real Kubernetes control plane on loopback, with stand-ins for what needs a container engine."""
+"""`wattif sandbox`: a real Kubernetes control plane on loopback, with wattif's chart installed.
+
+It needs no container engine. `kubelet` only pretends to run users' pods, while `pod_runner` really runs
+wattif's own, as local processes. `session` puts it all together, and the live tests use the same parts.
+"""

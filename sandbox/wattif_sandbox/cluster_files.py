@@ -1,4 +1,7 @@
-"""Creates in the sandbox what `wattif replay` would take from the same cluster files."""
+"""Creates the objects of the --cluster files in the sandbox, so that it starts as `wattif replay` would.
+
+The files may be dumps of another cluster, so whatever that cluster added to an object is removed first.
+"""
 
 import copy
 import logging
@@ -19,7 +22,7 @@ from wattif_kube.retry import Backoff
 from wattif_sandbox.host import runs_on_host
 from wattif_sandbox.pod_status import TERMINAL_PHASES
 
-# In order of creation. Controllers are left out: their pods are in a dump already, and would double.
+# In order of creation. Controllers are left out: a dump has their pods, which they would create again.
 _KINDS = ("Namespace", "PriorityClass", "Node", "Queue", "PodGroup", "PodDisruptionBudget", "Service", "Pod")
 _ATTEMPTS = 5
 _BACKOFF = Backoff(first_seconds=0.2, longest_seconds=0.8, jitter=False)
@@ -41,7 +44,7 @@ def read_cluster(paths: Sequence[Path]) -> list[Located]:
             objects += [Located(node, where) for node in _nodes_of(manifest)]
         elif not _is_created(manifest):
             passed_over[kind] += 1
-        elif not _is_spent(manifest):
+        elif not _is_unwanted_pod(manifest):
             objects.append(Located(_as_new(manifest), where))
     if passed_over:
         counts = ", ".join(f"{count} {kind}" for kind, count in sorted(passed_over.items()))
@@ -51,7 +54,7 @@ def read_cluster(paths: Sequence[Path]) -> list[Located]:
 
 
 def create_objects(api: BlockingClient, objects: Sequence[Located]) -> None:
-    """Tries a refused object again, since it may need one of its own kind, or one not yet in a cache."""
+    """Refused objects are retried: a Queue, say, is refused until the webhook has seen its parent."""
     with ThreadPoolExecutor(8) as pool:
         for _, of_a_kind in groupby(objects, lambda each: each.value["kind"]):
             left, attempts = list(of_a_kind), 0
@@ -82,7 +85,7 @@ def _create(api: BlockingClient, manifest: Manifest) -> ApiError | None:
 
 
 def _is_created(manifest: Manifest) -> bool:
-    """Whether it is one of `_KINDS`, and no namesake from another API group, as Volcano's Queue is."""
+    """Whether it is one of `_KINDS`. Volcano's Queue, for one, has the name but another API group."""
     if manifest["kind"] not in _KINDS:
         return False
     ours = KINDS[manifest["kind"]].api_version
@@ -103,15 +106,15 @@ def _nodes_of(manifest: Manifest) -> Iterator[Manifest]:
         yield made
 
 
-def _is_spent(manifest: Manifest) -> bool:
-    """A pod that has ended, or that belongs to the wattif of the cluster that was dumped."""
+def _is_unwanted_pod(manifest: Manifest) -> bool:
+    """Whether it is a pod that has ended, or one of wattif's own pods from the dumped cluster."""
     if manifest["kind"] != "Pod":
         return False
     return (manifest.get("status") or {}).get("phase") in TERMINAL_PHASES or runs_on_host(manifest)
 
 
 def _as_new(manifest: Manifest) -> Manifest:
-    """Without what its old cluster gave it. An owner that isn't here would have it collected as garbage."""
+    """Without UID, status and owners. With a missing owner, the garbage collector would delete it."""
     kind, old = manifest["kind"], manifest.get("metadata") or {}
     metadata = {key: old[key] for key in ("name", "generateName", "namespace") if old.get(key)}
     metadata |= {key: dict(texts(old.get(key) or {})) for key in ("labels", "annotations")}

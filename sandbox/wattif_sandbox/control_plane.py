@@ -1,4 +1,7 @@
-"""The real etcd, kube-apiserver, kube-scheduler and kube-controller-manager, on loopback."""
+"""Starts the real etcd, kube-apiserver, kube-scheduler and kube-controller-manager, on loopback.
+
+The cluster is thrown away afterwards, so they are set up for speed: etcd doesn't even sync to disk.
+"""
 
 import json
 import secrets
@@ -20,7 +23,7 @@ from wattif_sandbox.ports import LOOPBACK, claim_port
 from wattif_sandbox.processes import Process, ProcessGroup
 from wattif_sandbox.programs import Programs
 
-# Left out: those that would find the nodes dead (node-lifecycle), and those for networks and clouds.
+# Left out: node-lifecycle, which would miss the nodes' heartbeats, and those for networks and clouds.
 CONTROLLERS = (
     "clusterrole-aggregation",
     "cronjob",
@@ -71,7 +74,7 @@ class ControlPlane:
         self.processes = ProcessGroup(logs or self.dir / "logs", [self.dir, *scratch])
         self.kubeconfig = self.dir / "kubeconfig"
         self.services_socket = self.dir / "services.sock"
-        """The API server sends all that is meant for a Service here, as to an HTTP proxy."""
+        """The API server calls Services, such as our webhook's, through an HTTP proxy on this socket."""
         self.etcd_url = f"http://{LOOPBACK}:{claim_port()}"
 
     def __enter__(self) -> Self:
@@ -93,7 +96,7 @@ class ControlPlane:
         shutil.rmtree(self.dir, ignore_errors=True)
 
     def start_kubelet(self) -> Process:
-        """The stand-in that makes every Node a working one."""
+        """Starts the simulated kubelet, which makes every Node Ready and pretends to run its pods."""
         command = [sys.executable, "-P", "-m", "wattif_sandbox.kubelet", self.kubeconfig]
         # Reading a kubeconfig makes temporary files, which a killed process would leave behind.
         return self.processes.start("stand-in-kubelet", command, {"TMPDIR": str(self.dir)})
@@ -149,7 +152,6 @@ class ControlPlane:
         authority = write_serving_certificate(certificate, key)
         write_signing_key(signing_key)
         write_private(self.dir / "tokens.csv", f"{token},admin,admin,system:masters\n")
-        self.api = AdminClient(self.kubeconfig, f"https://{LOOPBACK}:{port}", authority, token)
         server = self._start(
             "kube-apiserver",
             f"--etcd-servers={self.etcd_url}",
@@ -171,6 +173,7 @@ class ControlPlane:
             "--allow-privileged",
             "--profiling=false",
         )
+        self.api = AdminClient(self.kubeconfig, f"https://{LOOPBACK}:{port}", authority, token)
         server.wait_until(lambda: self.api.ready() and self.api.get("Namespace", "default"))
 
     def _write_egress_config(self) -> Path:

@@ -1,4 +1,4 @@
-"""The control plane's keys, and kubeconfig files that reach it."""
+"""Writes the control plane's certificate and keys, and the kubeconfig files with which clients reach it."""
 
 import base64
 import json
@@ -14,7 +14,7 @@ _NAME = "wattif-sandbox"
 
 
 def write_private(path: Path, text: str) -> None:
-    """Only the owner can read the file, and nobody sees half of it."""
+    """Writes the file atomically, and readable only by its owner."""
     draft = path.with_name(f".{path.name}.draft")
     with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
         file.write(text)
@@ -50,7 +50,7 @@ def write_kubeconfig(path: Path, server: str, authority: str, token: str, namesp
 
 
 def is_sandbox_kubeconfig(path: Path) -> bool:
-    """True only if it holds nothing else, even after kubectl has rewritten it."""
+    """Whether a sandbox is the file's only cluster. It is read as YAML, as kubectl may have rewritten it."""
     try:
         return [cluster["name"] for cluster in yaml.safe_load(path.read_bytes())["clusters"]] == [_NAME]
     except (OSError, yaml.YAMLError, KeyError, TypeError):

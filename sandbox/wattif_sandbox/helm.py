@@ -1,4 +1,4 @@
-"""Runs the real Helm against the sandbox, and none of the user's own Helm settings."""
+"""Runs the real Helm against the sandbox, with the user's own Helm settings and caches kept out of it."""
 
 import json
 from collections.abc import Sequence

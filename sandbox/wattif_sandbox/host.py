@@ -1,4 +1,4 @@
-"""Tells wattif's own pods, which the sandbox really runs, from those that it only pretends to run."""
+"""Tells wattif's own pods, which the sandbox runs as local processes, from those it only pretends to run."""
 
 from pathlib import PurePosixPath
 
@@ -6,7 +6,7 @@ from wattif_kube import Manifest
 
 NAMESPACE = "wattif-system"
 HOST = "sandbox-host"
-"""The node name of wattif's own pods. No such Node exists, so they take no room."""
+"""The node name of wattif's own pods. No such Node exists, so they use up no node's resources."""
 
 
 def program_of(container: Manifest) -> str:

@@ -1,4 +1,4 @@
-"""A control plane with the chart installed, and its pods running as local processes."""
+"""Turns a bare control plane into a working cluster, installs wattif's chart, and waits until it is ready."""
 
 import re
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ _LEADING = re.compile(r"^(leader_election_master_status\{.*\}|wattif_operator_le
 
 
 class Installation:
-    """As a context manager it runs all that a cluster has before wattif comes; `install` adds wattif."""
+    """Entering it starts the controllers, the default scheduler and the kubelets. `install` adds wattif."""
 
     def __init__(self, plane: ControlPlane) -> None:
         self._plane = plane
@@ -62,7 +62,7 @@ class Installation:
         )
 
     def wait_ready(self) -> None:
-        """Fails early if a container keeps failing."""
+        """Waits until each Deployment is rolled out and has a leader. A crash loop fails it early."""
         earlier = {container: container.failures for container in self._containers()}
 
         def ready() -> bool:

@@ -1,7 +1,7 @@
-"""Stands in for the kubelets of all nodes. It runs no container, and only says that it does.
+"""A simulated kubelet for all nodes, in a process of its own. It runs no container, and only writes status.
 
 A Node becomes Ready. A bound pod becomes Running, and Succeeded once its `wattif.dev/run-for` has
-passed. A pod that is being deleted, or whose Node was deleted, fails and goes.
+passed. A pod that is being deleted, or whose Node was deleted, is marked Failed and removed.
 """
 
 import datetime

@@ -1,4 +1,4 @@
-"""One container of wattif's as a local process, which is probed and restarted as a kubelet would."""
+"""Runs one of wattif's own containers as a local process, and probes and restarts it as a kubelet would."""
 
 import logging
 import signal
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 class _Probe:
-    """An HTTP probe. It is tried at its period while it passes, and at every call while it fails."""
+    """An HTTP probe. While it fails it ignores its period, so that readiness is noticed quickly."""
 
     def __init__(self, spec: Manifest | None, local: Localised) -> None:
         self._spec = spec
@@ -47,7 +47,7 @@ class _Probe:
 
 
 class LocalContainer:
-    """Nothing happens but in `tend`, which its pod calls often."""
+    """It has no thread of its own. Its pod calls `tend` often, to start, probe or restart the process."""
 
     def __init__(self, pod_name: str, spec: Manifest, restart_policy: str, local: Localised) -> None:
         self.spec = spec

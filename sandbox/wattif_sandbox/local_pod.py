@@ -1,4 +1,7 @@
-"""The life of one of wattif's own pods, from its binding to its deletion, in a thread of its own."""
+"""Does a kubelet's work for one of wattif's own pods, in a thread of its own.
+
+It binds the pod, mounts its volumes, runs its containers, reports its status and finishes its deletion.
+"""
 
 import json
 import logging

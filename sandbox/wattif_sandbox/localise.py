@@ -1,6 +1,7 @@
-"""Turns a pod's containers into local commands. Only addresses and mount paths are replaced.
+"""Rewrites a pod's containers as commands for this machine, changing only addresses and mount paths.
 
-Ports are replaced by number, so a flag and a probe that disagree in the chart disagree here too.
+Each container port maps to one free local port, wherever its number appears. So if a flag and a probe in
+the chart name different ports, the probe fails here as it would in a cluster.
 """
 
 import base64
@@ -59,18 +60,18 @@ class Localised:
         return [str(self._plane.programs[program_of(container)]), *words]
 
     def env(self, container: Manifest) -> dict[str, str]:
-        """KUBECONFIG leads to the pod's own token, whose usual place can't be written here."""
+        """The ServiceAccount's token comes through KUBECONFIG, since we can't write to /var/run/secrets."""
         own = {name: self._replace(value, container) for name, value in self._own_env(container).items()}
         implied = {"HOSTNAME": self._metadata["name"], "KUBECONFIG": str(self._account / "kubeconfig")}
         return implied | {"KUBERNETES_SERVICE_HOST": ""} | own
 
     def port(self, port: int | str) -> int | None:
-        """Where a connection to the pod's port, by number or name, goes. The pod's loopback is closed."""
+        """The local port for a container port's number or name. None if it is on the pod's loopback."""
         number = self.named_ports().get(port) if isinstance(port, str) else port
         return self._ports[number] if number in self._exposed else None
 
     def get(self, port: int | str, path: str, secure: bool = False, timeout: float = 30) -> str | None:
-        """The body of a good answer from the port, or None. Like a kubelet, it checks no certificate."""
+        """The body of a 2xx or 3xx answer, or None. Like a kubelet, it checks no certificate."""
         if (local := self.port(port)) is None:
             return None
         connection = http.client.HTTPConnection(LOOPBACK, local, timeout)

@@ -1,4 +1,4 @@
-"""The kubelet of wattif's own pods: it runs each one that the real controllers create."""
+"""Watches for wattif's own pods as the real controllers create them, and runs each as a `LocalPod`."""
 
 import threading
 

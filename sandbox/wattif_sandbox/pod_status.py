@@ -1,4 +1,4 @@
-"""What a kubelet would write in a pod's status."""
+"""Builds and writes a pod's status as a kubelet would, both for simulated pods and for wattif's own."""
 
 import datetime
 

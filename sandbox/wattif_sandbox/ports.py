@@ -1,8 +1,8 @@
-"""Free loopback ports that stay free while their server starts, dies and starts again.
+"""Finds free loopback ports that stay free while their server starts, dies and starts again.
 
-Binding port 0 and closing it is a race with every other process. So ports come from below the range
-that kernels hand to outgoing connections, and the same number in UDP is held as a claim that other
-sandboxes see, and that ends with this process.
+Port-picking libraries bind port 0 and close it, after which any process may take the port. So ours come
+from below the range that the kernel gives to outgoing connections. To keep other sandboxes off a TCP port,
+we hold the UDP port of the same number, which the kernel frees when this process ends.
 """
 
 import random

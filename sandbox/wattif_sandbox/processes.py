@@ -1,4 +1,4 @@
-"""Child processes that can't outlive their parent.
+"""Starts child processes that can't outlive their parent.
 
 They all join the process group of a guardian: a shell that reads from a pipe, and kills its group when
 the pipe closes. That happens however the parent ends, SIGKILL included, and it takes grandchildren too.
@@ -90,7 +90,7 @@ class Process:
 class ProcessGroup:
     """Starts processes, with their logs in one folder, and ends them all when it is closed.
 
-    The paths in `scratch` are removed if this process dies before it can do that itself.
+    If this process dies without closing it, the guardian also removes the paths in `scratch`.
     """
 
     def __init__(self, logs: Path, scratch: Sequence[Path] = ()) -> None:

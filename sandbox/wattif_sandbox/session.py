@@ -1,4 +1,4 @@
-"""One run of `wattif sandbox`, from its folder to the signal that ends it."""
+"""Runs `wattif sandbox`: reads its inputs, starts the cluster, and stops it all again on a signal."""
 
 import fcntl
 import logging
@@ -87,7 +87,7 @@ def _until_signalled() -> Iterator[None]:
 
 @contextmanager
 def _claimed(folder: Path) -> Iterator[Path]:
-    """The path for the kubeconfig, which exists only while a sandbox is ready."""
+    """Locks the folder against other sandboxes. Yields the kubeconfig's path, and removes it afterwards."""
     kubeconfig = folder / "kubeconfig"
     try:
         (folder / "logs").mkdir(parents=True, exist_ok=True)

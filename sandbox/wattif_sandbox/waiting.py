@@ -1,4 +1,4 @@
-"""Waits for a condition."""
+"""Waits for a condition, and says what it was waiting for if the time runs out."""
 
 from collections.abc import Callable
 from typing import TypeVar

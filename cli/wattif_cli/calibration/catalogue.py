@@ -1,4 +1,4 @@
-"""Curves for nodes that weren't measured, from a SPECpower table."""
+"""Looks up power curves in a table of SPECpower results, for nodes that weren't measured."""
 
 from collections.abc import Iterator, Mapping, Sequence
 

@@ -1,4 +1,4 @@
-"""What calibration has to say about each node."""
+"""The result of calibration for one node: its curves and energy-score, or why it has none."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -23,13 +23,13 @@ class Finding:
     fit: HostFit | None = None
     refusal: str = ""
     cards: int = 0
-    """How many the measurements show."""
+    """How many GPUs the measurements show."""
     score: int | None = None
     notes: list[str] = field(default_factory=list)
 
     @property
     def metadata(self) -> dict[str, dict[str, str]]:
-        """What goes onto the Node."""
+        """The annotations and labels to write to the Node."""
         return {
             "annotations": self.curves.annotations if self.curves else {},
             "labels": {} if self.score is None else {keys.ENERGY_SCORE: str(self.score)},
@@ -48,9 +48,9 @@ class Finding:
 
 
 def add_scores(findings: Sequence[Finding], nodes: Mapping[str, Node]) -> list[str]:
-    """Ranks the nodes found together with those that have curves already.
+    """Gives each finding an energy-score, ranked against the nodes that already have curves too.
 
-    Returns the other nodes whose label is now out of line. Where no nodes are known,
+    Returns the other nodes whose energy-score label no longer fits that ranking. If `nodes` is empty,
     all are taken to have the same number of cores.
     """
     ranked = dict(nodes)

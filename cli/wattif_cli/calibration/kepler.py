@@ -34,7 +34,7 @@ Measured = defaultdict[str, list[Samples]]
 
 
 async def fetch(prometheus: Prometheus, start: float, end: float, match: str) -> defaultdict[str, Measured]:
-    """By node. A long window is thinned to the last sample of each step, which keeps the spread of load."""
+    """Each node's series. A step gives its last sample, since a mean would narrow the range of loads."""
 
     async def query(name: str, start: float, end: float) -> list[Samples]:
         metric, own_match, template = _QUERIES[name]
@@ -87,7 +87,7 @@ def fit_node(name: str, found: Measured, min_spread: float) -> Finding:
 
 
 def _host_samples(load: Samples, power: Samples, cards: list[Samples]) -> tuple[Floats, Floats]:
-    """Load, and the watts that aren't the cards', at the times for which all are known."""
+    """CPU load, and the node's watts less those of its GPUs, at the times when all were sampled."""
     times = np.intersect1d(load.timestamps, power.timestamps)
     card_watts, reporting = np.zeros(len(times)), np.zeros(len(times), np.int64)
     for card in cards:

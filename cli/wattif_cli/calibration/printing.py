@@ -1,4 +1,4 @@
-"""A calibration's calibration, for a person and for a program."""
+"""Prints a calibration's results, as text or as JSON."""
 
 import json
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""One calibration: read the nodes, find their curves, and perhaps write them."""
+"""Runs one calibration: reads the nodes, finds their power curves, and with --apply writes them back."""
 
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
@@ -65,7 +65,7 @@ async def calibrate(request: CalibrationRequest) -> Calibration:
 
 
 async def _find(request: CalibrationRequest, nodes: Mapping[str, Node] | None) -> list[Finding]:
-    """A measured curve comes before the table's."""
+    """Where a node has both, its measured curve wins over the one from the SPECpower table."""
     found = {each.name: each for each in _from_table(request, nodes or {})}
     if request.prometheus is not None:
         measured = await kepler.fetch(request.prometheus, request.start, request.end, request.match)

@@ -1,4 +1,4 @@
-"""`wattif calibrate`."""
+"""`wattif calibrate`: fits power curves to a node's measured watts."""
 
 import time
 from pathlib import Path
@@ -21,14 +21,20 @@ def command(
         str, typer.Option(metavar="MATCHERS", help='Only series with these labels, such as cluster="prod".')
     ] = "",
     min_spread: Annotated[
-        float, typer.Option(min=0, max=1, help="Refuse a node whose CPU load spans less than this share.")
+        float,
+        typer.Option(min=0, max=1, help="Skip a node whose CPU load varied by less than this (0 to 1)."),
     ] = 0.3,
     specpower: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A SPECpower table, for nodes that aren't measured.")
     ] = None,
-    model: Annotated[str, typer.Option(metavar="NAME", help="The server to look up in that table.")] = "",
+    model: Annotated[
+        str, typer.Option(metavar="NAME", help="The server model to look up in that table.")
+    ] = "",
     model_label: Annotated[
-        str, typer.Option(metavar="KEY", help="The label that names each node's server, in place of --model.")
+        str,
+        typer.Option(
+            metavar="KEY", help="The node label that holds each server's model, instead of --model."
+        ),
     ] = "",
     node: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this node. Repeats.")] = None,
     apply: Annotated[

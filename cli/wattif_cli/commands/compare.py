@@ -1,4 +1,4 @@
-"""`wattif compare`."""
+"""`wattif compare`: replays one workload under several configs."""
 
 import sys
 from collections.abc import Container
@@ -29,7 +29,7 @@ def command(
     ],
     recorded_baseline: Annotated[
         bool,
-        typer.Option("--recorded-baseline", help="The baseline is the config in the recording instead."),
+        typer.Option("--recorded-baseline", help="Use the recording's own config as the baseline."),
     ] = False,
     fail_if: Annotated[
         list[str] | None,
@@ -71,7 +71,7 @@ def command(
 
 
 def _checked(study: Study, recorded_baseline: bool) -> Study:
-    """Without a recorded config, the run called "recorded" would be of the default one."""
+    """Refuses --recorded-baseline without a recorded config, as the default one would silently be used."""
     scenario = study.scenario()
     recording = scenario.recording
     if recorded_baseline and recording is None:

@@ -1,4 +1,4 @@
-"""`wattif demo`."""
+"""`wattif demo`: compares policies on a generated workload."""
 
 import tempfile
 from pathlib import Path

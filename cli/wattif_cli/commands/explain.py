@@ -1,4 +1,4 @@
-"""`wattif explain`."""
+"""`wattif explain`: shows one scheduling decision in full."""
 
 import json
 from pathlib import Path
@@ -18,7 +18,9 @@ from wattif_cli.explaining.table import explanation_table
 def command(
     name: Annotated[
         str | None,
-        typer.Argument(metavar="NAME", help="A pod of the cluster or of --pod. NAMESPACE/NAME will do too."),
+        typer.Argument(
+            metavar="NAME", help="The pod, as NAME or NAMESPACE/NAME, in the cluster or in --pod."
+        ),
     ] = None,
     cluster: Annotated[
         list[Path] | None,
@@ -27,7 +29,8 @@ def command(
         ),
     ] = None,
     pod: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The pod. Several are explained each on its own.")
+        Path | None,
+        typer.Option(metavar="FILE", help="A pod's manifest. Several pods are explained one by one."),
     ] = None,
     namespace: Annotated[
         str | None, typer.Option("--namespace", "-n", help="The namespace of NAME, if it is in several.")
@@ -45,7 +48,7 @@ def command(
     if not (name or pod):
         raise InputError("say which pod to explain: --pod FILE, or the name of one in the cluster")
     if pod and not (name or cluster or pod.exists()) and not pod.suffix:
-        name, pod = pod.as_posix(), None  # `--pod NAME` is what many will type for a live pod.
+        name, pod = pod.as_posix(), None  # Many users will type `--pod NAME` for a live pod.
     loaded = load_config(config, plugin, skip_unknown_plugins, kube_version)
     snapshot = snapshot_of_files(cluster) if cluster else snapshot_of_cluster(kubeconfig, loaded.profiles)
     if not (cluster or config):

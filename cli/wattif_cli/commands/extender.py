@@ -1,4 +1,4 @@
-"""`wattif extender`."""
+"""`wattif extender`: runs the scheduler extender."""
 
 from typing import Annotated
 
@@ -27,11 +27,11 @@ def command(
     metrics_listen: Annotated[
         str | None,
         typer.Option(
-            metavar="HOST:PORT", help="Also serve /healthz, /readyz and /metrics, and no more, here."
+            metavar="HOST:PORT", help="A second address that serves only /healthz, /readyz and /metrics."
         ),
     ] = None,
     score_range: Annotated[
-        ScoreRange, typer.Option(help="The same as was given to `wattif render`. Standard is 0 to 10.")
+        ScoreRange, typer.Option(help="Must match `wattif render`. `standard` rounds scores to 0 to 10.")
     ] = ScoreRange.EXACT,
     queues: Annotated[
         bool, typer.Option(help="Make queued pods wait for admission. Turn it off where no operator runs.")
@@ -41,7 +41,7 @@ def command(
         typer.Option(metavar="DURATION", help="How long a gang with no PodGroup waits for its next member."),
     ] = f"{GANG_TIMEOUT_SECONDS:g}s",
     watch_timeout: Annotated[
-        str, typer.Option(metavar="DURATION", help="The silence after which a watch is given up and renewed.")
+        str, typer.Option(metavar="DURATION", help="Reopen a watch that has been silent for this long.")
     ] = "40s",
     plugin: options.PluginFiles = None,
     skip_unknown_plugins: options.SkipUnknownPlugins = False,

@@ -1,4 +1,4 @@
-"""`wattif operator`."""
+"""`wattif operator`: runs the operator."""
 
 import re
 from typing import Annotated
@@ -21,10 +21,13 @@ def command(
         str, typer.Option(metavar="NAME", help="Where the operator keeps its Lease and certificate.")
     ] = "wattif-system",
     queue_all: Annotated[
-        bool, typer.Option("--queue-all", help="Queue every pod of our schedulers, in `default` if need be.")
+        bool, typer.Option("--queue-all", help="Put our schedulers' pods that name no queue in `default`.")
     ] = False,
     webhook_listen: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="Without it: a free port on 127.0.0.1.")
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT", help="The webhook's address. Without it: a free port on 127.0.0.1."
+        ),
     ] = None,
     webhook_service: Annotated[
         str | None,
@@ -35,7 +38,7 @@ def command(
     webhook_url: Annotated[
         str | None,
         typer.Option(
-            metavar="URL", help="Where the API server calls it, if not at the address it listens on."
+            metavar="URL", help="Where the API server calls the webhook, if not at --webhook-listen."
         ),
     ] = None,
     metrics_listen: Annotated[
@@ -49,7 +52,7 @@ def command(
         ),
     ] = "",
     lease_seconds: Annotated[
-        int, typer.Option(min=2, max=3600, help="How long a silent leader is waited for.")
+        int, typer.Option(min=2, max=3600, help="How long replicas wait for a leader that stops renewing.")
     ] = 15,
     carbon_configmap: carbon_options.ConfigMap = "",
     carbon_prometheus: carbon_options.Url = "",

@@ -1,4 +1,4 @@
-"""`wattif record`."""
+"""`wattif record`: records a cluster for replay."""
 
 import math
 from pathlib import Path
@@ -12,7 +12,7 @@ from wattif_cli.logs import LogFormat, LogFormatOption, LogLevel, LogLevelOption
 
 
 def command(
-    out: Annotated[Path, typer.Option(metavar="FILE", help="JSON Lines, gzipped if the name ends in .gz.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write. Gzipped if it ends in .gz.")],
     kubeconfig: options.Kubeconfig = None,
     duration: Annotated[
         str | None, typer.Option("--duration", metavar="DURATION", help="Stop by itself after, say, 24h.")
@@ -24,7 +24,7 @@ def command(
     keep_annotation: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="KEY", help="An annotation that your plugins read. * matches any text. Repeats."
+            metavar="KEY", help="Also record this annotation, for your plugins. * matches any text. Repeats."
         ),
     ] = None,
     log_format: LogFormatOption = LogFormat.TEXT,

@@ -1,4 +1,4 @@
-"""`wattif release`."""
+"""`wattif release`: undoes what the operator did to a cluster, before an uninstall."""
 
 from typing import Annotated
 
@@ -12,11 +12,11 @@ def command(
     kubeconfig: options.Kubeconfig = None,
     namespace: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="The operator's. Without it: the one that its webhook names."),
+        typer.Option(metavar="NAME", help="The operator's namespace. Without it: that of its webhook."),
     ] = None,
     timeout: Annotated[str, typer.Option(metavar="DURATION", help="When to give up.")] = "5m",
 ) -> None:
-    """Remove wattif's webhook and gates, and restore penalised classes.
+    """Remove wattif's webhook and scheduling gates, and restore lowered PriorityClasses.
 
     A running operator stops acting until it is restarted. Queues keep their usage.
     """

@@ -1,4 +1,4 @@
-"""`wattif render`."""
+"""`wattif render`: writes the config for a stock kube-scheduler."""
 
 import json
 from enum import StrEnum
@@ -26,17 +26,18 @@ def command(
     ],
     config: options.ConfigFile = None,
     gangs: Annotated[
-        bool, typer.Option("--gangs", help="Add the preempt and bind verbs, which keep gangs whole.")
+        bool, typer.Option("--gangs", help="Add the preempt and bind verbs, which gang scheduling needs.")
     ] = False,
     score_range: Annotated[
         ScoreRange,
-        typer.Option(help="The extender's own --score-range. standard leaves other weights alone."),
+        typer.Option(help="Must match `wattif extender`. `standard` leaves other weights unscaled."),
     ] = ScoreRange.EXACT,
     lease: Annotated[
         str | None,
         typer.Option(
             metavar="NAMESPACE/NAME",
-            help="Elect on this Lease, beside the cluster's scheduler. Drops the config's clientConnection.",
+            help="The Lease for leader election, to run beside the cluster's own scheduler. "
+            "Drops the config's clientConnection.",
         ),
     ] = None,
     kubeconfig: Annotated[

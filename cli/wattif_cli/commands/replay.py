@@ -1,4 +1,4 @@
-"""`wattif replay`."""
+"""`wattif replay`: runs a workload through the simulator."""
 
 import sys
 from contextlib import redirect_stdout

@@ -1,4 +1,4 @@
-"""`wattif sandbox`."""
+"""`wattif sandbox`: runs a local control plane with wattif installed."""
 
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +11,8 @@ from wattif_cli.logs import set_up_logs
 
 def command(
     folder: Annotated[
-        Path, typer.Option("--dir", metavar="DIR", help="Gets the logs, and `kubeconfig` once all is ready.")
+        Path,
+        typer.Option("--dir", metavar="DIR", help="Where to write the logs and, once ready, `kubeconfig`."),
     ],
     config: options.ConfigFile = None,
     cluster: Annotated[
@@ -19,7 +20,7 @@ def command(
         typer.Option(metavar="FILE", help="Nodes, NodeGroups, queues and pods to start with. Repeats."),
     ] = None,
     values: Annotated[
-        list[Path] | None, typer.Option("--values", "-f", metavar="FILE", help="The chart's values. Repeats.")
+        list[Path] | None, typer.Option("--values", "-f", metavar="FILE", help="A Helm values file. Repeats.")
     ] = None,
     settings: Annotated[
         list[str] | None,

@@ -1,4 +1,4 @@
-"""`wattif sweep`."""
+"""`wattif sweep`: replays a grid of variants, and picks one to deploy."""
 
 import logging
 import sys
@@ -42,14 +42,15 @@ def command(
     ],
     out: Annotated[
         Path,
-        typer.Option(metavar="DIR", help="The sweep's folder. The same command goes on where it stopped."),
+        typer.Option(metavar="DIR", help="Where to keep the results. Run it again to resume a sweep."),
     ],
     configs: OneConfig = None,
     max_wait: Annotated[
         str | None,
         typer.Option(
             metavar="DURATION",
-            help="Choose the least energy within this p95 wait.  [default: the baseline's]",
+            help="Choose the variant with the least energy whose p95 wait is within this.  "
+            "[default: the baseline's]",
         ),
     ] = None,
     choose: Annotated[str | None, typer.Option(metavar="NAME", help="Choose this variant instead.")] = None,

@@ -28,7 +28,7 @@ class Snapshot:
     """Whether an operator is known to admit queued pods."""
     notes: list[str] = field(default_factory=list)
     manifests: list[tuple[dict[str, Any], str]] = field(default_factory=list)
-    """The LimitRanges and DaemonSets of the cluster files, each with its place."""
+    """The LimitRanges and DaemonSets of the cluster files, each with its file and line."""
 
 
 def snapshot_of_files(paths: Sequence[Path]) -> Snapshot:
@@ -79,7 +79,7 @@ async def _read_cluster(kubeconfig: Path | None, schedulers: Collection[str]) ->
 
 
 def read_pods(path: Path, snapshot: Snapshot) -> list[Pod]:
-    """What comes with the pods, such as a PriorityClass or a LimitRange, joins the snapshot."""
+    """Other objects in the file, such as a PriorityClass or a LimitRange, are added to the snapshot."""
     pods, others = [], set()
     for manifest, where in read_objects(path):
         kind = str(manifest.get("kind") or "Pod")
@@ -99,7 +99,7 @@ def read_pods(path: Path, snapshot: Snapshot) -> list[Pod]:
     ranges, admitted = LimitRanges(snapshot.manifests), []
     for pod, manifest, where in pods:
         with located(where):
-            if ranges and not manifest["metadata"].get("uid"):  # With one, it has been admitted already.
+            if ranges and not manifest["metadata"].get("uid"):  # A UID shows that an API server applied them.
                 with located(f"Pod {pod.name}: a LimitRange refuses it"):
                     pod.shape = parse_pod(ranges.admit(manifest)).shape
             admitted.append(with_priority(pod, snapshot.cluster))

@@ -1,4 +1,4 @@
-"""Lays an explanation out for a terminal."""
+"""Lays out an explanation as plain text for a terminal."""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,1 +1,1 @@
-"""What replay, compare, sweep and demo share."""
+"""The options, progress bars and output that `wattif replay`, `compare`, `sweep` and `demo` share."""

@@ -1,4 +1,4 @@
-"""Writes a variant as files to deploy: Helm values, and the Queues that it changed."""
+"""Writes a sweep's chosen variant as files to deploy: Helm values, and any Queues that it changed."""
 
 import sys
 from collections.abc import Iterator
@@ -38,7 +38,7 @@ def write_deployment(
 
 
 def _deployable(profiles: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], str]:
-    """The chart refuses the name of the cluster's own scheduler. Gives the name put in its place, if any."""
+    """Renames a default-scheduler profile, which the chart refuses. Also returns its new name, if any."""
     names = [profile.get("schedulerName") or DEFAULT_SCHEDULER for profile in profiles]
     if DEFAULT_SCHEDULER not in names:
         return profiles, ""

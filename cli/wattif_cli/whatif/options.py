@@ -33,7 +33,7 @@ Jobs = Annotated[
 
 
 def only_config(paths: list[Path] | None) -> Path | None:
-    """Whoever edits a `compare` command leaves two, and keeping the last would answer another question."""
+    """Refuses a second --config, as left over from a `compare` command, rather than silently drop one."""
     if paths and len(paths) > 1:
         raise InputError("--config is given more than once; `wattif compare` is the command for several")
     return paths[0] if paths else None
@@ -52,14 +52,14 @@ def _study(
     until: Annotated[str | None, _option("DURATION", "Stop at this time, such as 3600 or 48h.")] = None,
     queue_all: Annotated[bool, typer.Option("--queue-all", help="Send every pod through a queue.")] = False,
     take_over: Annotated[
-        bool, typer.Option("--take-over", help="Place the recorded pods of other schedulers too.")
+        bool, typer.Option("--take-over", help="Also schedule a recording's pods of other schedulers.")
     ] = False,
     plugin: options.PluginFiles = None,
     skip_unknown_plugins: options.SkipUnknownPlugins = False,
     kube_version: options.KubeVersion = None,
     format: Annotated[str | None, _option("NAME", f"The workload's format: {', '.join(FORMATS)}.")] = None,
-    speedup: Annotated[float, _option("FACTOR", "Jobs arrive this many times faster.")] = 1,
-    scale: Annotated[float, _option("FACTOR", "There are this many times as many jobs.")] = 1,
+    speedup: Annotated[float, _option("FACTOR", "Make jobs arrive this many times faster.")] = 1,
+    scale: Annotated[float, _option("FACTOR", "Multiply the number of jobs by this.")] = 1,
     max_pods: Annotated[int | None, _option("N", "Keep only the first N pods.")] = None,
     cpu_per_gpu: Annotated[
         str, _option("QUANTITY", "CPU for each GPU of a Philly job.")
@@ -68,10 +68,10 @@ def _study(
         str, _option("QUANTITY", "Memory for each GPU of a Philly job.")
     ] = WorkloadOptions.memory_per_gpu,
     expected_duration: Annotated[
-        str | None, _option("DURATION", "The estimate for each job that has none.")
+        str | None, _option("DURATION", "The estimated run time of each job that gives none.")
     ] = None,
     max_delay: Annotated[
-        str | None, _option("DURATION", "The wait allowed for cleaner power, for each job that has none.")
+        str | None, _option("DURATION", "How long a job may wait for cleaner power, if it doesn't say.")
     ] = None,
 ) -> Study:
     end = math.inf if until is None else parse_seconds("--until", until)

@@ -1,4 +1,4 @@
-"""Writes a command's `--report`, and keeps what a command writes off its inputs."""
+"""Writes a command's `--report`, and checks beforehand that no output would overwrite an input."""
 
 import shlex
 import sys

@@ -1,4 +1,4 @@
-"""Results, for a person at a terminal."""
+"""Prints the results of replays as tables, for a person at a terminal."""
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,7 +21,7 @@ _STYLES = {1: "green", 0: "dim", -1: "red"}
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        """Rich would exit here, and `printing` goes on."""
+        """Rich would exit the process here. Raising lets `printing` carry on with the command."""
         raise BrokenPipeError
 
 
