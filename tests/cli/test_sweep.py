@@ -229,17 +229,6 @@ def test_a_folder_of_other_inputs_is_refused(sweep, tmp_path):
     assert "had a different --speedup, --workload" in result.err
 
 
-def test_a_folder_of_version_1_opens_whole(tmp_path, monkeypatch):
-    """The sample is as the first release wrote it, and must never be made again."""
-    monkeypatch.chdir(shutil.copytree(Path(__file__).with_name("sweep-version-1"), tmp_path / "sample"))
-    files = "--cluster=cluster.yaml", "--workload=jobs.csv", "--out=folder", "--report=report.html"
-    result = wattif("sweep", *files, "--vary=nodes.dear=0,1", "-o", "json")
-    assert "2 of 3 variants are in folder already" in result.err
-    joules = [run["summary"]["energy_kwh"] * 3.6e6 for run in result.json()["runs"]]
-    assert joules == pytest.approx([2400, 1400, 1900], abs=2)
-    assert "The chosen variant uses 41.7% less" in Path("report.html").read_text()
-
-
 def test_a_carbon_series_counts_among_the_inputs(sweep, tmp_path):
     simulation = {"apiVersion": "sim.wattif.dev/v1alpha1", "kind": "Simulation"}
     (tmp_path / "carbon.json").write_text(

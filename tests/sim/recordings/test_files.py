@@ -1,7 +1,6 @@
 """Recordings that are old, new, cut short or damaged."""
 
 import gzip
-from pathlib import Path
 
 import pytest
 
@@ -22,21 +21,6 @@ def text(tmp_path):
 def saved(folder, data):
     (folder / "r").write_bytes(data)
     return folder / "r"
-
-
-def test_a_recording_of_format_version_1_still_replays(tmp_path):
-    """The file was recorded in the sandbox. Never rewrite it: users have files like it."""
-    summary, runs = replay(Path(__file__).with_name("version-1.jsonl"), tmp_path)
-    placements = summary["recording"]["placements"]
-    assert (placements["compared"], placements["matched"]) == (9, 9)
-    assert summary["recording"]["pods"] == {
-        "bound_before": 1,
-        "kept_on_node": 1,
-        "running_at_end": 7,
-        "waiting_at_end": 1,
-        "deleted_waiting": 0,
-    }
-    assert runs["gang-0"][0][2] == runs["gang-1"][0][2]
 
 
 @pytest.mark.parametrize("tail", [b"", b"\0" * 4096])

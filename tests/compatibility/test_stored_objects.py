@@ -14,7 +14,7 @@ from wattif_operator.install import definitions
 from wattif_operator.priority_classes.recreation import ClassRecreator
 
 QUEUE, GROUP, LOWERED_CLASS, SAVED_CLASSES = yaml.safe_load_all(
-    Path(__file__).with_name("version-1.yaml").read_text()
+    (Path(__file__).parent / "release-1" / "stored" / "objects.yaml").read_text()
 )
 NEW_YEAR = 1767225600
 
