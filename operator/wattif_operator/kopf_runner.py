@@ -1,72 +1,119 @@
-"""Keeps kopf running inside our own event loop, on our own credentials."""
+"""Runs kopf inside our own event loop, on our own credentials.
+
+A replica runs two instances. One serves the webhook and watches nothing, so no watch error can stop it.
+The other runs the controllers, and only while the replica leads. kopf's peering is not a lock, so both
+are `standalone`, and our own Lease chooses the leader.
+"""
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
-import aiohttp
 import kopf
 
 from wattif_kube import Client
+from wattif_kube.client import CONNECT_SECONDS
+from wattif_kube.retry import Backoff
+from wattif_kube.watch import PAGE_SIZE, SILENCE_SECONDS
 from wattif_operator.install.definitions import wait_served
-from wattif_operator.webhook.server import WebhookServer
+from wattif_operator.kopf_session import open_session
 
 logger = logging.getLogger(__name__)
 
-_RESTART_SECONDS = 0.5
+_RESTART = Backoff.fixed(0.5)
+_REQUEST_RETRY = Backoff(0.1, 2, jitter=False)
+_REQUEST_RETRIES = 8
 
 
-async def run_kopf(
-    client: Client, registry: kopf.OperatorRegistry, server: WebhookServer, take_signals: Callable[[], object]
-) -> None:
-    """Runs until it is cancelled, and starts kopf again whenever a watch error stops it.
+class KopfRunner:
+    """kopf takes SIGINT and SIGTERM each time that it starts, and `take_signals` takes them back."""
 
-    `kopf.operator` would cancel every task in the loop as it ends, so this holds kopf's tasks itself.
-    kopf takes SIGINT and SIGTERM at each start, and `take_signals` takes them back.
-    """
+    def __init__(self, client: Client, take_signals: Callable[[], object]) -> None:
+        self._client = client
+        self._take_signals = take_signals
+        logging.getLogger("kopf").setLevel(logging.WARNING)
+        # kopf logs each failed request. Our own watches report the same outage, once.
+        logging.getLogger("kopf._cogs.clients").setLevel(logging.CRITICAL)
+        logging.getLogger("kopf.objects").addFilter(_log_only_crashes)
 
-    @kopf.on.login(registry=registry)
-    async def log_in(**_: Any) -> kopf.AiohttpSession:
-        return _session(client)
+    async def run(
+        self, registry: kopf.OperatorRegistry, webhook_server: kopf.WebhookServerProtocol | None = None
+    ) -> None:
+        """Runs the registry's handlers until it is cancelled, and starts kopf again whenever it stops.
 
-    # kopf logs each review, and each refusal as an error.
-    logging.getLogger("kopf").setLevel(logging.WARNING)
-    logging.getLogger("kopf.objects").setLevel(logging.CRITICAL)
-    while True:
-        await wait_served(client)
-        settings = kopf.OperatorSettings()
-        settings.admission.server = server
-        settings.posting.enabled = False
-        settings.scanning.disabled = True
-        settings.process.ultimate_exiting_timeout = None
-        settings.watching.reconnect_backoff = 1
+        `kopf.operator` would cancel every task in the loop as it ends, so this holds kopf's tasks itself.
+        """
+
+        @kopf.on.login(registry=registry)
+        async def log_in(**_: Any) -> kopf.AiohttpSession:
+            return open_session(self._client)
+
+        while True:
+            await wait_served(self._client)
+            # Shielded: if it were cancelled halfway, kopf's tasks would run on with no one to stop them.
+            spawning = asyncio.create_task(self._spawn(registry, _settings(webhook_server)))
+            try:
+                await asyncio.wait(await asyncio.shield(spawning), return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                tasks = await spawning
+                for task in tasks:
+                    task.cancel()
+                outcomes = await asyncio.gather(*tasks, return_exceptions=True)
+            errors = [repr(outcome) for outcome in outcomes if isinstance(outcome, Exception)]
+            logger.warning("kopf stopped, and is started again: %s", "; ".join(errors))
+            await _RESTART.sleep()
+
+    async def _spawn(
+        self, registry: kopf.OperatorRegistry, settings: kopf.OperatorSettings
+    ) -> Collection[asyncio.Task[Any]]:
         tasks = await kopf.spawn_tasks(
             registry=registry, settings=settings, clusterwide=True, standalone=True
         )
-        take_signals()
-        try:
-            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            for task in tasks:
-                task.cancel()
-            outcomes = await asyncio.gather(*tasks, return_exceptions=True)
-        errors = [repr(outcome) for outcome in outcomes if isinstance(outcome, Exception)]
-        logger.warning("kopf stopped, and is started again: %s", "; ".join(errors))
-        await asyncio.sleep(_RESTART_SECONDS)
+        self._take_signals()
+        return tasks
 
 
-def _session(client: Client) -> kopf.AiohttpSession:
-    """kopf's connection uses the client's credentials, as they are at each request."""
+def _settings(webhook_server: kopf.WebhookServerProtocol | None) -> kopf.OperatorSettings:
+    settings = kopf.OperatorSettings()
+    settings.admission.server = webhook_server
+    settings.posting.enabled = False
+    settings.scanning.disabled = True
+    settings.process.ultimate_exiting_timeout = None
 
-    async def sign(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-        request.server_hostname = client.credentials.server_name
-        if authorization := client.credentials.authorization():
-            request.headers["Authorization"] = authorization
-        return await send(request)
+    settings.persistence.diffbase_storage = _NoDiffBase()
+    # kopf removes its finalizer wherever no handler needs it. Under the default name, that could be the
+    # finalizer of some other kopf operator.
+    settings.persistence.finalizer = "wattif.dev/never-added"
+    # Each object gets a task when it has an event. By default, thousands would idle for 5 s after a list.
+    settings.queueing.idle_timeout = 0.05
 
-    credentials = client.credentials
-    session = aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(ssl=credentials.tls), proxy=credentials.proxy, middlewares=[sign]
-    )
-    return kopf.AiohttpSession(server=credentials.server, aiohttp_session=session)
+    # A new object gets no status until kopf reports it, so kopf must recover as fast as our own watches.
+    settings.watching.chunk_size = PAGE_SIZE
+    settings.watching.server_timeout = int(SILENCE_SECONDS * 0.75)
+    settings.watching.inactivity_timeout = settings.networking.request_timeout = SILENCE_SECONDS
+    settings.networking.connect_timeout = CONNECT_SECONDS
+    settings.networking.error_backoffs = [
+        _REQUEST_RETRY.seconds_after(failures) for failures in range(1, _REQUEST_RETRIES + 1)
+    ]
+    return settings
+
+
+class _NoDiffBase(kopf.DiffBaseStorage):
+    """Event handlers need no diff. By default kopf would deep-copy each object to make one anyway."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+    def fetch(self, **_: Any) -> None:
+        """No earlier version is known, even if an object has another kopf operator's annotation."""
+
+    def store(self, **_: Any) -> None:
+        """Nothing of kopf's is written on a user's object."""
+
+
+def _log_only_crashes(record: logging.LogRecord) -> bool:
+    """kopf logs each refusal by the webhook as an error. Only a handler's exception is worth a line."""
+    if record.exc_info:
+        logger.error("%s", record.getMessage(), exc_info=record.exc_info)
+    return False

@@ -1,36 +1,43 @@
-"""One term as leader: feeds admission, runs its cycles, and hands what comes back to the work_queues.
+"""What a replica does while it holds the Lease: it runs admission's cycles, and passes on their decisions.
 
-A term starts from the API objects alone and leaves nothing behind, so it may end at any moment.
+    event_handlers.py -> admission -> pods/         admits, withdraws and evicts pods
+                                   -> controllers/  reconciles Queues, PodGroups and PriorityClasses, on kopf
+
+A term of leadership starts from the API objects alone and keeps nothing, so it may end at any moment.
 """
 
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
-from functools import partial
 
-from wattif.admission.actions import Actions, NewGroup
+import kopf
+
+from wattif.admission.actions import Actions, ClassChange, GroupReport
 from wattif.admission.admission import Admission
 from wattif.api.objects import PriorityClass
-from wattif.api.types.pod_groups import made_group_manifest
+from wattif.api.queue import Queue
 from wattif.cache.cluster import Cluster
 from wattif.framework.profile import Profile
 from wattif.framework.runtime import Framework
-from wattif_kube import ApiError, Client
+from wattif_kube import Client
 from wattif_operator.carbon_source import CarbonSource
-from wattif_operator.controllers.pod_groups import GroupStatuses
-from wattif_operator.controllers.priority_classes import ClassActions
-from wattif_operator.controllers.queues import QueueStatuses
+from wattif_operator.controllers.deletions import find_missed_deletions
+from wattif_operator.controllers.pod_groups import PodGroupController
+from wattif_operator.controllers.priority_classes import PriorityClassController
+from wattif_operator.controllers.queues import QueueController
 from wattif_operator.event_handlers import EventHandlers
+from wattif_operator.kopf_runner import KopfRunner
 from wattif_operator.metrics.energy import EnergyMetrics
 from wattif_operator.metrics.registry import OperatorMetrics
-from wattif_operator.objects import create_if_absent, path_of
 from wattif_operator.pods.actions import PodActions
+from wattif_operator.pods.waiting import WaitingPods
 from wattif_operator.pods.waker import Waker
 from wattif_operator.pods.withdrawals import BoundMeanwhileError, Withdrawals
 from wattif_operator.priority_classes.recreation import ClassRecreator
 from wattif_operator.settings import ReplicaSettings
+from wattif_operator.status.explanations import ExplanationLimiter
 from wattif_operator.work_queue import WorkQueue
 
 logger = logging.getLogger(__name__)
@@ -38,21 +45,25 @@ logger = logging.getLogger(__name__)
 BATCH_SECONDS = 0.05
 """The least pause between cycles, in which events gather and the webhook is served."""
 REPORT_SECONDS = 0.25
+"""The least time between two updates of statuses and metrics."""
 IDLE_SECONDS = 1.0
-PARTING_SECONDS = 3.0
+"""The longest time between cycles."""
+DRAIN_SECONDS = 3.0
+"""How long pending writes are waited for when a term ends."""
 
-# Each kind of write has slots of its own, so that a burst of one kind never delays another.
+# Each kind of write has a work queue of its own, so that a burst of one kind never delays another.
 _CONCURRENCY = {"pod": 12, "group": 6, "queue": 4, "class": 8}
 
 
 async def lead(
     client: Client,
+    kopf_runner: KopfRunner,
     profiles: Collection[Profile],
     settings: ReplicaSettings,
     metrics: OperatorMetrics,
     leading: Callable[[], bool],
 ) -> None:
-    """Runs until it is cancelled."""
+    """Runs until it is cancelled. Nothing is written while `leading` is false."""
     while True:
         try:
             async with asyncio.TaskGroup() as tasks:
@@ -60,7 +71,9 @@ async def lead(
                     kind: WorkQueue(tasks, slots, leading, metrics.write_failures.labels(kind).inc)
                     for kind, slots in _CONCURRENCY.items()
                 }
-                await _Term(client, profiles, settings, metrics, work_queues).serve(tasks, leading)
+                await _Term(client, profiles, settings, metrics, work_queues).serve(
+                    tasks, kopf_runner, leading
+                )
         except* BoundMeanwhileError as errors:
             logger.warning("%s; starting over from the API objects", errors.exceptions[0])
 
@@ -74,39 +87,56 @@ class _Term:
         metrics: OperatorMetrics,
         work_queues: dict[str, WorkQueue],
     ) -> None:
-        cluster = Cluster()
         self._client = client
         self._metrics = metrics
         self._work_queues = work_queues
+        self._cluster = Cluster()
         self._carbon = CarbonSource(client, settings.namespace, settings.carbon)
-        profiles = map(self._carbon.added_to, profiles)
-        frameworks = [Framework(cluster, profile) for profile in profiles]
+        frameworks = [Framework(self._cluster, self._carbon.added_to(profile)) for profile in profiles]
         self._admission = Admission(frameworks, settings.queue_all, isolate_plugin_errors=True)
-        self._classes = ClassRecreator(client, settings.namespace)
+
+        self._recreator = ClassRecreator(client, settings.namespace)
+        self._classes = PriorityClassController(self._recreator, work_queues["class"], self._on_recreated)
+        self._queues = QueueController(client, work_queues["queue"], self._classes.manager_of)
+        self._groups = PodGroupController(client, work_queues["group"], creations=work_queues["pod"])
+        self._explanations = ExplanationLimiter()
+
         self._pods = PodActions(client, work_queues["pod"], self._admission.queue_of, metrics)
         self._withdrawals = Withdrawals(client, work_queues["pod"])
-        self._groups = GroupStatuses(client, work_queues["group"])
-        self._queues = QueueStatuses(client, work_queues["queue"])
-        self._class_actions = ClassActions(
-            self._classes, work_queues["class"], self._queues, self._admission.queue_reports, metrics
-        )
+        self._waiting = WaitingPods(client, work_queues["group"])
         self._waker = Waker(client, work_queues["group"])
-        self._handlers = EventHandlers(client, self._admission, self._classes.replaced)
-        self._handlers.listeners += [
-            part.observe for part in (self._pods, self._withdrawals, self._groups, self._queues, self._waker)
-        ]
+        listeners = [part.observe for part in (self._pods, self._withdrawals, self._waiting, self._waker)]
+        self._informer = EventHandlers(client, self._admission, self._recreator.replaced, listeners)
 
-    async def serve(self, tasks: asyncio.TaskGroup, leading: Callable[[], bool]) -> None:
-        await self._class_actions.resume()
-        await self._handlers.start(tasks)
-        await self._carbon.start(tasks, self._admission.ask_checks_again)
-        self._metrics.energy = EnergyMetrics(self._admission, self._carbon)
-        # Being cancelled cancels `tasks` only once their block ends, so the work_queues still work.
+    async def serve(
+        self, tasks: asyncio.TaskGroup, kopf_runner: KopfRunner, leading: Callable[[], bool]
+    ) -> None:
+        controllers = (self._queues, self._groups, self._classes)
+        registry = kopf.OperatorRegistry()
+        for controller in controllers:
+            controller.register(registry)
+        await self._classes.resume()
+        running_kopf = tasks.create_task(kopf_runner.run(registry))
         try:
-            await self._run()
+            await self._informer.start(tasks)
+            tasks.create_task(find_missed_deletions(self._client, controllers, self._informer.has))
+            await self._carbon.start(tasks, self._admission.ask_checks_again)
+            await self._admit_then_drain(leading)
+        finally:  # kopf stops first, so that no handler submits to a work queue that has closed.
+            running_kopf.cancel()
+            await asyncio.wait([running_kopf])
+
+    async def _admit_then_drain(self, leading: Callable[[], bool]) -> None:
+        self._metrics.energy = EnergyMetrics(self._admission, self._carbon)
+        # A task group cancels its tasks only once its block ends, so the work queues still run here.
+        try:
+            await self._run_cycles()
         except asyncio.CancelledError:
-            if leading():
-                await self._part()
+            if leading():  # Told to stop: save the ledgers, and let a recreation that has begun end.
+                now = time.time()
+                self._update_queues(now, save=self._cluster.objects(Queue))
+                self._update_groups(self._admission.group_reports(now), now)
+                await self._drain("queue", "class", "pod", "group")
             raise
         except BoundMeanwhileError:
             await self._drain("class", "pod")  # The next term must find these writes done.
@@ -114,13 +144,13 @@ class _Term:
         finally:
             self._metrics.end_term()
 
-    async def _run(self) -> None:
+    async def _run_cycles(self) -> None:
         report_at = 0.0
         while True:
-            if not self._handlers.current:
+            if not self._informer.current:
                 await asyncio.sleep(REPORT_SECONDS)
                 continue
-            self._handlers.changed.clear()
+            self._informer.changed.clear()
             now, started = time.time(), time.perf_counter()
             actions = self._admission.cycle(now)
             cycle_seconds = time.perf_counter() - started
@@ -136,54 +166,49 @@ class _Term:
             await asyncio.sleep(max(BATCH_SECONDS, cycle_seconds))
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(idle_seconds, actions.wake_at - time.time())):
-                    await self._handlers.changed.wait()
-
-    async def _part(self) -> None:
-        """Saves the ledgers, and lets a recreation that has begun end."""
-        now = time.time()
-        reports = self._admission.queue_reports(now)
-        self._queues.update(reports, now, save=[report.name for report in reports])
-        self._groups.update(self._admission.group_reports(now), now, self._pods.unbound)
-        await self._drain("queue", "class", "pod", "group")
-
-    async def _drain(self, *kinds: str) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(PARTING_SECONDS):
-                for kind in kinds:
-                    await self._work_queues[kind].idle()
+                    await self._informer.changed.wait()
 
     def _carry_out(self, actions: Actions, now: float) -> None:
         self._pods.plan(actions.plans.values(), now)
         for eviction in actions.evictions:
             self._pods.evict(eviction)
-        for new in actions.new_groups:
-            self._work_queues["pod"].submit(f"{new.namespace}/{new.name}", partial(self._make_group, new))
-        for group in actions.expired:
-            path = path_of("PodGroup", group.name, group.namespace)
-            self._work_queues["group"].submit(
-                f"{group.uid}/expire", partial(self._client.delete, path, group.uid)
-            )
-        self._class_actions.change(actions.classes, actions.charged, now)
-
-    async def _make_group(self, new: NewGroup) -> None:
-        manifest = made_group_manifest(new.namespace, new.name, new.min_member, new.queue)
-        try:
-            await create_if_absent(self._client, manifest)
-        except ApiError as error:
-            if error.transient:
-                raise
-            # Admission asks again for as long as the group's pods exist.
-            logger.warning("cannot make the PodGroup %s/%s: %s", new.namespace, new.name, error.message)
+        self._groups.create(actions.new_groups)
+        self._groups.expire(actions.expired, now)
+        if actions.charged or actions.classes:
+            save = {*actions.charged, *(change.queue for change in actions.classes)}
+            self._classes.want(actions.classes, ledgers_saved=self._update_queues(now, save))
 
     def _report(self, now: float) -> float:
-        """Returns when to report next, so that reports take a twentieth of the time at most."""
+        """Updates statuses and metrics. Returns when to do so next, to spend 5% of the time on it at most."""
         started = time.perf_counter()
         groups, queues = self._admission.group_reports(now), self._admission.queue_reports(now)
-        self._groups.update(groups, now, self._pods.unbound)
-        self._queues.update(queues, now)
+        classes = self._cluster.objects(PriorityClass)
+        self._update_groups(groups, now)
+        self._queues.want(queues, self._cluster.objects(Queue), now)
+        self._classes.keep_wanted(classes)
         self._waker.wake(now)
         self._metrics.show(queues, groups, now)
-        self._metrics.keep_classes(self._admission.cluster.objects(PriorityClass))
+        self._metrics.keep_classes(classes)
         self._metrics.pending_writes.set(sum(map(len, self._work_queues.values())))
-        self._metrics.classes_missing.set(len(self._classes.unfinished))
+        self._metrics.classes_missing.set(len(self._recreator.unfinished))
         return started + max(REPORT_SECONDS, 20 * (time.perf_counter() - started))
+
+    def _update_queues(self, now: float, save: Iterable[str]) -> dict[str, asyncio.Event]:
+        return self._queues.want(self._admission.queue_reports(now), self._cluster.objects(Queue), now, save)
+
+    def _update_groups(self, reports: Sequence[GroupReport], now: float) -> None:
+        due = [*self._groups.want(reports, now), *self._waiting.due_explanations(reports, now)]
+        self._explanations.write_some(due, now, self._pods.unbound, backlog=len(self._work_queues["group"]))
+
+    def _on_recreated(self, change: ClassChange, absent_seconds: float) -> None:
+        self._metrics.recreated(change.name, absent_seconds)
+        message = (
+            f"the PriorityClass {change.name!r} is now {change.value}; its own value is {change.original}"
+        )
+        self._queues.post_event(change.queue, "PriorityClassRecreated", message)
+
+    async def _drain(self, *kinds: str) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(DRAIN_SECONDS):
+                for kind in kinds:
+                    await self._work_queues[kind].idle()

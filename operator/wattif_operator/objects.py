@@ -1,10 +1,13 @@
-"""The API objects that the operator keeps, and how it addresses and signs its writes."""
+"""Names the API objects that the operator keeps, addresses any object, and creates one if it is absent."""
 
 from datetime import UTC, datetime
+from typing import Self
 
+from msgspec import Struct
+
+from wattif.api.pod import Pod
 from wattif.api.types.kinds import KINDS
 from wattif_kube import ApiError, Client, Manifest, api_path
-from wattif_kube.client import JSON_PATCH
 
 NAMESPACE = "wattif-system"
 LEASE = "wattif-operator"
@@ -17,7 +20,32 @@ OWN_LABELS = {NAME_LABEL: "wattif"}
 
 MANAGER = "wattif-operator"
 AS_OPERATOR = {"fieldManager": MANAGER}
-"""With the operator's own account, this lets a write past the webhook, which may be down or busy."""
+"""A write with these parameters, by the operator's own account, skips the webhook, which may be down."""
+
+
+class ObjectRef(Struct, frozen=True, gc=False):
+    """One object. The UID tells it from an earlier or later object of the same name."""
+
+    kind: str
+    namespace: str
+    name: str
+    uid: str
+
+    @classmethod
+    def of(cls, manifest: Manifest) -> Self:
+        metadata = manifest["metadata"]
+        return cls(manifest["kind"], metadata.get("namespace", ""), metadata["name"], metadata["uid"])
+
+    @classmethod
+    def of_pod(cls, pod: Pod) -> Self:
+        return cls("Pod", pod.namespace, pod.name, pod.uid)
+
+    @property
+    def path(self) -> str:
+        return path_of(self.kind, self.name, self.namespace)
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}" if self.namespace else f"{self.kind} {self.name}"
 
 
 def path_of(kind: str, name: str = "", namespace: str = "", subresource: str = "") -> str:
@@ -33,7 +61,7 @@ def timestamp(seconds: float) -> str:
 
 
 async def create_if_absent(client: Client, manifest: Manifest) -> bool:
-    """Says whether it was absent."""
+    """Returns False if the object existed already."""
     path = path_of(manifest["kind"], namespace=manifest["metadata"].get("namespace", ""))
     try:
         await client.request("POST", path, manifest, AS_OPERATOR)
@@ -45,24 +73,7 @@ async def create_if_absent(client: Client, manifest: Manifest) -> bool:
 
 
 async def ensure_exists(client: Client, kind: str, namespace: str, name: str) -> Manifest:
-    """A Secret or ConfigMap, made empty if need be. Unlike a POST, an apply can be granted by name."""
+    """A Secret or ConfigMap, created empty if need be. RBAC can limit an apply by name, but not a POST."""
     path = api_path("v1", f"{kind.lower()}s", namespace, name)
     empty = {"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "labels": OWN_LABELS}}
     return await client.find(path) or await client.apply(path, empty, MANAGER)
-
-
-async def replace_status(client: Client, path: str, uid: str, status: Manifest) -> None:
-    """Replaces a status whole, but never that of a later object with the same name."""
-    patch = [
-        {"op": "test", "path": "/metadata/uid", "value": uid},
-        {"op": "add", "path": "/status", "value": _without_nulls(status)},
-    ]
-    await client.request("PATCH", f"{path}/status", patch, AS_OPERATOR, JSON_PATCH)
-
-
-def _without_nulls(values: Manifest) -> Manifest:
-    return {
-        key: _without_nulls(value) if isinstance(value, dict) else value
-        for key, value in values.items()
-        if value is not None
-    }

@@ -1,4 +1,8 @@
-"""One replica of the operator: it always serves the webhook, and acts while it holds the Lease."""
+"""One replica of the operator, and the place to start reading.
+
+Every replica installs the CRDs and serves the webhook. The one that holds the Lease also registers the
+webhook and runs `leader.py`. After `wattif release`, a replica stops acting until it is restarted.
+"""
 
 import asyncio
 import logging
@@ -12,10 +16,11 @@ from urllib.parse import urlsplit
 from wattif.config import Config
 from wattif.errors import WattifError
 from wattif_kube import ApiError, Client, Election, api_path
+from wattif_kube.retry import Backoff, retry
 from wattif_kube.serving import listening, probes_app
 from wattif_operator.install import definitions
 from wattif_operator.install.upkeep import Upkeep
-from wattif_operator.kopf_runner import run_kopf
+from wattif_operator.kopf_runner import KopfRunner
 from wattif_operator.leader import lead
 from wattif_operator.metrics.registry import OperatorMetrics
 from wattif_operator.objects import LEASE, MANAGER
@@ -23,7 +28,7 @@ from wattif_operator.priority_classes.recreation import ClassRecreator
 from wattif_operator.release import release_mark
 from wattif_operator.settings import ReplicaSettings
 from wattif_operator.webhook.certificates import Certificates
-from wattif_operator.webhook.handlers import registry_of
+from wattif_operator.webhook.handlers import webhook_registry
 from wattif_operator.webhook.lookup import Lookup
 from wattif_operator.webhook.registration import MUTATING, PATHS, Registration
 from wattif_operator.webhook.server import WebhookServer
@@ -32,10 +37,12 @@ logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-RETRY_SECONDS = 1.0
-ERROR_PAUSE_SECONDS = 5.0
+_RETRY = Backoff.fixed(1)
+_AFTER_ERROR = Backoff.fixed(5)
+RELEASE_CHECK_SECONDS = 1.0
+READY_CHECK_SECONDS = 0.25
 MAX_REFUSALS = 5
-"""At start-up. An API server refuses for a moment after it starts, or after rights are granted."""
+"""Refusals in a row that start-up puts up with. RBAC lags for a moment after a grant or a restart."""
 
 
 async def serve(config: Config, settings: ReplicaSettings) -> None:
@@ -48,12 +55,16 @@ async def serve(config: Config, settings: ReplicaSettings) -> None:
 
     take_signals()
     async with Client(settings.kubeconfig, MANAGER) as client:
-        await _first_to_end(_Replica(client, config, settings).run(take_signals), stop.wait())
+        replica = _Replica(client, KopfRunner(client, take_signals), config, settings)
+        await _first_to_end(replica.run(), stop.wait())
 
 
 class _Replica:
-    def __init__(self, client: Client, config: Config, settings: ReplicaSettings) -> None:
+    def __init__(
+        self, client: Client, kopf_runner: KopfRunner, config: Config, settings: ReplicaSettings
+    ) -> None:
         self._client = client
+        self._kopf_runner = kopf_runner
         self._settings = settings
         self._profiles = config.profiles
         self._metrics = OperatorMetrics()
@@ -67,7 +78,7 @@ class _Replica:
         self._not_ready = "starting"
         self._release_mark = ""
 
-    async def run(self, take_signals: Callable[[], object]) -> None:
+    async def run(self) -> None:
         settings = self._settings
         async with AsyncExitStack() as servers:
             if settings.metrics_listen is not None:
@@ -86,19 +97,19 @@ class _Replica:
                 service=settings.webhook_service,
                 url=settings.webhook_url or f"https://{f'[{host}]' if ':' in host else host}:{port}",
             )
-            registry = registry_of(self._lookup, list(self._profiles), self._metrics, self._upkeep.due.set)
+            registry = webhook_registry(self._lookup, list(self._profiles), self._metrics)
             await _first_to_end(
                 self._lookup.informer.run(),
-                run_kopf(self._client, registry, self._server, take_signals),
+                self._kopf_runner.run(registry, self._server),
                 self._work_until_released(registration),
             )
 
     async def _prepare(self) -> str:
-        """Returns the name by which the API server knows us."""
+        """Installs what the webhook needs, and returns the user name by which the API server knows us."""
         namespace = self._settings.namespace
         self._release_mark = await release_mark(self._client, namespace)
         await definitions.ensure_namespace(self._client, namespace)
-        try:  # Now, rather than when a dead leader's Lease ends.
+        try:  # A leader that died may have left a class missing. Don't wait for its Lease to expire.
             await ClassRecreator(self._client, namespace).repair()
         except ApiError as error:
             logger.error("cannot put back a PriorityClass yet: %s", error)
@@ -118,29 +129,29 @@ class _Replica:
         await asyncio.Future()
 
     async def _await_release(self) -> None:
-        """On the way, the replica turns ready, once some leader has registered the webhook."""
+        """Returns after `wattif release`. Meanwhile, turns ready once a leader has registered the webhook."""
         while True:
             with suppress(ApiError):
                 if await self._is_released():
                     return
                 if self._not_ready and await self._client.find(PATHS[MUTATING]):
                     self._not_ready = ""
-            await asyncio.sleep(RETRY_SECONDS / 4 if self._not_ready else RETRY_SECONDS)
+            await asyncio.sleep(READY_CHECK_SECONDS if self._not_ready else RELEASE_CHECK_SECONDS)
 
     async def _is_released(self) -> bool:
         return await release_mark(self._client, self._settings.namespace) not in ("", self._release_mark)
 
     async def _campaign(self, registration: Registration) -> None:
         while True:
-            pause_seconds = RETRY_SECONDS
+            pause = _RETRY
             try:
                 await self._election.lead(partial(self._act, registration))
             except WattifError as error:
                 logger.warning("no longer leading: %s", error)
             except Exception:  # The next term starts from the API objects, and the webhook stays up.
                 logger.exception("no longer leading, after an error")
-                pause_seconds = ERROR_PAUSE_SECONDS
-            await asyncio.sleep(pause_seconds)
+                pause = _AFTER_ERROR
+            await pause.sleep()
 
     async def _act(self, registration: Registration) -> None:
         if await self._is_released():
@@ -149,7 +160,14 @@ class _Replica:
         try:
             await _first_to_end(
                 self._upkeep.keep_installed(registration, self._leading),
-                lead(self._client, self._profiles.values(), self._settings, self._metrics, self._leading),
+                lead(
+                    self._client,
+                    self._kopf_runner,
+                    self._profiles.values(),
+                    self._settings,
+                    self._metrics,
+                    self._leading,
+                ),
             )
         finally:
             self._metrics.leader.set(0)
@@ -167,17 +185,19 @@ def _webhook_host(settings: ReplicaSettings) -> str:
 async def _patiently(step: Callable[[], Awaitable[T]]) -> T:
     """Waits out an API server that is down, but not one that keeps refusing us."""
     warned, refusals = False, 0
-    while True:
-        try:
-            return await step()
-        except ApiError as error:
-            refusals = 0 if error.transient else refusals + 1
-            if refusals > MAX_REFUSALS:
-                raise
-            if not warned:
-                warned = True
-                logger.warning("cannot start yet, and will keep trying: %s", error)
-        await asyncio.sleep(RETRY_SECONDS)
+
+    def is_worth_retrying(error: ApiError) -> bool:
+        nonlocal refusals
+        refusals = 0 if error.transient else refusals + 1
+        return refusals <= MAX_REFUSALS
+
+    def warn_once(error: ApiError) -> None:
+        nonlocal warned
+        if not warned:
+            warned = True
+            logger.warning("cannot start yet, and will keep trying: %s", error)
+
+    return await retry(step, _RETRY, ApiError, is_worth_retrying, before_retry=warn_once)
 
 
 async def _first_to_end(*jobs: Coroutine[Any, Any, object]) -> None:

@@ -1,19 +1,22 @@
-"""Carries out writes concurrently, and keeps at each until it lands or a newer one replaces it."""
+"""A keyed work queue for writes to the API server, much like client-go's.
+
+Writes run concurrently, and each is retried until it lands. A newer write with the same key replaces one
+that has yet to land, so an object that changes fast costs one write for its latest state.
+"""
 
 import asyncio
 import logging
-import random
 from collections.abc import Awaitable, Callable
 
 from wattif_kube import ApiError
+from wattif_kube.retry import Backoff
 
 logger = logging.getLogger(__name__)
 
 Write = Callable[[], Awaitable[object]]
 
-FIRST_RETRY_SECONDS = 0.1
-LAST_RETRY_SECONDS = 10.0
-OUTAGE_RETRY_SECONDS = 0.5
+_AFTER_REFUSAL = Backoff(0.1, 10)
+_DURING_OUTAGE = Backoff.fixed(0.5)
 
 
 class WorkQueue:
@@ -38,10 +41,18 @@ class WorkQueue:
     def __len__(self) -> int:
         return len(self._draining)
 
-    def submit(self, key: str, write: Write) -> asyncio.Event:
-        """The event is set once this write, or one that replaced it, has landed or been dropped."""
+    def __contains__(self, key: str) -> bool:
+        return key in self._draining
+
+    def submit(self, key: str, write: Write, landed: asyncio.Event | None = None) -> asyncio.Event:
+        """Returns an event that is set once this write, or one that replaced it, has landed or been dropped.
+
+        `landed` is set at the same moment.
+        """
         self._next[key] = write
         events = self._landed.setdefault(key, [asyncio.Event()])
+        if landed is not None:
+            events.append(landed)
         if key not in self._draining:
             self._draining[key] = self._tasks.create_task(self._drain(key))
         return events[0]
@@ -68,16 +79,18 @@ class WorkQueue:
                 # The first refusal is mostly a race with a deletion that the watch is about to report.
                 if failures > 1 and failures.bit_count() == 1:
                     logger.warning("a write keeps failing, and will be tried again: %s", error)
-                delay = min(FIRST_RETRY_SECONDS * 2 ** min(failures - 1, 16), LAST_RETRY_SECONDS)
-                await asyncio.sleep(delay * random.uniform(0.5, 1))
+                await _AFTER_REFUSAL.sleep(failures)
         finally:
             del self._draining[key]
 
     async def _attempt(self, key: str) -> ApiError | None:
-        """Returns a refusal of this one write. An outage keeps the slot, so that all writes slow down."""
+        """Returns the error if this one write was refused.
+
+        While the API server is down, the write keeps its slot, so that only a few writes knock on it.
+        """
         while key in self._next:
             if not self._may_write():
-                await asyncio.sleep(OUTAGE_RETRY_SECONDS)
+                await _DURING_OUTAGE.sleep()
                 continue
             write, events = self._next.pop(key), self._landed.pop(key)
             try:
@@ -89,7 +102,7 @@ class WorkQueue:
                     self._landed.setdefault(key, []).extend(events)
                     if error.status not in (0, 503):
                         return error
-                    await self._sit_out(error)
+                    await self._wait_for_api_server(error)
                     continue
             self._in_outage = False
             for event in events:
@@ -97,11 +110,11 @@ class WorkQueue:
             break
         return None
 
-    async def _sit_out(self, error: ApiError) -> None:
+    async def _wait_for_api_server(self, error: ApiError) -> None:
         if not self._in_outage:
             self._in_outage = True
             logger.warning("writes wait for the API server: %s", error)
-        await asyncio.sleep(OUTAGE_RETRY_SECONDS)
+        await _DURING_OUTAGE.sleep()
 
 
 async def _nothing() -> None:

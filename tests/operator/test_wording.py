@@ -1,7 +1,7 @@
 import pytest
 
-from wattif_operator.controllers.pod_groups import place_in_line
 from wattif_operator.priority_classes.deployment_tools import manager_of
+from wattif_operator.status.explanations import place_in_line
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
-"""What must exist before queues work: the namespace, the two resource types and the default Queue."""
+"""Creates what must exist before queues work: the namespace, the two CRDs and the default Queue."""
 
-import asyncio
 import logging
 from contextlib import suppress
 from importlib.resources import files
@@ -9,6 +8,7 @@ from wattif.api import keys
 from wattif.api.types.custom import API_VERSION
 from wattif.reading.documents import parse_objects
 from wattif_kube import ApiError, Client, Manifest, api_path
+from wattif_kube.retry import Backoff, poll
 from wattif_operator.objects import MANAGER, create_if_absent, path_of
 
 logger = logging.getLogger(__name__)
@@ -28,16 +28,19 @@ async def apply_definitions(client: Client) -> None:
 
 
 async def wait_served(client: Client) -> None:
+    """Waits until discovery lists both CRDs. kopf reads discovery only once, as it starts."""
     wanted = {definition["spec"]["names"]["plural"] for definition in definitions()}
-    while True:
+
+    async def are_served() -> bool:
         with suppress(ApiError):
-            if wanted <= await _served(client):
-                return
-        await asyncio.sleep(0.25)
+            return wanted <= await _served(client)
+        return False
+
+    await poll(are_served, Backoff.fixed(0.25))
 
 
 async def _served(client: Client) -> set[str]:
-    """By discovery, from the list of groups down, which is how kopf looks, and only once."""
+    """Our resources, found as kopf finds them: from the list of API groups down."""
     groups = (await client.get("/apis"))["groups"]
     if not any(version["groupVersion"] == API_VERSION for group in groups for version in group["versions"]):
         return set()

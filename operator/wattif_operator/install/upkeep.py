@@ -1,4 +1,6 @@
-"""Keeps in place what a running operator needs: its certificate, its webhook and the default Queue."""
+"""Keeps in place what a running operator needs: its certificate, its webhook configurations and the
+default Queue. They are applied again on a timer, so one that is deleted or edited comes back.
+"""
 
 import asyncio
 import logging
@@ -7,6 +9,7 @@ from contextlib import suppress
 
 from wattif.errors import WattifError
 from wattif_kube import ApiError, Client, Event
+from wattif_kube.retry import Backoff
 from wattif_operator.install.definitions import ensure_default_queue
 from wattif_operator.webhook.certificates import Certificates
 from wattif_operator.webhook.lookup import Lookup
@@ -16,13 +19,13 @@ logger = logging.getLogger(__name__)
 
 UPKEEP_SECONDS = 10.0
 """How often the certificate is compared with its Secret, and the webhook's registration renewed."""
-RETRY_SECONDS = 1.0
+_RETRY = Backoff.fixed(1)
 
 
 class Upkeep:
     def __init__(self, client: Client, lookup: Lookup, certificates: Certificates) -> None:
-        self.due = asyncio.Event()
-        """Set it to have `keep_installed` act now."""
+        self._due = asyncio.Event()
+        """Set to have `keep_installed` act at once."""
         self._client = client
         self._lookup = lookup
         self._certificates = certificates
@@ -32,7 +35,7 @@ class Upkeep:
     async def keep_installed(self, registration: Registration, leading: Callable[[], bool]) -> None:
         """The leader's part. It runs until it is cancelled."""
         while True:
-            self.due.clear()
+            self._due.clear()
             pause_seconds = UPKEEP_SECONDS
             try:
                 if leading():
@@ -43,10 +46,10 @@ class Upkeep:
                     await ensure_default_queue(self._client)
             except ApiError as error:
                 logger.warning("cannot register the webhook and make the default Queue yet: %s", error)
-                pause_seconds = RETRY_SECONDS
+                pause_seconds = _RETRY.seconds_after(1)
             with suppress(TimeoutError):
                 async with asyncio.timeout(pause_seconds):
-                    await self.due.wait()
+                    await self._due.wait()
 
     async def follow_secret(self) -> None:
         """Every replica's part. It runs until it is cancelled."""
@@ -58,10 +61,10 @@ class Upkeep:
             except WattifError as error:
                 logger.warning("cannot check the webhook's certificate: %s", error)
             if self._certificates.bundle != bundle:
-                self.due.set()
+                self._due.set()
 
     def _on_event(self, event: Event) -> None:
         if event.kind != "Namespace" or not self._lookup.informer.synced:
             return
         if self._lookup.annotated_namespaces() != self._annotated_namespaces:
-            self.due.set()
+            self._due.set()

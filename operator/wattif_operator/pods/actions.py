@@ -1,4 +1,4 @@
-"""Carries out admission's plans and evictions."""
+"""Queues the writes that admit and evict pods, and logs and counts each admission and eviction."""
 
 import logging
 import time
@@ -9,9 +9,10 @@ from wattif.admission.actions import Cause, Eviction, Plan
 from wattif.api.pod import Pod
 from wattif_kube import ApiError, Client, Event
 from wattif_operator.metrics.registry import OperatorMetrics
+from wattif_operator.objects import ObjectRef
 from wattif_operator.pods import writes
 from wattif_operator.status.conditions import StatusCondition
-from wattif_operator.status.events import Events, Subject
+from wattif_operator.status.events import EventRecorder
 from wattif_operator.work_queue import WorkQueue
 
 logger = logging.getLogger(__name__)
@@ -20,6 +21,7 @@ EVICTION_SECONDS = 30.0
 """How long a refused eviction is asked for again. After that, admission decides afresh."""
 
 _ROLL_BACKS = (Cause.BIND_TIMEOUT, Cause.MEMBER_LOST)
+"""These delete the pods whatever their disruption budget, since a gang that is not whole does no work."""
 
 
 class PodActions:
@@ -32,19 +34,17 @@ class PodActions:
     ) -> None:
         self._client = client
         self._work_queue = work_queue
-        self._events = Events(client, work_queue)
+        self._events = EventRecorder(client, work_queue)
         self._queue_of = queue_of
         self._metrics = metrics
         self._admitted: set[str] = set()
 
     @property
     def unbound(self) -> int:
-        """How many pods were admitted in this term and are not bound yet."""
+        """How many pods this leader has admitted that are not bound yet."""
         return len(self._admitted)
 
     def observe(self, event: Event, _: Sequence[StatusCondition]) -> None:
-        if event.kind != "Pod":
-            return
         if event.deleted or (event.value is not None and event.value.node_name):
             self._admitted.discard(event.uid)
             self._work_queue.drop(event.uid)
@@ -86,11 +86,11 @@ class PodActions:
                 logger.warning("gave up evicting %s", name)
                 return
         except ApiError as error:
-            if error.status != 409 or "UID" not in error.message:  # Otherwise the name is another pod's.
-                raise
-            return
+            if error.status == 409 and not await writes.still_exists(self._client, pod):
+                return  # The pod has gone, and another has its name.
+            raise
         self._metrics.evicted(queue, reason)
         logger.info(
             "evicted %s: %s", name, eviction.message, extra={"pod": name, "queue": queue, "reason": reason}
         )
-        self._events.post(Subject("Pod", pod.namespace, pod.name, pod.uid), reason, eviction.message, True)
+        self._events.post(ObjectRef.of_pod(pod), reason, eviction.message, warning=True)

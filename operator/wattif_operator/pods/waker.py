@@ -1,6 +1,7 @@
-"""Wakes the pods that the extender kept off held room, when a hold ends without a bind.
+"""Makes kube-scheduler retry the pods that the extender refused because of a reservation, once one ends.
 
-To kube-scheduler nothing has changed then, so it would leave them for five minutes.
+A reservation that ends without a bind changes nothing that kube-scheduler watches, so it would leave those
+pods unschedulable for five minutes.
 """
 
 import math
@@ -11,14 +12,14 @@ from wattif.admission.plans import holds_room
 from wattif.api.pod import Pod
 from wattif.plugins.held_room import ROOM_HELD
 from wattif_kube import Client, Event
-from wattif_operator.event_handlers import refusal_of
 from wattif_operator.pods import writes
-from wattif_operator.status.conditions import StatusCondition
+from wattif_operator.status.conditions import StatusCondition, scheduler_refusal
 from wattif_operator.work_queue import WorkQueue
 
 PAUSE_SECONDS = 2.0
+"""The least time between two rounds of waking."""
 LATE_SECONDS = 5.0
-"""How long after a hold has ended a refusal because of it may still turn up."""
+"""How long after a reservation has ended a refusal because of it may still turn up."""
 
 
 class Waker:
@@ -27,20 +28,19 @@ class Waker:
         self._work_queue = work_queue
         self._held_nodes: dict[str, str] = {}
         self._refused: dict[str, Pod] = {}
-        self._freed = True  # A hold may have ended while no one led.
+        self._freed = True  # A reservation may have ended while no one led.
         self._freed_at = -math.inf
         self._woken: set[str] = set()
 
     def observe(self, event: Event, conditions: Sequence[StatusCondition]) -> None:
-        if event.kind != "Pod":
-            return
         pod: Pod | None = None if event.deleted else event.value
         held = self._held_nodes.pop(event.uid, None)
         if pod is not None and holds_room(pod):
             self._held_nodes[event.uid] = pod.planned_node
         if held and held not in (pod and pod.node_name, self._held_nodes.get(event.uid)):
             self._freed = True
-        if pod is not None and ROOM_HELD.reasons[0] in refusal_of(conditions):
+        # kube-scheduler passes an extender's reason on only as text, in the PodScheduled condition.
+        if pod is not None and ROOM_HELD.reasons[0] in scheduler_refusal(conditions):
             self._refused[event.uid] = pod
         elif self._refused.pop(event.uid, None):
             self._work_queue.drop(f"{event.uid}/wake")

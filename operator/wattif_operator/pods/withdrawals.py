@@ -1,6 +1,7 @@
-"""Takes admissions back before their room and quota go to anyone else.
+"""Takes an admission back before its capacity and quota are given to another group.
 
-Admission may withdraw a pod whose bind the watch has yet to show. Only the answer to the write can tell.
+Admission may withdraw a pod that kube-scheduler has just bound, before the watch shows it. Only the answer
+to the write can tell. So a cycle's withdrawals are written first, and its other decisions wait for them.
 """
 
 from collections.abc import Sequence
@@ -24,13 +25,13 @@ class Withdrawals:
         self._client = client
         self._work_queue = work_queue
         self._admitted: set[str] = set()
-        """The unbound pods that have the mark, or are about to."""
+        """The unbound pods that are annotated as admitted, or are about to be."""
         self._withdrawing: set[str] = set()
         self._plans: dict[str, Plan] = {}
         self._bound_meanwhile = ""
 
     def observe(self, event: Event, _: Sequence[StatusCondition]) -> None:
-        if event.kind != "Pod" or not (event.deleted or (event.value and event.value.node_name)):
+        if not (event.deleted or (event.value and event.value.node_name)):
             return
         self._admitted.discard(event.uid)
         self._plans.pop(event.uid, None)
@@ -38,7 +39,10 @@ class Withdrawals:
             self._bound_meanwhile = f"{event.namespace}/{event.name}"
 
     async def land(self, plans: dict[str, Plan]) -> None:
-        """Writes those of a cycle's plans that withdraw a pod. Pods that go meanwhile lose their plan."""
+        """Writes those of a cycle's plans that withdraw a pod.
+
+        A pod that is bound or deleted in the meantime is removed from `plans`.
+        """
         self._plans = plans
         self._withdrawing = {
             uid

@@ -10,7 +10,7 @@ from wattif.api.pod import Pod
 from wattif_kube import Client, Manifest
 from wattif_kube.client import STRATEGIC_PATCH
 from wattif_kube.nesting import decode
-from wattif_operator.objects import AS_OPERATOR, path_of
+from wattif_operator.objects import AS_OPERATOR, ObjectRef, path_of
 from wattif_operator.status.conditions import StatusCondition, following
 
 WOKEN = "wattif.dev/woken"
@@ -19,7 +19,7 @@ _MANIFEST = msgspec.json.Decoder(Manifest)
 
 
 async def write_plan(client: Client, plan: Plan) -> None:
-    """Sets the node and the admitted mark, and lifts the gate, in one write."""
+    """Sets the annotations `wattif.dev/node` and `wattif.dev/admitted` and removes the gate, in one write."""
     await _patch(client, plan.pod, _patch_for(plan))
 
 
@@ -29,17 +29,17 @@ async def withdraw(client: Client, plan: Plan) -> bool:
 
 
 def _patch_for(plan: Plan) -> Manifest:
-    marks = {keys.PLANNED_NODE: plan.node or None, keys.ADMITTED: "true" if plan.admitted else None}
+    annotations = {keys.PLANNED_NODE: plan.node or None, keys.ADMITTED: "true" if plan.admitted else None}
     spec = {"spec": {"schedulingGates": [{"$patch": "delete", "name": keys.GATE}]}} if plan.ungated else {}
-    return {"metadata": {"uid": plan.pod.uid, "annotations": marks}} | spec
+    return {"metadata": {"uid": plan.pod.uid, "annotations": annotations}} | spec
 
 
 async def wake(client: Client, pod: Pod) -> None:
-    """Any change to a pod that it could not place makes kube-scheduler try again."""
+    """Changes an annotation: kube-scheduler retries an unschedulable pod whenever the pod changes."""
     await _patch(client, pod, {"metadata": {"uid": pod.uid, "annotations": {WOKEN: f"{time.time():.3f}"}}})
 
 
-async def set_condition(client: Client, pod: Pod, condition: StatusCondition) -> None:
+async def set_condition(client: Client, pod: Pod | ObjectRef, condition: StatusCondition) -> None:
     patch = {"metadata": {"uid": pod.uid}, "status": {"conditions": [condition.manifest()]}}
     await _patch(client, pod, patch, "status")
 
@@ -61,6 +61,11 @@ async def roll_back(client: Client, pod: Pod, reason: str, message: str) -> None
     await client.delete(path_of("Pod", pod.name, pod.namespace), pod.uid)
 
 
-async def _patch(client: Client, pod: Pod, patch: Manifest, subresource: str = "") -> bytes:
+async def still_exists(client: Client, pod: Pod) -> bool:
+    found = await client.find(path_of("Pod", pod.name, pod.namespace))
+    return found is not None and found["metadata"]["uid"] == pod.uid
+
+
+async def _patch(client: Client, pod: Pod | ObjectRef, patch: Manifest, subresource: str = "") -> bytes:
     path = path_of("Pod", pod.name, pod.namespace, subresource)
     return await client.request("PATCH", path, patch, AS_OPERATOR, STRATEGIC_PATCH)

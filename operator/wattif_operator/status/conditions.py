@@ -1,4 +1,4 @@
-"""The conditions in an object's status: read from a watch, and written anew."""
+"""Reads the conditions in an object's status, and builds the ones that the operator writes."""
 
 import time
 from collections.abc import Sequence
@@ -40,6 +40,17 @@ def conditions_of(raw: Raw | None) -> Sequence[StatusCondition]:
     return () if raw is None else decode(_OBJECT, raw).status.conditions
 
 
+def condition_in(manifest: Manifest, kind: str) -> StatusCondition | None:
+    return find(msgspec.convert(manifest, _ObjectWithConditions).status.conditions, kind)
+
+
+def scheduler_refusal(conditions: Sequence[StatusCondition]) -> str:
+    """kube-scheduler's message about why it last failed to place or bind a pod. Empty if it has not."""
+    scheduled = find(conditions, "PodScheduled")
+    refused = scheduled and scheduled.status == "False" and scheduled.reason != "SchedulingGated"
+    return scheduled.message if scheduled and refused else ""
+
+
 def find(conditions: Sequence[StatusCondition], kind: str) -> StatusCondition | None:
     return next((condition for condition in conditions if condition.type == kind), None)
 
@@ -47,7 +58,7 @@ def find(conditions: Sequence[StatusCondition], kind: str) -> StatusCondition | 
 def following(
     last: StatusCondition | None, kind: str, holds: bool, reason: str, message: str
 ) -> StatusCondition:
-    """The condition that comes after `last`. It keeps its transition time unless its truth changes."""
+    """The condition that comes after `last`. It keeps its transition time unless its status changes."""
     status = str(holds)
     since = last.last_transition_time if last and last.status == status else timestamp(time.time())
     return StatusCondition(kind, status, reason, message[:MAX_MESSAGE_LENGTH], since)

@@ -1,41 +1,32 @@
-"""Posts the Events by which the operator tells people what it does, and why."""
+"""Posts Kubernetes Events on pods, PodGroups and Queues, for `kubectl describe` to show."""
 
 import logging
 import time
 from functools import partial
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from wattif.api.types.kinds import KINDS
 from wattif_kube import ApiError, Client, api_path
-from wattif_operator.objects import MANAGER, timestamp
+from wattif_operator.objects import MANAGER, ObjectRef, timestamp
 from wattif_operator.status.conditions import MAX_MESSAGE_LENGTH
 from wattif_operator.work_queue import WorkQueue
 
 logger = logging.getLogger(__name__)
 
 
-class Subject(Struct, frozen=True, gc=False):
-    """The object that an Event is about."""
-
-    kind: str
-    namespace: str
-    name: str
-    uid: str
-
-
-class Events:
+class EventRecorder:
     def __init__(self, client: Client, work_queue: WorkQueue) -> None:
         self._client = client
         self._work_queue = work_queue
 
-    def post(self, subject: Subject, reason: str, message: str, warning: bool) -> None:
+    def post(self, subject: ObjectRef, reason: str, message: str, warning: bool) -> None:
         """It replaces any Event of the same subject and reason that has yet to be written."""
         self._work_queue.submit(
             f"{subject.uid}/{reason}", partial(self._write, subject, reason, message, warning)
         )
 
-    async def _write(self, subject: Subject, reason: str, message: str, warning: bool) -> None:
+    async def _write(self, subject: ObjectRef, reason: str, message: str, warning: bool) -> None:
         """An Event that is refused, as in a namespace that is being deleted, is not tried again."""
         now = timestamp(time.time())
         event = {

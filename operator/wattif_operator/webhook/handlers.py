@@ -1,13 +1,12 @@
-"""The kopf handlers. None of them puts a finalizer or annotation on an object."""
+"""The webhook's kopf handlers. Each one's id is the URL path that `registration.py` gives the API server."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import kopf
 
-from wattif.api import keys
 from wattif.api.types.custom import API_VERSION
 from wattif.errors import InputError
 from wattif_kube import ApiError
@@ -18,11 +17,8 @@ from wattif_operator.webhook.lookup import Lookup
 logger = logging.getLogger(__name__)
 
 
-def registry_of(
-    lookup: Lookup,
-    schedulers: Sequence[str],
-    metrics: OperatorMetrics,
-    on_default_queue_deleted: Callable[[], object],
+def webhook_registry(
+    lookup: Lookup, schedulers: Sequence[str], metrics: OperatorMetrics
 ) -> kopf.OperatorRegistry:
     registry = kopf.OperatorRegistry()
 
@@ -45,11 +41,6 @@ def registry_of(
     async def check_group(body: kopf.Body, warnings: list[str], **review: Any) -> None:
         with _review("podgroup", metrics):
             await queues.check_group(body, review["old"], lookup, warnings)
-
-    @kopf.on.event(API_VERSION, "queues", registry=registry)
-    async def keep_default_queue(event: kopf.RawEvent, name: str | None, **_: Any) -> None:
-        if event["type"] == "DELETED" and name == keys.DEFAULT_QUEUE:
-            on_default_queue_deleted()
 
     return registry
 

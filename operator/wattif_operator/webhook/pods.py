@@ -3,9 +3,9 @@
 A refusal is an `InputError`, whose message the user sees.
 """
 
-import asyncio
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from wattif.admission.rules import class_of, queue_of, submission_problem
@@ -17,11 +17,14 @@ from wattif.api.types.kinds import parse_pod
 from wattif.cache.cluster import Cluster, Keyed
 from wattif.errors import InputError
 from wattif_kube import Manifest
+from wattif_kube.retry import Backoff, poll
 from wattif_operator.webhook.lookup import Lookup
 from wattif_operator.webhook.pod_keys import FIXED_ANNOTATIONS, FIXED_LABELS, MARKS
 from wattif_operator.webhook.queues import check_submission
 
-_GAP_WAITS_SECONDS = (0.02, 0.05, 0.2)
+_RECREATION_SECONDS = 0.25
+"""How long to wait for a PriorityClass that may be absent because the leader is recreating it."""
+_RECREATION_POLL = Backoff(0.02, 0.2, jitter=False)
 _NAME_PART = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
 
 
@@ -121,8 +124,8 @@ async def _class_fields(
     own = await lookup.find(PriorityClass, pod.shape.priority_class)
     known = _cluster_of(group, queue, own)
     for name in filter(None, {group.priority_class if group else "", queue.priority_class}):
-        may_be_in_gap = name == queue.priority_class and queue.penalty is not None and queue.penalty.recreate
-        if found := await _find_class(name, lookup, _GAP_WAITS_SECONDS if may_be_in_gap else ()):
+        recreated = name == queue.priority_class and queue.penalty is not None and queue.penalty.recreate
+        if found := await _find_class(name, lookup, recreated):
             known.put(found)
         else:
             warnings.append(
@@ -133,12 +136,9 @@ async def _class_fields(
     return {"priorityClassName": given.name, "priority": None, "preemptionPolicy": None} if given else {}
 
 
-async def _find_class(name: str, lookup: Lookup, waits_seconds: Sequence[float]) -> PriorityClass | None:
-    for seconds in waits_seconds:
-        if found := await lookup.find(PriorityClass, name):
-            return found
-        await asyncio.sleep(seconds)
-    return await lookup.find(PriorityClass, name)
+async def _find_class(name: str, lookup: Lookup, recreated: bool) -> PriorityClass | None:
+    find = partial(lookup.find, PriorityClass, name)
+    return await (poll(find, _RECREATION_POLL, _RECREATION_SECONDS) if recreated else find())
 
 
 def _cluster_of(*items: Keyed | None) -> Cluster:

@@ -57,6 +57,34 @@ def test_a_gang_that_is_bound_unseen_as_its_time_runs_out_keeps_its_quota(run):
     scene.wait_bound(*second)
 
 
+def test_deletions_that_kopf_misses_while_its_watches_are_expired_are_found(run):
+    scene = Scene(run.cluster)
+    scene.priority_class("lowered", 1000)
+    scene.priority_class("unused", 10)
+    penalty = {"perRun": 100, "halfLife": "10000h", "recreate": True, "minInterval": "0s"}
+    scene.queue("doomed", priorityClassName="lowered", penalty=penalty)
+    scene.finish(*scene.gang("g", 1, "doomed"))
+    scene.wait_phase("g", "Completed")
+    scene.wait_class("lowered", 900)
+    scene.queue("reborn", state="Closed")
+    scene.wait_queue("reborn", pending=0)
+
+    run.cluster.strike(WATCHES)
+    scene.delete("doomed", "reborn", kind="Queue")
+    scene.delete("g", kind="PodGroup")
+    scene.delete("unused", kind="PriorityClass")
+    run.cluster.mend(WATCHES)
+    scene.queue("reborn")
+
+    operator = run.cluster.process("operator")
+    for gone in ("Queue doomed", "Queue reborn", f"PodGroup {scene.namespace}/g", "PriorityClass unused"):
+        line = f"found a deletion that kopf had missed: {gone}"
+        until(lambda line=line: line in operator.output(), f"the operator to log {line!r}")
+    scene.wait_class("lowered", 1000)
+    scene.wait_queue("reborn", pending=0)
+    assert scene.get("unused", "PriorityClass") is None
+
+
 def test_a_missing_class_is_put_back_while_the_ledger_cannot_be_saved(run):
     scene = Scene(run.cluster)
     scene.priority_class("batch", 1000)

@@ -139,7 +139,7 @@ def test_a_plugin_that_raises_holds_up_only_the_group_that_it_was_asked_about(sc
     operator.stop()
 
 
-def test_the_webhook_comes_back_after_a_watch_error_stops_kopf(scene):
+def test_the_webhook_and_the_controllers_work_after_a_watch_error_stops_kopf(scene):
     operator = scene.rig.start_wattif("operator", "--identity", "only")
     operator.wait_until(lambda: "leading as only" in operator.output())
     scene.rig.kubectl("delete", "-f", CRDS)
@@ -157,3 +157,5 @@ def test_the_webhook_comes_back_after_a_watch_error_stops_kopf(scene):
         return "the parents form a cycle" in answer.stderr
 
     operator.wait_until(refuses_a_cycle)
+    scene.queue("later")
+    scene.wait_queue("later", pending=0)
