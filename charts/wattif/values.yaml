@@ -4,6 +4,7 @@ config:
 
 # Python files of plugins that the config names, by file name (--set-file 'plugins.cheap\.py=cheap.py').
 plugins: {}
+# Leave out, with a warning, a plugin that the config names and wattif does not know. Otherwise it is an error.
 skipUnknownPlugins: false
 
 # wattif's own image, built from the Dockerfile. The tag defaults to the chart's appVersion.
@@ -32,7 +33,7 @@ extender:
     requests: {cpu: 100m, memory: 256Mi}
 
 operator:
-  # Off, wattif only scores: no queues, no gangs and no webhook.
+  # Without the operator, wattif only scores nodes: there are no queues, no gangs and no webhook.
   enabled: true
   replicas: 1
   # Queue every pod of our scheduler, and not only those that have a queue or a group.
@@ -41,7 +42,8 @@ operator:
   resources:
     requests: {cpu: 100m, memory: 256Mi}
 
-# The grid's carbon intensity, with which queued pods that have a max-delay wait for cleaner power.
+# The grid's carbon intensity, so that queued pods with the annotation wattif.dev/max-delay can wait for
+# cleaner power.
 # Give a ConfigMap in this namespace, or a Prometheus and a query. See docs/energy.md.
 carbon:
   configMap: ""

@@ -62,7 +62,7 @@ spec:
                   type: string
                   maxLength: 63
                 deserved:
-                  description: Lent to others while idle, and reclaimed from them when needed.
+                  description: The queue's guarantee. It is lent to others while idle, and reclaimed when needed.
                   type: object
                   additionalProperties:
                     x-kubernetes-preserve-unknown-fields: true
@@ -85,17 +85,17 @@ spec:
                   enum: [Open, Closed]
                   default: Open
                 requestNodes:
-                  description: Whether groups that fit nowhere are shown to a node autoscaler.
+                  description: Whether groups that fit nowhere are ungated, so that a node autoscaler sees them.
                   type: boolean
                   default: true
                 holdRoomAfter:
-                  description: The wait after which room is held for a group.
+                  description: How long a group waits before capacity is reserved for it.
                   x-kubernetes-int-or-string: true
                   default: 30m
                   minimum: 0
                   pattern: '^(([0-9]*\.)?[0-9]+(ns|us|ms|s|m|h|d)?)+$'
                 usageHalfLife:
-                  description: The time in which past usage comes to count half in fair share.
+                  description: The half-life of past usage, for fair share.
                   x-kubernetes-int-or-string: true
                   default: 24h
                   minimum: 1
@@ -126,7 +126,7 @@ spec:
                         type: string
                         default: UTC
                 priorityClassName:
-                  description: The class of groups that name none, and the one that a penalty may recreate.
+                  description: The PriorityClass of groups that name none, and the one that a penalty may recreate.
                   type: string
                   maxLength: 253
                 penalty:
@@ -149,7 +149,7 @@ spec:
                       minimum: 1
                       pattern: '^(([0-9]*\.)?[0-9]+(ns|us|ms|s|m|h|d)?)+$'
                     floor:
-                      description: The penalty takes no priority below this.
+                      description: The penalty never lowers the priority below this.
                       type: integer
                       format: int32
                       default: 0

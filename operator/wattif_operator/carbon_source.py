@@ -1,4 +1,7 @@
-"""Keeps the carbon delay's series current, from a ConfigMap or from Prometheus."""
+"""Keeps the grid's carbon intensity up to date, from a ConfigMap or from Prometheus.
+
+Admission's CarbonDelay plugin reads it, to delay the groups that may wait for cleaner power.
+"""
 
 import asyncio
 import logging
@@ -24,11 +27,11 @@ FIRST_WAIT_SECONDS = 3
 
 
 class CarbonSource:
-    """While a source can't be reached its last series stay, until they are stale."""
+    """While the source can't be reached, its last answer is used until it is stale."""
 
     def __init__(self, client: Client, namespace: str, settings: CarbonSourceSettings) -> None:
         self._enabled = bool(settings.config_map or settings.prometheus)
-        # Live, points in the future can only be someone's forecast, which is what they are there for.
+        # On a live cluster, points in the future are a forecast that someone supplied, so they are used.
         self._check = CarbonDelay(Grid(), foresight=True)
         self._client = client
         self._settings = settings
@@ -42,7 +45,7 @@ class CarbonSource:
     async def start(self, tasks: asyncio.TaskGroup, changed: Callable[[], object]) -> None:
         """Waits briefly for the first answer, or a restart would let every delayed group go.
 
-        `changed` is called whenever the plans of delayed groups may no longer stand.
+        `changed` is called whenever the start times of delayed groups must be worked out again.
         """
         if self._enabled:
             answered = asyncio.Event()
@@ -58,7 +61,7 @@ class CarbonSource:
             await asyncio.sleep(self._settings.refresh_seconds)
 
     async def _refresh(self) -> bool:
-        """Says whether more has happened than that time has passed."""
+        """True if the ConfigMap or the set of regions changed. A query's newest point doesn't count."""
         old = self._check.grid.series
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):
@@ -73,7 +76,7 @@ class CarbonSource:
         return prometheus is None or series.keys() != old.keys()
 
     def intensities(self, now: float) -> dict[str, float]:
-        """Of the regions whose data is fresh."""
+        """Grams of CO2 per kWh, for each region whose data is fresh."""
         return {
             region: float(series.values[index])
             for region, series in self._check.grid.series.items()

@@ -1,4 +1,4 @@
-"""Range queries to a Prometheus server."""
+"""A client for Prometheus range queries, which the carbon source and `wattif calibrate` use."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ class PrometheusError(WattifError):
 
 @dataclass(frozen=True)
 class Samples:
-    """One series, without the values that are no finite number."""
+    """One series, without NaN and infinite values."""
 
     labels: dict[str, str]
     timestamps: Floats

@@ -1,7 +1,7 @@
-"""The way out: removes the webhook, restores penalised classes, and lets every waiting pod go.
+"""`wattif release`: removes the webhook, restores lowered PriorityClasses, and ungates every waiting pod.
 
-It leaves a mark on the Lease, at which a running operator stops until it is restarted, and then
-holds the Lease itself. So nothing undoes its work, and it is safe to run again.
+It first changes an annotation on the operator's Lease, which makes running replicas stop until they are
+restarted. Then it takes the Lease itself. So nothing undoes its work, and it is safe to run again.
 """
 
 import asyncio
@@ -40,7 +40,7 @@ class Released:
 
 
 async def release_mark(client: Client, namespace: str) -> str:
-    """It differs after each release."""
+    """The Lease's annotation, which gets a new value at each `wattif release`."""
     lease = await client.find(lease_path(namespace))
     return str(lease["metadata"].get("annotations", {}).get(RELEASED, "")) if lease else ""
 

@@ -1,4 +1,4 @@
-"""How one replica of the operator is set up."""
+"""The settings of one replica, as parsed from the flags of `wattif operator`."""
 
 from dataclasses import dataclass
 from pathlib import Path

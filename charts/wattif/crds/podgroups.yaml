@@ -53,18 +53,18 @@ spec:
                   default: 1
                   minimum: 1
                 queue:
-                  description: Its Queue. Without one, it is its pods', then its namespace's, then default.
+                  description: The group's Queue. If empty, that of its pods, else that of its namespace, else default.
                   type: string
                   maxLength: 63
                 minResources:
-                  description: The least that the group needs in order to start.
+                  description: The resources that the group needs at least in order to start.
                   type: object
                   additionalProperties:
                     x-kubernetes-preserve-unknown-fields: true
                     minimum: 0
                     pattern: '^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$'
                 priorityClassName:
-                  description: The class by which the group is ordered.
+                  description: The PriorityClass by which the group is ordered.
                   type: string
                   maxLength: 253
                 scheduleTimeoutSeconds:
@@ -74,7 +74,7 @@ spec:
                   default: 60
                   minimum: 1
                 ttlSecondsAfterFinished:
-                  description: How long the group is kept once it has finished. Without it, for good.
+                  description: How long the group is kept once it has finished. If unset, it is never deleted.
                   type: integer
                   format: int32
                   minimum: 0
@@ -96,7 +96,7 @@ spec:
                 runSince: {type: string, format: date-time, description: When this run's first pod was created.}
                 startTime: {type: string, format: date-time, description: When this run started.}
                 finishTime: {type: string, format: date-time, description: When it completed or failed.}
-                incompleteSince: {type: string, format: date-time, description: When its timeout began.}
+                incompleteSince: {type: string, format: date-time, description: Since when scheduleTimeoutSeconds is counted.}
                 rollbacks: {type: integer, minimum: 0, description: Roll-backs that lengthen its back-off.}
                 retryTime: {type: string, format: date-time, description: When its back-off ends.}
                 lastFailure: {type: string, description: Why it was last rolled back.}

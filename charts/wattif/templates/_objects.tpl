@@ -1,6 +1,6 @@
 {{/*
 Names are fixed, whatever the release is called: a cluster has one set of queues, and so one wattif.
-Templates that take a list want the root context and a component.
+A template that takes a list expects the root context, then a component's name.
 */}}
 
 {{- define "wattif.selector" -}}
@@ -49,7 +49,7 @@ subjects:
 {{- end }}
 {{- end }}
 
-{{/* The components that run for good, as a JSON list. */}}
+{{/* The components that have a Deployment, as a JSON list. */}}
 {{- define "wattif.components" -}}
 {{ .Values.operator.enabled | ternary (list "scheduler" "operator") (list "scheduler") | toJson }}
 {{- end }}

@@ -8,7 +8,7 @@
 {{ $version }}
 {{- end }}
 
-{{/* Nothing reloads its config, so a change to it must change the pods. */}}
+{{/* No component reloads its config, so a checksum of it here restarts the pods when it changes. */}}
 {{- define "wattif.podMetadata" -}}
 {{- $root := first . -}}
 labels:
@@ -56,7 +56,7 @@ securityContext:
 terminationMessagePolicy: FallbackToLogsOnError
 {{- end }}
 
-{{/* A container of wattif's own image. The scratch volume takes temporary files and compiled kernels. */}}
+{{/* A container of wattif's own image. The scratch volume takes temporary files and numba's cache. */}}
 {{- define "wattif.container" -}}
 image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
 imagePullPolicy: {{ .Values.image.pullPolicy }}

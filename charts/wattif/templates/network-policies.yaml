@@ -21,7 +21,7 @@ spec:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     {{- if eq . "operator" }}
-    {{- /* No selector can name the API server, which is seldom a pod. */}}
+    {{- /* Open to all: the API server is seldom a pod, so no selector can match it. */}}
     - ports:
         - port: webhook
     {{- end }}

@@ -39,7 +39,7 @@ rules:
   - apiGroups: [scheduling.wattif.dev]
     resources: [podgroups/status, queues/status]
     verbs: [patch]
-  {{- /* The operator creates by server-side apply, which resourceNames can limit. */}}
+  {{- /* resourceNames can't limit a POST, so the operator creates these by server-side apply. */}}
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     resourceNames: [podgroups.scheduling.wattif.dev, queues.scheduling.wattif.dev]

@@ -1,6 +1,6 @@
 {{- /*
-The webhook fails closed and gates outlive their operator, so the operator must not go without this Job:
-neither in an uninstall, nor in an upgrade that turns it off.
+Runs `wattif release` before an uninstall, and before an upgrade that turns the operator off. Otherwise the
+webhook, which fails closed, would refuse queued pods, and gated pods would wait for ever.
 */}}
 {{- $turningOff := and (not .Values.operator.enabled) (lookup "apps/v1" "Deployment" .Release.Namespace "wattif-operator") }}
 {{- if or .Values.operator.enabled $turningOff }}

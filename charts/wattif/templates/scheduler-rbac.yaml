@@ -1,6 +1,6 @@
 {{ include "wattif.account" (list . "scheduler") }}
 ---
-{{- /* Not the built-in system:kube-scheduler role, which could take the Lease of the cluster's own. */}}
+{{- /* Not the built-in system:kube-scheduler role, which could take the default scheduler's Lease. */}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -27,14 +27,14 @@ rules:
   - apiGroups: [events.k8s.io, ""]
     resources: [events]
     verbs: [create, patch]
-  {{- /* Volumes that wait for their first consumer. */}}
+  {{- /* To bind volumes whose StorageClass is WaitForFirstConsumer. */}}
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]
     verbs: [get, list, watch, patch, update]
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
     verbs: [list, watch]
-  {{- /* Device claims. */}}
+  {{- /* Dynamic Resource Allocation. */}}
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, resourceslices]
     verbs: [list, watch]

@@ -41,10 +41,10 @@ spec:
             - --config=/run/wattif/kube-scheduler.yaml
             - --bind-address=0.0.0.0
             - --secure-port=10259
-            {{- /* It serves nothing that needs a caller's identity, and so needs no rights to check one. */}}
+            {{- /* It serves only probes and metrics, so it needs no rights to authenticate callers. */}}
             - --authentication-skip-lookup
             - --authorization-always-allow-paths=/healthz,/livez,/readyz,/metrics
-            {{- /* No event tells kube-scheduler that a plugin of ours would now answer otherwise. */}}
+            {{- /* kube-scheduler gets no event when the extender's answer changes, so it retries on a timer. */}}
             - --pod-max-in-unschedulable-pods-duration=30s
             - --logging-format={{ .Values.logs.format }}
             - -v={{ .Values.scheduler.verbosity }}

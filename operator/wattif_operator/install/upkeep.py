@@ -33,7 +33,7 @@ class Upkeep:
         lookup.informer.listeners.append(self._on_event)
 
     async def keep_installed(self, registration: Registration, leading: Callable[[], bool]) -> None:
-        """The leader's part. It runs until it is cancelled."""
+        """Runs on the leader, until it is cancelled."""
         while True:
             self._due.clear()
             pause_seconds = UPKEEP_SECONDS
@@ -52,7 +52,7 @@ class Upkeep:
                     await self._due.wait()
 
     async def follow_secret(self) -> None:
-        """Every replica's part. It runs until it is cancelled."""
+        """Runs on every replica, until it is cancelled."""
         while True:
             await asyncio.sleep(UPKEEP_SECONDS)
             bundle = self._certificates.bundle

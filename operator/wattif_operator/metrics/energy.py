@@ -1,4 +1,4 @@
-"""Estimated watts by node and by queue, and the grid's intensity, worked out when they are scraped."""
+"""Energy metrics: estimated watts by node and by queue, and carbon intensity. Computed at each scrape."""
 
 import time
 from collections.abc import Iterator
@@ -21,7 +21,12 @@ class EnergyMetrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         by_node, by_queue = estimate_watts(self._admission.cluster, self._admission.queue_of)
-        yield _gauge("node_estimated_watts", "The node's draw, by its curves and requests.", "node", by_node)
+        yield _gauge(
+            "node_estimated_watts",
+            "The node's power draw, from its power curves and its pods' requests.",
+            "node",
+            by_node,
+        )
         yield _gauge(
             "queue_estimated_watts",
             "What the queue's own pods draw above their nodes' idle.",

@@ -32,7 +32,10 @@ class OperatorMetrics(Collector):
             "wattif_operator_write_failures", "Failed attempts at a write.", ["kind"], registry=registry
         )
         self.cycles = Histogram(
-            "wattif_admission_cycle_seconds", "The time to decide.", buckets=_QUICK, registry=registry
+            "wattif_admission_cycle_seconds",
+            "The duration of an admission cycle.",
+            buckets=_QUICK,
+            registry=registry,
         )
         self._waits = Histogram(
             "wattif_group_wait_seconds",
@@ -70,7 +73,7 @@ class OperatorMetrics(Collector):
         self._waits.labels(queue).observe(waited_seconds)
 
     def evicted(self, queue: str, reason: str) -> None:
-        """`queue` is empty for a plain pod."""
+        """`queue` is empty for a pod that is in no queue."""
         self._evicted_from.add((queue, reason))
         self._evictions.labels(queue, reason).inc()
 
@@ -80,7 +83,7 @@ class OperatorMetrics(Collector):
         self._class_absence.observe(absent_seconds)
 
     def show(self, queues: Sequence[QueueReport], groups: Sequence[GroupReport], now: float) -> None:
-        """Takes the queues as they stand, and drops the series of those that have been deleted."""
+        """Updates the queues' gauges, and drops the series of Queues that have been deleted."""
         self._queues = queues
         oldest: dict[str, float] = {}
         for group in groups:
@@ -96,7 +99,7 @@ class OperatorMetrics(Collector):
             self._evictions.remove(*labels)
 
     def keep_classes(self, existing: Container[str]) -> None:
-        """Drops the series of all other classes."""
+        """Drops the series of PriorityClasses that are not in `existing`."""
         for name in [name for name in self._recreated if name not in existing]:
             self._recreated.remove(name)
             self._recreations.remove(name)

@@ -1,12 +1,15 @@
-"""Spots a PriorityClass that a deployment tool manages. Such a tool and a penalty undo each other's work."""
+"""Recognises a PriorityClass that a deployment tool, such as Helm or Argo CD, manages.
+
+Such a tool sees a lowered value as drift and reverts it, and the penalty lowers it again. So we warn of it.
+"""
 
 from collections.abc import Mapping
 from typing import Any
 
 from wattif.api.queue import Queue
 
-# Flux comes before Helm, whose marks its releases carry too.
-_MARKS = {
+# By the label or annotation that each leaves. Flux comes first, since its releases have Helm's too.
+_TOOLS = {
     "argocd.argoproj.io/tracking-id": "Argo CD",
     "argocd.argoproj.io/instance": "Argo CD",
     "kustomize.toolkit.fluxcd.io/name": "Flux",
@@ -19,10 +22,10 @@ _MARKS = {
 
 
 def manager_of(metadata: Mapping[str, Any]) -> str:
-    """The tool's name, or nothing."""
+    """The tool's name. Empty if none manages the object."""
     labels = metadata.get("labels") or {}
-    marks = {*labels, *(metadata.get("annotations") or {})}
-    known = (tool for mark, tool in _MARKS.items() if mark in marks)
+    keys = {*labels, *(metadata.get("annotations") or {})}
+    known = (tool for key, tool in _TOOLS.items() if key in keys)
     return next(known, labels.get("app.kubernetes.io/managed-by", ""))
 
 

@@ -1,6 +1,7 @@
-"""Changes a PriorityClass's value, which takes deleting the class and creating it again.
+"""Changes a PriorityClass's value. The field is immutable, so the class is deleted and created again.
 
-The class that is to be created is first saved in a ConfigMap, so a crash in between loses nothing.
+The class that is to be created is first saved in a ConfigMap, and the entry is removed once it exists. So
+after a crash in between, any replica can create the missing class from the ConfigMap.
 """
 
 import json
@@ -31,16 +32,17 @@ class ClassRecreator:
         self._saved_path = api_path("v1", "configmaps", namespace, SAVED_CLASSES)
 
     async def saved(self) -> dict[str, Manifest]:
+        """By name, the classes whose recreation has begun and not ended."""
         entries = (await self._client.find(self._saved_path) or {}).get("data", {})
         return {name: self._read(name, text) for name, text in entries.items()}
 
     async def repair(self) -> None:
-        """Creates any class that a crash left missing. It is safe beside a leader at work."""
+        """Creates any class that a crash left missing. A standby may call it while the leader works."""
         for name, manifest in (await self.saved()).items():
             await self._put_back(name, manifest)
 
     async def finish(self, name: str) -> None:
-        """Ends a recreation that was cut short, if there is one."""
+        """Completes a recreation that was interrupted, if there is one."""
         if manifest := (await self.saved()).get(name):
             self.unfinished.add(name)
             await self._put_back(name, manifest)
@@ -48,7 +50,10 @@ class ClassRecreator:
         self.unfinished.discard(name)
 
     async def set_value(self, name: str, value: int, original: int) -> float | None:
-        """Returns a bound on the seconds for which the class was absent, or None if it was left alone."""
+        """Recreates the class with `value`. `original` is its own value, and giving that restores it.
+
+        Returns an upper bound on the seconds for which it was absent, or None if it was left alone.
+        """
         if name in self.unfinished:
             await self.finish(name)
         path = path_of("PriorityClass", name)
@@ -124,7 +129,7 @@ def _with_value(current: Manifest, value: int, original: int) -> Manifest:
 
 
 def _is_ours_to_change(current: Manifest, original: int) -> bool:
-    """The decision came from a cache. Since then the class may have been replaced, or made the default."""
+    """Admission decided from a cache. Since then the class may have been replaced, or made the default."""
     if current["metadata"].get("finalizers"):
         logger.warning(
             "the PriorityClass %s has a finalizer, so it is not recreated", current["metadata"]["name"]

@@ -1,1 +1,1 @@
-"""The admission webhook, which every replica serves."""
+"""The admission webhook, which every replica serves. `handlers.py` lists the reviews."""

@@ -1,6 +1,7 @@
-"""The webhook's TLS. Replicas share one authority in a Secret, and each signs its own certificate.
+"""The webhook's TLS certificates.
 
-So the bundle that the API server trusts never changes with a restart, an upgrade or a new address.
+Replicas share one certificate authority in a Secret, and each signs its own serving certificate with it. So
+the `caBundle` that the API server trusts never changes with a restart, an upgrade or a new address.
 """
 
 import ipaddress
@@ -41,7 +42,7 @@ class Certificates:
         self._host = host
 
     async def refresh(self) -> None:
-        """Follows the Secret, so deleting it replaces the authority on every replica."""
+        """Reads the Secret again, and makes a new authority if it was deleted."""
         data = await self._stored()
         if data["tls.crt"] == self.bundle:
             return
@@ -55,7 +56,7 @@ class Certificates:
                 f"the Secret {self._namespace}/{CERTIFICATE_SECRET} does not hold an authority that the "
                 f"operator made ({error}); delete it to get a new one"
             ) from error
-        with tempfile.NamedTemporaryFile(buffering=0) as chain:  # ssl reads keys from files alone.
+        with tempfile.NamedTemporaryFile(buffering=0) as chain:  # ssl can load a key only from a file.
             chain.write(_serving_pair(self._host, authority, signer))
             self.tls.load_cert_chain(chain.name)
         self.bundle = data["tls.crt"]

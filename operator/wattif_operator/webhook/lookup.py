@@ -1,4 +1,8 @@
-"""What a review reads. A cache answers, but only the API server is believed that something is absent."""
+"""Finds the objects that a review needs, in an informer cache or else at the API server.
+
+A cache miss is never taken to mean that an object is absent: a Queue and its first pod often come in one
+`kubectl apply`, before the watch has shown the Queue.
+"""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -46,7 +50,7 @@ class Lookup:
     async def fresh_queues(self) -> dict[str, Queue]:
         queues = {}
         for manifest in (await self._client.get(path_of("Queue")))["items"]:
-            with suppress(InputError):  # The leader reports an unreadable Queue; it blocks no other.
+            with suppress(InputError):  # An unreadable Queue must not block the review of others.
                 queues[manifest["metadata"]["name"]] = parse_object(manifest)
         return queues
 
@@ -54,6 +58,6 @@ class Lookup:
         return self._sizes.size_problem(pod)
 
     def annotated_namespaces(self) -> list[str]:
-        """Those that name a queue, but not by our label."""
+        """The namespaces that name their queue in Volcano's annotation, and not in our label."""
         namespaces = self._cluster.objects(Namespace).values()
         return sorted(item.name for item in namespaces if item.queue and keys.QUEUE not in item.labels)

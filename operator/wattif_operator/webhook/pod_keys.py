@@ -1,12 +1,13 @@
-"""The labels and annotations that settle a pod's place in line."""
+"""The labels and annotations that decide a pod's queue and group, and so may not change after creation."""
 
 from wattif.api import keys
 from wattif.api.types import pods
 
 OWN_QUEUE_LABELS = (keys.QUEUE, keys.POD_GROUP)
-"""These opt a pod in. Other schedulers' keys count only on pods that are ours already."""
+"""These queue a pod by themselves. Volcano's and Kueue's keys count only if it names our scheduler."""
 QUEUE_ANNOTATIONS = (pods.VOLCANO_QUEUE, pods.VOLCANO_GROUP)
 MARKS = (keys.PLANNED_NODE, keys.ADMITTED)
+"""The annotations in which the operator records its decision. No one else may write them."""
 
 FIXED_LABELS = (*OWN_QUEUE_LABELS, pods.COSCHEDULING_GROUP, pods.KUEUE_QUEUE, pods.KUEUE_GROUP)
 FIXED_ANNOTATIONS = (*QUEUE_ANNOTATIONS, *MARKS, keys.MIN_MEMBER, pods.KUEUE_GROUP_SIZE)

@@ -1,4 +1,4 @@
-"""Reviews pods: gates a new one, and keeps its owner from moving it up the line later.
+"""Reviews pods: adds the scheduling gate to a new one, and refuses edits that would let it skip the queue.
 
 A refusal is an `InputError`, whose message the user sees.
 """
@@ -31,7 +31,7 @@ _NAME_PART = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
 async def gate(
     manifest: Mapping[str, Any], lookup: Lookup, schedulers: Sequence[str], warnings: list[str]
 ) -> Manifest:
-    """The merge patch that puts a new pod in line. The API server sends only pods that are queued."""
+    """The merge patch that gates and labels a new pod. The API server sends only pods that are queued."""
     spec: Manifest = {}
     if manifest["spec"].get("schedulerName") not in schedulers:
         spec["schedulerName"] = schedulers[0]
@@ -67,7 +67,7 @@ def check_edit(old: Mapping[str, Any], new: Mapping[str, Any]) -> None:
             if key in MARKS:
                 raise InputError(f"only the operator may write {key}; use a nodeSelector to choose nodes")
             raise InputError(
-                f"{key} can't be changed on a pod that exists, as it settles the pod's place in line; "
+                f"{key} can't be changed on a pod that exists, as it decides the pod's queue or group; "
                 "delete the pod and create it again"
             )
     gate = {"name": keys.GATE}
@@ -79,7 +79,7 @@ def check_edit(old: Mapping[str, Any], new: Mapping[str, Any]) -> None:
 
 
 def _without_marks(manifest: Mapping[str, Any], warnings: list[str]) -> Manifest:
-    """Marks are dropped rather than refused, since a copy or a backup of a pod has them in good faith."""
+    """Removes the operator's annotations. It doesn't refuse, since a pod from a backup has them too."""
     marks = [key for key in MARKS if key in manifest["metadata"].get("annotations", {})]
     warnings.extend(f"the annotation {key} was removed: only the operator may write it" for key in marks)
     return {"annotations": dict.fromkeys(marks)} if marks else {}
@@ -93,7 +93,9 @@ async def _group_of(pod: Pod, lookup: Lookup, warnings: list[str]) -> PodGroup |
     _check_group_name(pod.group)
     group = await lookup.find(PodGroup, pod.group, pod.namespace)
     if group and group.made and pod.min_member and group.status.phase not in (Phase.INQUEUE, Phase.RUNNING):
-        return None  # It may be left from an earlier Job, and is then made again as this pod says.
+        return (
+            None  # Perhaps an earlier Job's. The leader then replaces it with the group that this pod states.
+        )
     if group is None and not pod.min_member:
         warnings.append(
             f"there is no PodGroup {pod.group!r}, so the pod waits for it; "

@@ -15,7 +15,7 @@ from wattif_operator.webhook.lookup import Lookup
 
 async def check_queue(manifest: Mapping[str, Any], lookup: Lookup, warnings: list[str]) -> None:
     queue: Queue = parse_object(_without_status(manifest))
-    # Read afresh: the two halves of a cycle often come in one file.
+    # Not from the cache: two Queues that name each other as parent often come in one `kubectl apply`.
     queues = await lookup.fresh_queues()
     if problem := queue_problem(queue, queues):
         raise InputError(problem)
@@ -34,7 +34,8 @@ async def check_group(
     manifest: Mapping[str, Any], old: Mapping[str, Any] | None, lookup: Lookup, warnings: list[str]
 ) -> None:
     group: PodGroup = parse_object(_without_status(manifest))
-    if group.priority_class.startswith("system-"):  # No ResourceQuota could keep a group from claiming one.
+    # A ResourceQuota can keep pods from using a system class, but it does not apply to PodGroups.
+    if group.priority_class.startswith("system-"):
         raise InputError("spec.priorityClassName: a PodGroup can't name a system class; name it on the pods")
     changes_queue = old is None or old["spec"].get("queue", "") != group.queue
     if old is not None and old["status"].get("phase") in (Phase.INQUEUE, Phase.RUNNING):
@@ -51,7 +52,7 @@ async def check_group(
 
 
 async def check_submission(name: str, namespace: str, lookup: Lookup) -> Queue:
-    """The queue, if the namespace may submit to it."""
+    """Returns the queue, or refuses if it is missing or does not allow the namespace."""
     queues = await lookup.fresh_queues()
     if problem := submission_problem(name, namespace, queues):
         raise InputError(problem)

@@ -1,8 +1,9 @@
-"""Tells the API server when to call the webhook.
+"""Builds and applies the two webhook configurations, which tell the API server when to call us.
 
-The webhook fails closed, so these conditions decide what stops while it is down. They let through
-everything but the creation of a queued pod, an edit that the webhook would refuse anyway, and a new
-spec for a Queue or PodGroup. A queued pod costs one call, and a plain one none.
+The webhook fails closed, so its match conditions decide what is blocked while it is down: the creation of
+a queued pod, a pod edit that it would refuse anyway, and a new spec for a Queue or PodGroup. A queued pod
+costs one call, and any other pod none. kopf can manage these objects too, but it sets no namespace
+selector, and removes the webhooks when any replica exits.
 """
 
 import json
@@ -39,7 +40,7 @@ class Registration:
     schedulers: Collection[str]
     queue_all: bool
     username: str
-    """The operator's own."""
+    """The operator's own, whose writes are not reviewed."""
     service: tuple[str, int] | None
     url: str
 
@@ -89,7 +90,7 @@ class Registration:
             "not-by-the-operator": f"request.userInfo.username != {json.dumps(self.username)}"
             f" || request.options.?fieldManager.orValue('') != '{MANAGER}'"
         }
-        jumps = {
+        skips_the_queue = {
             "ours": _runs_under(self.schedulers),
             "changes-its-place": f"{_changes_any('labels', FIXED_LABELS)}"
             f" || {_changes_any('annotations', FIXED_ANNOTATIONS)}"
@@ -97,7 +98,8 @@ class Registration:
         }
         new_spec = by_others | {"new-spec": "oldObject == null || object.spec != oldObject.spec"}
         return [
-            self._webhook("pod-edits", "pod-edit", bundle, ["UPDATE"], jumps | by_others) | _namespaces(),
+            self._webhook("pod-edits", "pod-edit", bundle, ["UPDATE"], skips_the_queue | by_others)
+            | _namespaces(),
             self._webhook("queues", "queue", bundle, ["CREATE", "UPDATE"], new_spec),
             self._webhook("podgroups", "podgroup", bundle, ["CREATE", "UPDATE"], new_spec),
         ]

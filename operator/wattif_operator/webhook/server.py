@@ -1,6 +1,7 @@
-"""The HTTPS end of the webhook, in the form that kopf takes as a server of its own.
+"""The webhook's HTTPS server, which hands each review to kopf.
 
-Unlike kopf's, it outlives a restart of kopf, and takes reviews as large as the API server sends.
+Unlike `kopf.WebhookServer`, it keeps its port while kopf restarts, and takes reviews as large as the API
+server sends.
 """
 
 import asyncio
