@@ -7,7 +7,7 @@ are `standalone`, and our own Lease chooses the leader.
 
 import asyncio
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Coroutine
 from typing import Any
 
 import kopf
@@ -38,9 +38,14 @@ class KopfRunner:
         logging.getLogger("kopf.objects").addFilter(_log_only_crashes)
 
     async def run(
-        self, registry: kopf.OperatorRegistry, webhook_server: kopf.WebhookServerProtocol | None = None
+        self,
+        registry: kopf.OperatorRegistry,
+        webhook_server: kopf.WebhookServerProtocol | None = None,
+        watchdog: Callable[[], Coroutine[Any, Any, None]] | None = None,
     ) -> None:
         """Runs the registry's handlers until it is cancelled, and starts kopf again whenever it stops.
+
+        `watchdog` runs beside kopf, and raises to have it restarted.
 
         `kopf.operator` would cancel every task in the loop as it ends, so this holds kopf's tasks itself.
         """
@@ -53,10 +58,12 @@ class KopfRunner:
             await wait_served(self._client)
             # Shielded: if it were cancelled halfway, kopf's tasks would run on with no one to stop them.
             spawning = asyncio.create_task(self._spawn(registry, _settings(webhook_server)))
+            watching = [asyncio.create_task(watchdog())] if watchdog else []
             try:
-                await asyncio.wait(await asyncio.shield(spawning), return_when=asyncio.FIRST_COMPLETED)
+                tasks = [*await asyncio.shield(spawning), *watching]
+                await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             finally:
-                tasks = await spawning
+                tasks = [*await spawning, *watching]
                 for task in tasks:
                     task.cancel()
                 outcomes = await asyncio.gather(*tasks, return_exceptions=True)

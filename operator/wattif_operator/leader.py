@@ -27,6 +27,7 @@ from wattif_operator.controllers.deletions import find_missed_deletions
 from wattif_operator.controllers.pod_groups import PodGroupController
 from wattif_operator.controllers.priority_classes import PriorityClassController
 from wattif_operator.controllers.queues import QueueController
+from wattif_operator.controllers.watchdog import fail_when_stalled
 from wattif_operator.event_handlers import EventHandlers
 from wattif_operator.kopf_runner import KopfRunner
 from wattif_operator.metrics.energy import EnergyMetrics
@@ -116,7 +117,7 @@ class _Term:
         for controller in controllers:
             controller.register(registry)
         await self._classes.resume()
-        running_kopf = tasks.create_task(kopf_runner.run(registry))
+        running_kopf = tasks.create_task(kopf_runner.run(registry, watchdog=self._watch_kopf))
         try:
             await self._informer.start(tasks)
             tasks.create_task(find_missed_deletions(self._client, controllers, self._informer.has))
@@ -125,6 +126,9 @@ class _Term:
         finally:  # kopf stops first, so that no handler submits to a work queue that has closed.
             running_kopf.cancel()
             await asyncio.wait([running_kopf])
+
+    async def _watch_kopf(self) -> None:
+        await fail_when_stalled(lambda: self._queues.unreported_uids() | self._groups.unreported_uids())
 
     async def _admit_then_drain(self, leading: Callable[[], bool]) -> None:
         self._metrics.energy = EnergyMetrics(self._admission, self._carbon)

@@ -59,6 +59,10 @@ class PodGroupController:
     def known_objects(self) -> Iterable[ObjectRef]:
         return (known.subresource.ref for known in self._known.values())
 
+    def unreported_uids(self) -> set[str]:
+        """Of the objects that admission knows, and kopf has yet to report."""
+        return self._wanted.keys() - self._known.keys()
+
     # What kopf reports
 
     def register(self, registry: kopf.OperatorRegistry) -> None:

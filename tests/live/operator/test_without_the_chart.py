@@ -142,6 +142,8 @@ def test_a_plugin_that_raises_holds_up_only_the_group_that_it_was_asked_about(sc
 def test_the_webhook_and_the_controllers_work_after_a_watch_error_stops_kopf(scene):
     operator = scene.rig.start_wattif("operator", "--identity", "only")
     operator.wait_until(lambda: "leading as only" in operator.output())
+    scene.api.patch("Queue", "default", {"status": {"pending": 77}}, subresource="status")
+    until(lambda: scene.status("default")["pending"] != 77, "kopf to be watching")
     scene.rig.kubectl("delete", "-f", CRDS)
     operator.wait_until(lambda: "kopf stopped" in operator.output())
     scene.rig.kubectl("apply", "-f", CRDS)

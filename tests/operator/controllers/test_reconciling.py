@@ -4,12 +4,14 @@ import asyncio
 from contextlib import asynccontextmanager
 
 import msgspec
+import pytest
 
 from tests.loops import on_loop
 from tests.runtime.admission.world import World, queue
 from wattif.admission.actions import ClassChange
 from wattif.api.queue import Queue
-from wattif_operator.controllers import deletions
+from wattif.errors import WattifError
+from wattif_operator.controllers import deletions, watchdog
 from wattif_operator.controllers.priority_classes import PriorityClassController
 from wattif_operator.controllers.queues import QueueController
 from wattif_operator.work_queue import WorkQueue
@@ -130,3 +132,12 @@ async def test_an_object_that_only_the_informer_lacks_is_kept(monkeypatch):
             await asyncio.sleep(0)
         sweeping.cancel()
     assert [ref.name for ref in controller.known_objects()] == ["early"]
+
+
+@on_loop
+async def test_the_watchdog_fails_only_for_an_object_that_stays_unreported(monkeypatch):
+    monkeypatch.setattr(watchdog, "PATIENCE_SECONDS", 0)
+    answers = [{"a"}, {"b"}, {"b"}, {"b", "c"}]
+    with pytest.raises(WattifError, match="1 objects"):
+        await watchdog.fail_when_stalled(lambda: answers.pop(0))
+    assert answers == []
