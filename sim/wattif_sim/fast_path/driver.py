@@ -1,4 +1,4 @@
-"""Feeds the fast path's loop with jobs, reports what it did, and hands over to the engine."""
+"""Feeds batches of jobs to the compiled loop, reports what it did, and hands over to the engine."""
 
 import math
 from collections.abc import Iterator
@@ -7,13 +7,12 @@ from itertools import chain, islice
 import numpy as np
 
 from wattif.energy.power import Floats
-from wattif_sim.controllers.taint_eviction import evicts
 from wattif_sim.core.clock import without_float_error
 from wattif_sim.core.job import Job
-from wattif_sim.core.scenario import Delays
 from wattif_sim.engine import Engine
 from wattif_sim.fast_path import loop
-from wattif_sim.fast_path.shapes import UNFIT, Shapes
+from wattif_sim.fast_path.shapes import UNSUPPORTED, ShapeTable
+from wattif_sim.fast_path.support import supports, supports_replay
 from wattif_sim.results.collector import Collector
 from wattif_sim.results.files import PodsFile
 
@@ -23,17 +22,9 @@ FEWEST_JOBS = 20_000
 
 
 def suits(engine: Engine) -> bool:
-    """Whether nothing but the jobs themselves can happen in this replay."""
-    scenario, timing = engine.scenario, engine.timing
-    return bool(engine.cluster.nodes) and not (
-        (scenario.job_count or 0) < FEWEST_JOBS
-        or any((scenario.manifests, scenario.node_events, scenario.resident_pods, scenario.recording))
-        or any((timing.attempts_take_time, timing.period, scenario.settings.delays != Delays()))
-        or any(map(evicts, engine.cluster.nodes))
-        or scenario.settings.carbon.series
-        or scenario.autoscales
-        or engine.scheduler.samples
-    )
+    """Whether the fast path can begin this replay, and is worth its start-up time."""
+    is_long = (engine.scenario.job_count or 0) >= FEWEST_JOBS
+    return is_long and bool(engine.cluster.nodes) and supports_replay(engine.scenario, engine.config)
 
 
 class FastPath:
@@ -41,7 +32,7 @@ class FastPath:
         self._engine = collector.engine
         self._collector = collector
         self._pods = pods
-        self._shapes = Shapes(self._engine)
+        self._shapes = ShapeTable(self._engine.cluster, self._engine.frameworks, self._engine.operator.takes)
         self._coming: Iterator[Job] = self._engine.lend_jobs()
         self._unplayed: list[Job] = []
         self._running: dict[int, Job] = {}
@@ -53,7 +44,7 @@ class FastPath:
         jobs = self._unplayed + list(islice(self._coming, BATCH))
         if not jobs:
             if self._running:
-                self._run(np.array([[math.inf, 0, 0, UNFIT]]), [])
+                self._run(np.array([[math.inf, 0, 0, UNSUPPORTED]]), [])
             return False
         # An instant is played whole, so a batch ends with the first job of a later one.
         for job in self._coming:
@@ -65,32 +56,33 @@ class FastPath:
             exhausted = True
         table = self._table(jobs)
         playable = len(jobs) if exhausted else len(jobs) - 1
-        if len(unfit := np.flatnonzero(table[:playable, 3] == UNFIT)):
-            playable = int(np.searchsorted(table[:, 0], table[unfit[0], 0]))
+        if len(unsupported := np.flatnonzero(table[:playable, 3] == UNSUPPORTED)):
+            playable = int(np.searchsorted(table[:, 0], table[unsupported[0], 0]))
         played = self._run(table[:playable], jobs) if playable else 0
         self._unplayed = jobs[played:]
-        return played == playable and not len(unfit)
+        return played == playable and not len(unsupported)
 
     def _table(self, jobs: list[Job]) -> Floats:
+        """A row of submit, end, number and shape for each job. The shape is UNSUPPORTED if it can't play."""
         numbers = self._shapes.numbers
         shapes = []
         for job in jobs:
-            if job.queue or job.members != 1 or job.pod is not None or job.delete_at < math.inf:
+            if not supports(job):
                 break
             if (number := numbers.get(job.shape)) is None:
                 self._shapes.learn(job.shape)
                 number = numbers[job.shape]
-            if number == UNFIT:
+            if number == UNSUPPORTED:
                 break
             shapes.append(number)
-        table = np.full((len(jobs), 4), UNFIT, np.float64)
+        table = np.full((len(jobs), 4), UNSUPPORTED, np.float64)
         table[:, 0] = [job.submit for job in jobs]
         ends = table[:, 0] + [job.duration for job in jobs]
         finite = ends < math.inf
         table[finite, 1] = np.maximum(table[finite, 0], without_float_error(ends[finite]))
         table[:, 2] = np.arange(len(jobs)) + self._engine.jobs_read
         table[: len(shapes), 3] = shapes
-        table[~finite, 3] = UNFIT
+        table[~finite, 3] = UNSUPPORTED
         return table
 
     def _run(self, table: Floats, jobs: list[Job]) -> int:
@@ -111,6 +103,7 @@ class FastPath:
         return played
 
     def _report(self, log: Floats) -> None:
+        """Passes the loop's starts and ends on to the results, as the engine's hooks would have."""
         engine, ends = self._engine, log[log[:, loop.ENDS] == 1]
         engine.clock.now = float(log[-1, loop.TIME])
         rows, shapes, stops = (
@@ -128,6 +121,7 @@ class FastPath:
             self._pods.add_fast_path_pods(zip(ended, nodes, strict=True))
 
     def hand_over(self) -> None:
+        """Gives the engine the pods that still run, and the jobs that are left."""
         engine = self._engine
         entries = self._heap[: len(self._running), loop.JOB : loop.SHAPE].astype(np.int64).tolist()
         engine.cluster.tables.requested[:] = 0  # The engine places the running pods afresh.

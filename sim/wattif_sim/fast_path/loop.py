@@ -1,4 +1,8 @@
-"""the fast path's kernels."""
+"""The fast path's compiled loop: end the pods that are due, then put each new pod on its best node.
+
+Numba can't use Python objects, so the jobs, the heap of running pods and the log of starts and
+ends are all rows of floats.
+"""
 
 from typing import Any
 

@@ -1,43 +1,50 @@
-"""The cached totals of each shape that the fast path has met, stacked so that a kernel can index them."""
+"""Each pod shape's cached node scores, stacked into arrays so that the compiled loop can index them."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wattif.api.pod import Pod, PodShape
+from wattif.cache.cluster import Cluster
 from wattif.cache.tables import Ints
-from wattif.framework.runtime import MAX_CACHED_SHAPES
-from wattif_sim.engine import Engine
+from wattif.framework.runtime import MAX_CACHED_SHAPES, Framework
+from wattif_sim.fast_path.support import supports
 
 MAX_CELLS = 2**25
-UNFIT = -1
+UNSUPPORTED = -1
 POSITION, STEPS, FIXED = range(3)
 
 
-class Shapes:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+class ShapeTable:
+    def __init__(
+        self, cluster: Cluster, frameworks: Mapping[str, Framework], is_queued: Callable[[Pod], bool]
+    ) -> None:
+        self._cluster = cluster
+        self._frameworks = frameworks
+        self._is_queued = is_queued
         self.numbers: dict[PodShape, int] = {}
-        """Each shape's index in the arrays below, or UNFIT for one that needs the engine."""
+        """Each shape's index in the arrays below, or UNSUPPORTED for one that needs the engine."""
         self.shapes: list[PodShape] = []
-        nodes = len(engine.cluster.nodes)
+        nodes = len(cluster.nodes)
         self._most = min(MAX_CACHED_SHAPES, MAX_CELLS // nodes)
         self.state: Ints = np.zeros((self._most, 3), np.int64)
-        """Where it stands in the log of changes, how many steps it has, and its row of `fixed`."""
+        """For each shape: its position in the log of changes, its count of steps, and its row of `fixed`."""
         self.totals = np.zeros((self._most, nodes), np.int16)
         self.fixed = np.zeros((self._most, nodes), np.int16)
         self.programs: Ints = np.zeros((self._most, 1, 1, 1), np.int64)
         self.amounts: Ints = np.zeros((self._most, 1, 2), np.int64)
 
     def learn(self, shape: PodShape) -> None:
-        engine, number, pod = self._engine, len(self.shapes), Pod("", "", shape)
-        framework = engine.frameworks.get(shape.scheduler_name)
-        self.numbers[shape] = UNFIT
-        if framework is None or number == self._most or shape.tolerations or shape.pod_affinity:
+        """Gives the shape its entry in `numbers`."""
+        number, pod = len(self.shapes), Pod("", "", shape)
+        framework = self._frameworks.get(shape.scheduler_name)
+        self.numbers[shape] = UNSUPPORTED
+        if framework is None or number == self._most or not supports(shape):
             return
-        # Pods of one instant would be sorted by priority.
-        if engine.operator.takes(pod) or (self.shapes and shape.priority != self.shapes[0].priority):
+        # The scheduler sorts the pods of one instant by priority. The loop doesn't, so it takes only one.
+        if self._is_queued(pod) or (self.shapes and shape.priority != self.shapes[0].priority):
             return
         if (compiled := framework.compiled(pod)) is None:
             return
@@ -47,7 +54,7 @@ class Shapes:
         self.fixed[row] = fixed
         self.state[number] = -1, len(program), row
         self.programs = _with(self.programs, number, program)
-        self.amounts = _with(self.amounts, number, engine.cluster.tables.amounts(shape))
+        self.amounts = _with(self.amounts, number, self._cluster.tables.amounts(shape))
         self.numbers[shape] = number
         self.shapes.append(shape)
 

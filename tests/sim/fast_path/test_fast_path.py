@@ -1,18 +1,24 @@
-"""the fast path gives what the engine alone gives."""
+"""The fast path gives what the engine alone gives."""
 
 import math
 import random
 
 import pytest
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from tests.builders import node
 from tests.runtime.profiles import config_document
 from tests.sim.replays import job
 from wattif.config import parse_config
+from wattif_sim.core.job import Job
 from wattif_sim.core.scenario import Scenario
 from wattif_sim.fast_path import driver
 from wattif_sim.replay import Replay
+
+
+class JobWithNewFeature(Job):
+    new_feature: bool = False
+
 
 CONFIGS = [
     config_document({"EnergyScore": 2}),
@@ -25,6 +31,7 @@ TWISTS = {
     "a gang": lambda each: replace(each, members=2),
     "a queue": lambda each: replace(each, queue="team"),
     "a priority": lambda each: job(each.name, each.submit, cpu=8, priority=5),
+    "a feature that is new to it": lambda each: JobWithNewFeature(*astuple(each), new_feature=True),
     "a deletion": lambda each: replace(each, delete_at=each.submit + 1),
     "an endless pod": lambda each: replace(each, duration=math.inf),
 }
@@ -35,7 +42,7 @@ def both_ways(tmp_path, monkeypatch, seed, twist="nothing", nodes=150, until=mat
     monkeypatch.setattr(driver, "FEWEST_JOBS", 0)
     monkeypatch.setattr(driver, "BATCH", 16)
     rng = random.Random(seed)
-    fleet = [
+    cluster = [
         node(
             f"n{index}",
             cpu=rng.choice([4, 8]),
@@ -57,7 +64,7 @@ def both_ways(tmp_path, monkeypatch, seed, twist="nothing", nodes=150, until=mat
     results, submitted = [], []
     for fast_path in (False, True):
         replay = Replay(
-            Scenario(nodes=fleet, jobs=jobs),
+            Scenario(nodes=cluster, jobs=jobs),
             parse_config(CONFIGS[seed % 2]),
             tmp_path / str(fast_path),
             fast_path,
