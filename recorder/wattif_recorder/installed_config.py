@@ -9,7 +9,7 @@ from wattif.config.loading import only_config
 from wattif.errors import InputError
 from wattif.reading.documents import parse_objects
 from wattif_kube import Client, api_path
-from wattif_sim.recordings.format import Config, Unread, remote_entries
+from wattif_sim.recordings.format import ConfigLine, Unread, remote_entries
 
 CONFIG_MAP = "wattif-config"
 _KEPT = (
@@ -22,7 +22,7 @@ _KEPT = (
 )
 
 
-async def installed_config(client: Client, namespace: str) -> Config | Unread | None:
+async def installed_config(client: Client, namespace: str) -> ConfigLine | Unread | None:
     """None where wattif isn't installed."""
     found = await client.find(api_path("v1", "configmaps", namespace, CONFIG_MAP))
     if found is None:
@@ -33,7 +33,7 @@ async def installed_config(client: Client, namespace: str) -> Config | Unread | 
         document = _document(data["config.yaml"]) if "config.yaml" in data else None
     except InputError:
         return Unread("ConfigMap", f"{namespace}/{CONFIG_MAP}")
-    return Config(document, plugin_files)
+    return ConfigLine(document, plugin_files)
 
 
 def _document(text: str) -> dict[str, Any]:

@@ -25,7 +25,7 @@ from wattif_recorder.journal import Journal
 from wattif_recorder.output import Write, check_path, open_output
 from wattif_recorder.sequencer import Sequencer
 from wattif_recorder.timestamps import timestamp_of
-from wattif_sim.recordings.format import NAME, VERSION, AnyLine, Config, End, Header, Synced, Unread
+from wattif_sim.recordings.format import NAME, VERSION, AnyLine, ConfigLine, End, Header, Synced, Unread
 
 logger = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ class _Session:
         self._sequencer = Sequencer()
         self._watches: dict[str, Watch] = {}
         self._listed: list[tuple[int, AnyLine]] = []
-        self._config: Config | Unread | None = None
+        self._config: ConfigLine | Unread | None = None
         self._start = self._ticked = 0.0
         self._failures = self._version = 0
 

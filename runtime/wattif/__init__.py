@@ -1,4 +1,8 @@
-"""The plugin runtime. These names are its public API; the modules behind them are not."""
+"""The runtime: the scheduling and admission decisions that the extender, operator and simulator share.
+
+It has no network and no clock, so the same code decides in a cluster and in a replay. The names
+here are the public API for plugins; the modules behind them may change.
+"""
 
 from wattif.api.node import Node
 from wattif.api.pod import Pod

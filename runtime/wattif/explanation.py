@@ -1,4 +1,8 @@
-"""One scheduling decision in full: each node's scores or the reason that it was refused, and any victims."""
+"""Explains one scheduling decision: each node's scores, or why it was refused, and any pods to evict.
+
+It follows the order of a real cluster, with kube-scheduler's filters first and the extender's after,
+so that the reasons are those that `kubectl describe pod` would show.
+"""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 

@@ -1,4 +1,7 @@
-"""Replays a workload through the runtime on a virtual clock. These names are the public API."""
+"""The simulator: replays a workload through wattif's real plugins and admission, on a virtual clock.
+
+The names here are its public API. To read the code, start at `replay` and `engine`.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

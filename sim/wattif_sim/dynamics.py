@@ -1,4 +1,7 @@
-"""The parts that change the cluster and its workload during a replay. Each is loaded only if it is used."""
+"""Starts the parts that change the cluster during a replay: node events, controllers and the autoscaler.
+
+Each is imported and hooked in only if the scenario needs it, so a plain trace pays for none of them.
+"""
 
 import math
 from typing import TYPE_CHECKING, Any
@@ -51,6 +54,7 @@ class Dynamics:
         return self._manager.daemon_pods(node) if self._manager else []
 
     def head_for(self, until: float) -> None:
+        """Tells the controllers whether the replay has a set end."""
         if self._manager:
             self._manager.set_bounded(until < math.inf)
 
@@ -75,6 +79,7 @@ class Dynamics:
             summary["notes"] += self._open_ends(summary["pods"])
 
     def _open_ends(self, pods: dict[str, int]) -> list[str]:
+        """Notes on the work that would never have ended by itself."""
         notes = []
         if endless := self.endless():
             more = f" and {len(endless) - _MAX_NAMED} more" if len(endless) > _MAX_NAMED else ""

@@ -1,4 +1,7 @@
-"""One replay from start to finish: an engine, its collector and its output folder."""
+"""One replay from start to finish: puts an engine together with what drives it and what measures it.
+
+Every command and the Python API go through `Replay`, so they all give the same results.
+"""
 
 import math
 from contextlib import ExitStack, suppress
@@ -33,7 +36,7 @@ class Replay:
     def __init__(
         self, scenario: Scenario, config: Config, out: Path | None = None, fast_path: bool = False
     ) -> None:
-        """With `fast_path`, the engine's hooks may miss the first pods, and `advance` may overshoot."""
+        """With `fast_path`, hooks may miss the first pods, and `advance` may play extra instants."""
         grid = read_grid(scenario.settings.carbon)
         delaying = with_carbon_delay(config, grid, scenario.settings.carbon)
         self.engine = Engine(as_recorded(scenario, config), delaying)
@@ -71,7 +74,7 @@ class Replay:
         engine = self.engine
         self.dynamics.head_for(until)
         while self._fast_path is not None:
-            if until < math.inf or not self._fast_path.play():  # It reads ahead, past any end.
+            if until < math.inf or not self._fast_path.play():  # It can't stop at a set time.
                 self._fast_path.hand_over()
                 self._fast_path = None
             elif instants >= 0:
@@ -91,7 +94,7 @@ class Replay:
         return bool(self.dynamics.endless()) or any(running)
 
     def _is_cut_short(self) -> bool:
-        """Whether pods would still have started or ended. A timer alone doesn't tell."""
+        """Whether pods would still have started or ended. A pending timer alone doesn't prove that."""
         engine = self.engine
         unfinished = any(not (run.resident or run.outcome) for run in engine.pods.runs.values())
         return bool(self.dynamics.endless()) or (
@@ -99,7 +102,7 @@ class Replay:
         )
 
     def finish(self, until: float = math.inf) -> Result:
-        """Closes the books. The folder's earlier results are replaced only now."""
+        """Works out the results. Earlier results in the folder are replaced only at this point."""
         cut_short = until < math.inf and self._is_cut_short()
         self.collector.finish(until if cut_short or (until < math.inf and self._is_endless()) else None)
         result = Result(summarize(self.collector, cut_short), timeline_columns(self.collector))

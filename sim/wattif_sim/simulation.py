@@ -1,4 +1,4 @@
-"""A replay that a Python program drives."""
+"""The public Python API: a replay that a program drives, pauses and changes as it goes."""
 
 import math
 from collections import deque
@@ -107,7 +107,7 @@ class Simulation:
         self._advance(until)
 
     def run(self, until: Duration | None = None) -> Result:
-        """Plays to the end of the work, or to `until`, and closes the books."""
+        """Plays to the end of the work, or to `until`, and returns the results. Call it once."""
         end = math.inf if until is None else self._future(until)
         self._advance(end)
         self._finished = True

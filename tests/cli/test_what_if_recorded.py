@@ -8,7 +8,7 @@ from tests.cli.run import wattif
 from tests.cli.whatif import write_study
 from tests.runtime.profiles import config_document
 from tests.sim.recordings.tape import Tape, manifest
-from wattif_sim.recordings.format import Config
+from wattif_sim.recordings.format import ConfigLine
 
 DAEMON = {"ownerReferences": [{"kind": "DaemonSet", "name": "agent", "uid": "agent", "controller": True}]}
 
@@ -93,7 +93,7 @@ def test_the_recorded_config_can_be_the_baseline(tape, tmp_path):
     assert "no --workload is a recording" in wattif("compare", *write_study(tmp_path), *flags).err
 
     sampling = config_document() | {"percentageOfNodesToScore": 50}
-    tape.line(None, Config(document=sampling))
+    tape.line(None, ConfigLine(document=sampling))
     runs = wattif("compare", "--workload", tape.write(), *flags).json()["runs"]
     assert [(run["name"], run["summary"]["approximate"]) for run in runs] == [
         ("recorded", True),

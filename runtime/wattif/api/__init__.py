@@ -1,1 +1,4 @@
-"""Typed, immutable values for the Kubernetes objects that decisions read."""
+"""Kubernetes objects as decisions read them: small typed values, with quantities already parsed.
+
+`types` holds the same objects as the API writes them, and converts those to these.
+"""

@@ -1,4 +1,4 @@
-"""A Node, reduced to what scheduling reads, so that a heartbeat leaves it equal."""
+"""A Node, reduced to what scheduling reads. A heartbeat changes none of it, and so empties no cache."""
 
 from msgspec import Struct
 

@@ -1,4 +1,8 @@
-"""A Pod: its identity and progress, and a shape that it shares with the pods like it."""
+"""A Pod, in two parts: its own identity and status, and its "shape".
+
+The shape is all that can affect where the pod fits: requests, labels, constraints. A thousand pods
+of one Job share one shape, so filters and scores are worked out once for all of them.
+"""
 
 from msgspec import Struct
 
@@ -21,7 +25,7 @@ class PodShape(Struct, frozen=True, cache_hash=True, kw_only=True):
     """All that filtering and scoring may depend on. Pods of equal shape share cached results."""
 
     requests: Resources = EMPTY
-    """The effective request."""
+    """What the pod takes of a node, counting init containers, sidecars and overhead."""
     scored_requests: Resources = EMPTY
     """The request as NodeResourcesFit scores it while the pod is being placed."""
     non_zero_requests: Resources = EMPTY

@@ -1,4 +1,4 @@
-"""What an older Kubernetes makes of a pod. Differences in arithmetic are in the plugins that they affect."""
+"""How an older Kubernetes version reads a pod. Differences in scoring are in the plugins that they affect."""
 
 from msgspec.structs import replace
 

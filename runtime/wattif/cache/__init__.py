@@ -1,1 +1,1 @@
-"""The cluster as decisions see it: nodes, the pods that take or hold room on them, and trials."""
+"""The scheduler cache: an in-memory copy of the cluster, in the form that decisions read fastest."""

@@ -1,4 +1,7 @@
-"""A log of which rows' pods changed, so that a reader can redo those rows alone."""
+"""A log of the nodes whose pods have changed, so that cached scores are redone for those nodes alone.
+
+It is a ring buffer. A reader that has fallen too far behind checks each node's latest change instead.
+"""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -1,8 +1,11 @@
-"""The cluster model: nodes, the pods that take or hold room on them, and trials.
+"""The cache of one cluster: its nodes, the pods that take or reserve room on them, and other objects.
 
-Nodes are rows in name order, so the first best row is also the first best name. Adding or
-changing a node is rare and starts a new `epoch`, which drops everything derived from the old rows.
-Placing a pod is frequent, and only notes its row in `changes`.
+Nodes are rows of NumPy tables, in name order, so the first best row is also the first best name.
+Adding or changing a node is rare, and starts a new `epoch`, which drops everything derived from
+the old rows. Placing a pod is frequent, and only notes its row in `changes`.
+
+To ask "what if?", change the cache inside `with cluster.trial():`. The changes are undone at the
+end of the block, so nothing is ever copied.
 """
 
 from bisect import bisect_left
@@ -27,7 +30,7 @@ _NOTHING: Mapping[str, Any] = {}
 class Keyed(Protocol):
     """Any other object that decisions read, such as a Namespace or a disruption budget.
 
-    A kind that only admission reads sets `read_by_plugins = False`, so that changing it wakes no cache.
+    A kind that only admission reads sets `read_by_plugins = False`, so that changing it empties no cache.
     """
 
     @property
@@ -52,7 +55,7 @@ class Cluster:
         self.epoch = 0
         """Grows whenever a node is added, changed or removed."""
         self.context = 0
-        """Grows with `epoch`, and whenever else a skipped plugin may have become relevant."""
+        """Grows whenever a plugin that was skipped may apply again, as when a node or a Service changes."""
         self.revision = 0
         """Grows whenever any other object is put or deleted."""
         self.has_held = False
@@ -99,7 +102,7 @@ class Cluster:
         return True
 
     def remove_node(self, name: str) -> None:
-        """Removes a node. Its pods stay on the books, and take their room again if it returns."""
+        """Removes a node. Its pods stay in the cache, and take their room again if it returns."""
         if (node := self.node(name)) is None:
             return
         row = bisect_left(self.names, name)
@@ -194,7 +197,7 @@ class Cluster:
     def hold(self, pod: Pod, node: str) -> None:
         """Keeps other pods off the room that this one will need, even room still in use.
 
-        Only the HeldRoom filter sees held room. Scores don't, as kube-scheduler's can't.
+        Only a profile's `reservation_filters` see held room. Scores don't, as kube-scheduler's can't.
         """
         self.release(pod.uid)
         if not self.has_held:

@@ -1,4 +1,4 @@
-"""The view of some of a cluster's nodes that plugins are given."""
+"""`Nodes`: what a plugin is given, a view of some of the cluster's nodes as NumPy columns."""
 
 import math
 from collections.abc import Callable, Hashable, Iterator

@@ -1,4 +1,7 @@
-"""Priority admission, for pods from files, which no API server has seen."""
+"""Fills in a pod's priority from its PriorityClass, as the API server's Priority admission does.
+
+Pods that come from files need this, since no API server has seen them.
+"""
 
 from msgspec.structs import replace
 

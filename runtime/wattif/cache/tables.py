@@ -1,4 +1,7 @@
-"""The cluster's numbers, as int64 tables indexed `[resource column, node row]`."""
+"""Each node's allocatable, requested and reserved resources, as int64 tables of `[resource, node row]`.
+
+With one array for each resource, a filter checks thousands of nodes in one pass.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 

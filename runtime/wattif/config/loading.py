@@ -1,4 +1,4 @@
-"""From a file or a document to a `Config`."""
+"""Loads a KubeSchedulerConfiguration from a file, a ConfigMap or a parsed document, and checks it."""
 
 import logging
 from collections.abc import Iterable, Iterator

@@ -76,7 +76,7 @@ class ManagedResource(Strict, frozen=True):
     ignored_by_scheduler: bool = False
 
 
-class Extender(Strict, frozen=True):
+class ExtenderEntry(Strict, frozen=True):
     url_prefix: str = ""
     filter_verb: str = ""
     prioritize_verb: str = ""
@@ -99,7 +99,7 @@ class WrittenConfig(Strict, frozen=True):
     api_version: Literal["kubescheduler.config.k8s.io/v1", "kubescheduler.config.k8s.io/v1beta3"]
     kind: Literal["KubeSchedulerConfiguration"]
     profiles: tuple[WrittenProfile, ...] = ()
-    extenders: tuple[Extender, ...] = ()
+    extenders: tuple[ExtenderEntry, ...] = ()
     percentage_of_nodes_to_score: Percentage | None = None
     pod_initial_backoff_seconds: Annotated[int, Meta(gt=0)] = 1
     pod_max_backoff_seconds: int = 10

@@ -1,4 +1,8 @@
-"""The power model: a node's watts, from its curves and what its pods request."""
+"""The power model: a node's watts, from its power curves and what its pods request.
+
+The curves are annotations on the Node. The MarginalPower plugin, the simulator's meter and the
+operator's metrics all use this one model. A "card" is a GPU, and the "host" is the rest of the node.
+"""
 
 import math
 from collections.abc import Callable, Sequence

@@ -1,8 +1,8 @@
-"""Plugins whose arithmetic is a compiled step, for replay's inner loop.
+"""Base classes for plugins whose arithmetic is a function compiled with Numba, called a step.
 
-A call from Python into a kernel costs more than scoring thirty nodes does. So the cache makes one
-call, and that calls each plugin's step by its address. The same step answers `filter` and `score`,
-so it is the plugin's only implementation.
+A call from Python into compiled code costs more than scoring thirty nodes does. So the cache makes
+one such call, which calls each plugin's step by its address. The same step answers `filter` and
+`score`, so the plugin has no second implementation to keep in agreement.
 """
 
 from collections.abc import Callable

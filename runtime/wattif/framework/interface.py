@@ -1,4 +1,8 @@
-"""The plugin API. A plugin answers for many nodes at once, on NumPy columns."""
+"""The base classes of filter and score plugins, built-in or not.
+
+Unlike kube-scheduler's, a plugin here answers for many nodes at once, with NumPy arrays, since a
+Python call for each node would be far too slow.
+"""
 
 from collections.abc import Mapping, Sequence
 from enum import Enum
@@ -88,7 +92,7 @@ class FilterPlugin(Plugin):
     """Says which nodes a pod may run on."""
 
     def filters(self, pod: Pod, nodes: Nodes) -> bool:
-        """False skips the plugin for pods of this shape, until `Cluster.context` next changes."""
+        """False skips the plugin for pods of this shape. It is asked again when a node or object changes."""
         return True
 
     def filter(self, pod: Pod, nodes: Nodes) -> Mask:
@@ -140,7 +144,7 @@ class ScorePlugin(Plugin):
     """Ranks the nodes that passed the filters. Higher is better, and 0 to 100 is the custom."""
 
     def scores(self, pod: Pod, nodes: Nodes) -> bool:
-        """False skips the plugin for pods of this shape, until `Cluster.context` next changes."""
+        """False skips the plugin for pods of this shape. It is asked again when a node or object changes."""
         return True
 
     def score(self, pod: Pod, nodes: Nodes) -> Scores:

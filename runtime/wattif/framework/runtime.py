@@ -1,4 +1,8 @@
-"""Runs a profile's plugins on a cluster, through a bounded cache. `decision` is the plain version."""
+"""`Framework`: chooses nodes for pods by one profile, and caches the work for each pod shape.
+
+Between two pods of one shape, usually only a few nodes have changed, and only those are filtered
+and scored again. Tests check that it always agrees with `decision`, which has no cache.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -77,7 +81,7 @@ class Framework:
         return bool(self._current(pod).cluster_filters)
 
     def compiled(self, pod: Pod) -> tuple[Ints, NDArray[np.int16]] | None:
-        """See `ShapeCache.compiled`."""
+        """What the simulator's fast path needs to score this shape, or None if a plugin needs Python."""
         return self._renew(pod).compiled()
 
     def _current(self, pod: Pod) -> ShapeCache:

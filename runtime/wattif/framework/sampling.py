@@ -1,6 +1,6 @@
-"""A deterministic stand-in for `percentageOfNodesToScore`.
+"""A repeatable imitation of `percentageOfNodesToScore`, which scores only a sample of the nodes.
 
-kube-scheduler's workers race through the nodes from a moving start, and stop once they have
+kube-scheduler's parallel workers go through the nodes from a moving start, and stop once they have
 enough feasible ones. This walks the same way in name order, so it is typical but not exact.
 """
 

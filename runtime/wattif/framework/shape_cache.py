@@ -1,4 +1,9 @@
-"""What is remembered about one pod shape: a total for every node, redone only where pods came or went."""
+"""The cache for one pod shape: each node's total score, or a mark that a filter refused it.
+
+A plugin's `reads` says how long its answer holds. Answers that depend on the Node alone are summed
+once, as the "fixed" totals. Those that depend on a node's pods are redone for the nodes that have
+changed. The rest are asked for every pod.
+"""
 
 from typing import Any
 

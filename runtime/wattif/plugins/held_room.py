@@ -1,4 +1,7 @@
-"""HeldRoom: keeps a pod off the room that admission holds for others. Every profile has it."""
+"""HeldRoom: keeps a pod off the room that admission has reserved for queued pods.
+
+Every profile gets it as one of its `reservation_filters`, and a config can't name or disable it.
+"""
 
 from collections.abc import Sequence
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from wattif.api.constraints import NodeRequirements
 from wattif.api.pod import Pod
-from wattif.api.types import constraints as api_types
+from wattif.api.types.constraints import ApiNodeAffinity
 from wattif.api.versions import DEFAULT_MINOR
 from wattif.cache.nodes import Nodes
 from wattif.cache.tables import Ints
@@ -37,11 +37,11 @@ class NodeAffinity(FilterPlugin, ScorePlugin):
     in_tree = True
 
     class Args(Struct, frozen=True, forbid_unknown_fields=True, rename="camel"):
-        added_affinity: api_types.NodeAffinity | None = None
+        added_affinity: ApiNodeAffinity | None = None
 
     def __init__(self, args: Any = None, kube_minor: int = DEFAULT_MINOR) -> None:
         super().__init__(args, kube_minor)
-        added: api_types.NodeAffinity = self.args.added_affinity or api_types.NodeAffinity()
+        added: ApiNodeAffinity = self.args.added_affinity or ApiNodeAffinity()
         self._requirements = added.requirements({})
         self._preferences = added.preferences()
 

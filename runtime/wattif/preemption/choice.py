@@ -1,4 +1,8 @@
-"""The node and the victims that kube-scheduler picks, less those that wattif vetoes."""
+"""Picks the node and the victims for a pod that fits nowhere, as kube-scheduler does.
+
+wattif's extender can veto a choice, for example one that would break up a gang. The same veto is
+applied here, so that a replay evicts what the cluster would.
+"""
 
 import zlib
 from collections.abc import Iterator, Sequence
@@ -77,7 +81,11 @@ def candidates(framework: Framework, pod: Pod, nominations: Nominations, now: fl
 
 
 def may_preempt(framework: Framework, pod: Pod, node: str, victims: Sequence[Pod]) -> bool:
-    """The extender's veto: only admission evicts gangs, or for a queued pod, and nobody evicts in vain."""
+    """The extender's veto.
+
+    It refuses to evict a gang's member, or to evict for a queued pod: both are admission's job. It also
+    refuses if one of wattif's own filters would still keep the pod off the node.
+    """
     cluster = framework.cluster
     row = cluster.rows.get(node)
     if row is None or is_queued(pod) or _has_gang_member(victims):

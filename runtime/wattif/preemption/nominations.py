@@ -1,6 +1,7 @@
-"""Nominated nodes: room that preemption has freed for a pod that is still waiting to be bound.
+"""Nominated nodes: after preempting, a pod has a claim on the node while its victims shut down.
 
-Only kube-scheduler's own filters see a nomination, and only for pods of no higher priority.
+Other pods of the same or lower priority are filtered as if the nominated pod were already there.
+Only kube-scheduler's own filters do that, since an extender is never told of nominations.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -125,7 +126,7 @@ class Nominations:
 
 
 def in_tree_filters(cluster: Cluster, profile: Profile, pod: Pod) -> list[FilterPlugin]:
-    """kube-scheduler settles which filters to skip before it supposes any pod gone or come."""
+    """kube-scheduler's own filters for this pod. It picks them once, before it tries removing any pod."""
     return [plugin for plugin in active_filters(profile, pod, Nodes(cluster)) if plugin.in_tree]
 
 
@@ -140,7 +141,7 @@ def passes_beside(
 
 @contextmanager
 def supposing(cluster: Cluster, pod: Pod) -> Iterator[None]:
-    """A trial, always undone, for one of kube-scheduler's what-ifs about `pod`."""
+    """A trial in which pods are added or removed to see if `pod` would fit. It is always undone."""
     spreads = pod.shape.spread or default_selector(cluster, pod.shape).requirements
     with cluster.index(Census).supposing() if spreads else nullcontext(), cluster.trial():
         yield

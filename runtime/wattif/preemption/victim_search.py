@@ -1,4 +1,8 @@
-"""The fewest and least important pods whose eviction lets a pod pass kube-scheduler's filters on one node."""
+"""Finds the fewest and least important pods to evict from one node, so that a pod fits there.
+
+The plain way removes and restores pods in a trial, and asks the filters each time. Where the pod
+lacks only free resources, subtraction gives the same victims much faster.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace

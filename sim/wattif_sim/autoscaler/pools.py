@@ -1,4 +1,4 @@
-"""The autoscaled groups: which of their nodes exist or boot, and how far each may grow or shrink."""
+"""The autoscaled node groups: which of their nodes exist or are booting, and how far each may grow."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial

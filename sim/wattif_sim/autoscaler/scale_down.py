@@ -1,4 +1,4 @@
-"""Which nodes the cluster could do without: empty ones, and with `drain` those whose pods fit elsewhere."""
+"""Finds the nodes that the cluster can do without: empty ones, and with `drain` those whose pods can move."""
 
 import math
 from collections.abc import Collection, Iterable, Mapping

@@ -1,4 +1,7 @@
-"""Which nodes to add. Everything here changes the cluster, so it is called inside a trial."""
+"""Works out which nodes to add for the unschedulable pods, by placing copies of them on made-up nodes.
+
+That changes the scheduler's cache, so call it inside `Cluster.trial()`, which undoes the changes.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -106,7 +109,7 @@ class ScaleUp:
         return self._random.choice(choices) if choices else None
 
     def _estimate(self, pool: Pool, demand: PodCounts) -> Option:
-        """First fit, largest pods first."""
+        """The nodes that this group would add, packing the pods by first fit, largest first."""
         cluster, option, room = self._cluster, Option(pool, [], []), pool.group.template.allocatable
         spare = self._pools.next_nodes(pool)
         opened: list[Node] = []

@@ -1,4 +1,8 @@
-"""The autoscaler's loop. Scans fall on multiples of the interval, but only those that could act are made."""
+"""The cluster autoscaler's loop: at each scan, add nodes for unschedulable pods and remove unneeded ones.
+
+The real one scans every ten seconds. Here scans fall on the same multiples of the interval, but one
+is made only if something has changed or a node is due to go, so a quiet month costs nothing.
+"""
 
 import math
 from collections.abc import Iterator
@@ -14,7 +18,7 @@ from wattif_sim.core.timing import next_multiple
 from wattif_sim.engine import Engine
 
 MAX_FRUITLESS_REMOVALS = 100
-"""Nodes that keep coming and going while no pod completes must not keep a replay going for ever."""
+"""After this many removals with no pod completing, scans no longer keep the replay going."""
 
 
 class Autoscaler:
@@ -94,7 +98,7 @@ class Autoscaler:
         self._touch(name)
 
     def _waiting(self) -> tuple[object, ...] | None:
-        """Something that differs whenever the unschedulable pods do, and None if there are none."""
+        """A fingerprint of the unschedulable pods, to tell when they change. None if there are none."""
         engine = self._engine
         if not engine.pods.waiting:
             return None
@@ -180,5 +184,6 @@ class Autoscaler:
 
 
 def _last_first(name: str) -> tuple[str, int]:
+    """Sorts a group's nodes by falling number, so that the highest is removed first."""
     group, _, number = name.rpartition("-")
     return group, -int(number)

@@ -1,4 +1,4 @@
-"""Reads a Simulation's carbon series, and has admission delay pods by them."""
+"""Reads a Simulation's carbon series, and adds the check that delays pods for cleaner power to admission."""
 
 from dataclasses import replace
 

@@ -29,13 +29,13 @@ class _Limit(ApiType, forbid_unknown_fields=True):
     max_limit_request_ratio: Quantities = field(default_factory=dict)
 
 
-class _Spec(ApiType, forbid_unknown_fields=True):
+class _LimitRangeSpec(ApiType, forbid_unknown_fields=True):
     limits: tuple[_Limit, ...] = ()
 
 
 class _LimitRange(ApiType):
     metadata: ObjectMeta = field(default_factory=ObjectMeta)
-    spec: _Spec = field(default_factory=_Spec)
+    spec: _LimitRangeSpec = field(default_factory=_LimitRangeSpec)
 
 
 class LimitRanges:

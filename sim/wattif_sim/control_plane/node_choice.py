@@ -1,4 +1,7 @@
-"""Lets one function choose nodes. It becomes a score that outweighs the rest, so admission obeys it too."""
+"""Lets a Python function choose each pod's node, for `Simulation(choose_node=...)`.
+
+The function becomes a score plugin that outweighs all the others, so admission obeys it too.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace

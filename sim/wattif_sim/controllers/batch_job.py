@@ -37,7 +37,7 @@ class _FailurePolicy(ApiType):
         return next((rule.action for rule in self.rules if disrupted in rule.on_pod_conditions), "Count")
 
 
-class _Spec(ApiType):
+class _JobSpec(ApiType):
     template: WrittenTemplate
     parallelism: Count | None = None
     completions: Count | None = None
@@ -48,10 +48,10 @@ class _Spec(ApiType):
     pod_failure_policy: _FailurePolicy = field(default_factory=_FailurePolicy)
 
 
-class BatchJob(PodOwner):
+class JobController(PodOwner):
     def __init__(self, manifest: Manifest, context: ControllerContext) -> None:
         super().__init__(manifest, context)
-        self._spec = spec = manifest.spec(_Spec)
+        self._spec = spec = manifest.spec(_JobSpec)
         self._parallelism = 1 if spec.parallelism is None else spec.parallelism
         self._completions = 1 if spec.completions is None and spec.parallelism is None else spec.completions
         if spec.completion_mode == "Indexed" and self._completions is None:
@@ -60,7 +60,7 @@ class BatchJob(PodOwner):
         self.read_template(spec.template, manifest, labels)
         self.unmodelled = [name for name in _UNMODELLED if name in manifest.written_spec]
         self.status = "NotCreated"
-        self.on_finish: Callable[[BatchJob], object] | None = None
+        self.on_finish: Callable[[JobController], object] | None = None
         self._succeeded = self._failed = self._failed_in_a_row = 0
         self._resume_at = 0.0
         self._next_index = 0

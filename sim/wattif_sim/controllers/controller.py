@@ -1,4 +1,9 @@
-"""The base of every controller. Like the real ones, each compares what is with what should be in `sync`."""
+"""The base classes of the simulated controllers.
+
+Like a real controller, each has a `sync` that compares what exists with what should, and that is
+called again whenever one of its pods stops. To simulate another kind of job, subclass `PodOwner`
+and list it in `loading.CONTROLLERS`; `daemon_set` and `batch_job` are examples.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -32,10 +37,11 @@ class Controller:
         self.sync()
 
     def sync(self) -> None:
+        """Creates and deletes pods until there are as many as there should be."""
         raise NotImplementedError
 
     def sync_later(self, seconds: float = 0) -> None:
-        """Syncs once the engine has finished what it is doing."""
+        """Syncs after `seconds`, or else later in this instant. Several requests make one sync."""
         if self.exists and not self._sync_is_due:
             self._sync_is_due = True
             self.clock.at(self.clock.later(seconds), self._sync_now)
@@ -45,23 +51,27 @@ class Controller:
         self.sync()
 
     def has_work(self) -> bool:
-        """Whether it is sure to act again, other than endlessly."""
+        """Whether it is sure to act again. The acts of an endless controller don't count."""
         return not self.exists or (self._sync_is_due and not self.endless)
 
     def pod_for(self, node: Node) -> Pod | None:
-        """The pod that it would put on this node just because the node is there."""
+        """The pod that it would put on a new node, as a DaemonSet does. The autoscaler leaves room for it."""
         return None
 
     def figures(self) -> dict[str, Any]:
+        """Its entry in the summary's `controllers`."""
         raise NotImplementedError
 
     def note(self, text: str) -> None:
+        """Adds a remark to the summary, once. `text` goes on from the object's kind and name."""
         note = f"{self.manifest.kind} {self.manifest.namespace}/{self.manifest.name} {text}."
         if note not in self.context.notes:
             self.context.notes.append(note)
 
 
 class PodOwner(Controller):
+    """A controller that creates pods from a template. Its `__init__` must call `read_template`."""
+
     template: Template
 
     def __init__(self, manifest: Manifest, context: ControllerContext) -> None:
@@ -112,6 +122,7 @@ class PodOwner(Controller):
         self.sync_later(self.context.watch_lag_seconds)
 
     def may_replace(self) -> bool:
+        """Whether to replace a pod that has stopped. An endless controller must let the replay end."""
         return not self.endless or self.context.may_recur()
 
     def figures(self) -> dict[str, Any]:

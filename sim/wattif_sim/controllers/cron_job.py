@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from wattif.api.types.meta import ApiType, ObjectMeta
 from wattif.reading.convert import located
-from wattif_sim.controllers.batch_job import BatchJob
+from wattif_sim.controllers.batch_job import JobController
 from wattif_sim.controllers.context import ControllerContext
 from wattif_sim.controllers.controller import Controller
 from wattif_sim.controllers.manifest import Manifest, WholeSeconds
@@ -22,7 +22,7 @@ class _JobTemplate(ApiType, forbid_unknown_fields=True):
     metadata: ObjectMeta = field(default_factory=ObjectMeta)
 
 
-class _Spec(ApiType):
+class _CronJobSpec(ApiType):
     schedule: str
     job_template: _JobTemplate
     time_zone: str = ""
@@ -31,13 +31,13 @@ class _Spec(ApiType):
     suspend: bool = False
 
 
-class CronJob(Controller):
+class CronJobController(Controller):
     def __init__(self, manifest: Manifest, context: ControllerContext) -> None:
         super().__init__(manifest, context)
-        self._spec = spec = manifest.spec(_Spec)
+        self._spec = spec = manifest.spec(_CronJobSpec)
         self._schedule = Schedule(spec.schedule, spec.time_zone)
         self._zero = self.context.settings.start_timestamp
-        self._active: list[BatchJob] = []
+        self._active: list[JobController] = []
         self._due: float | None = None
         """The latest time of the schedule, until it has its Job."""
         self._counts: Counter[str] = Counter()
@@ -84,15 +84,15 @@ class CronJob(Controller):
         self._counts["created"] += 1
         job.create()
 
-    def _job(self, name: str) -> BatchJob:
+    def _job(self, name: str) -> JobController:
         template = self._spec.job_template
         annotations = self.manifest.metadata.annotations | template.metadata.annotations
         metadata = replace(
             template.metadata, name=name, namespace=self.manifest.namespace, annotations=annotations
         )
-        return BatchJob(Manifest("Job", metadata, template.spec), self.context)
+        return JobController(Manifest("Job", metadata, template.spec), self.context)
 
-    def _finished(self, job: BatchJob) -> None:
+    def _finished(self, job: JobController) -> None:
         self._active.remove(job)
         self._counts[{"Complete": "completed", "Replaced": "replaced"}.get(job.status, "failed")] += 1
         self._counts["pods"] += job.pods_created

@@ -1,4 +1,4 @@
-"""DaemonSet: one pod for each node that suits it, as nodes come, change and go."""
+"""DaemonSet: keeps one pod on each node that its template allows, as nodes come, change and go."""
 
 import math
 
@@ -28,14 +28,14 @@ _TOLERATED = {
 }
 
 
-class _Spec(ApiType):
+class _DaemonSetSpec(ApiType):
     template: WrittenTemplate
 
 
-class DaemonSet(PodOwner):
+class DaemonSetController(PodOwner):
     def __init__(self, manifest: Manifest, context: ControllerContext) -> None:
         super().__init__(manifest, context)
-        self.read_template(_with_tolerations(manifest.spec(_Spec).template), manifest, {})
+        self.read_template(_with_tolerations(manifest.spec(_DaemonSetSpec).template), manifest, {})
         self.endless = self.template.run_seconds < math.inf
         self._by_node: dict[str, Run] = {}
         self.context.nodes.on_known.append(self._sync_node)
@@ -77,7 +77,7 @@ class DaemonSet(PodOwner):
         return bool(uid) and any(pod.owner_uid == uid for pod in self.context.cluster.pods_on(node))
 
     def _create_on(self, node: str, pod: Pod) -> Run:
-        """A real node takes its daemons before it is ready for other pods, so they get their room at once."""
+        """Binds the pod at once if it fits, since a real node gets its daemons before any other pod."""
         cluster, framework = self.context.cluster, self.context.frameworks.get(pod.shape.scheduler_name)
         if framework is None or pod.gates or not framework.passes(pod, cluster.rows[node]):
             return self.create_pod(node, pod)
@@ -96,6 +96,6 @@ def _with_tolerations(template: WrittenTemplate) -> WrittenTemplate:
         {"key": f"node.kubernetes.io/{condition}", "operator": "Exists", "effect": effect}
         for condition, effect in effects.items()
     ]
-    # One that differs only in its time limit is overwritten.
+    # As in Kubernetes, ours replaces a toleration that differs only in `tolerationSeconds`.
     kept = [item for item in given if not any(ours.items() <= item.items() for ours in added)]
     return WrittenTemplate(template.spec | {"tolerations": kept + added}, template.metadata)

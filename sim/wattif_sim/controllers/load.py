@@ -1,4 +1,7 @@
-"""How much of a resource a controller's pods use over time, from the annotations in `sim_keys`."""
+"""How much CPU or memory a controller's pods use over time, for a HorizontalPodAutoscaler to follow.
+
+No real pod runs in a replay, so the load comes from the annotations in `core.sim_keys`.
+"""
 
 import math
 from bisect import bisect_right

@@ -1,4 +1,4 @@
-"""Makes a controller of each manifest, and sets the time when it is created."""
+"""Makes a controller for each workload manifest, and schedules the moment at which it is created."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -8,46 +8,50 @@ from wattif.api.types.kinds import as_json
 from wattif.api.types.meta import ObjectMeta, seconds, text
 from wattif.errors import InputError
 from wattif.reading.convert import convert, located
-from wattif_sim.controllers.batch_job import BatchJob
+from wattif_sim.controllers.batch_job import JobController
 from wattif_sim.controllers.context import ControllerContext
 from wattif_sim.controllers.controller import Controller
-from wattif_sim.controllers.daemon_set import DaemonSet
+from wattif_sim.controllers.daemon_set import DaemonSetController
 from wattif_sim.controllers.manager import ControllerManager
 from wattif_sim.controllers.manifest import Manifest
 from wattif_sim.controllers.pod_autoscaler import PodAutoscaler
-from wattif_sim.controllers.replicas import ReplicaSet, StatefulSet
+from wattif_sim.controllers.replicas import ReplicaSetController, StatefulSetController
 from wattif_sim.core import sim_keys
 from wattif_sim.engine import Engine
 
 
 def _cron_job(manifest: Manifest, context: ControllerContext) -> Controller:
-    from wattif_sim.controllers.cron_job import CronJob
+    # Imported here, so that only a workload with a CronJob loads the cron library.
+    from wattif_sim.controllers.cron_job import CronJobController
 
-    return CronJob(manifest, context)
+    return CronJobController(manifest, context)
 
 
-_KINDS: dict[str, Callable[[Manifest, ControllerContext], Controller]] = {
-    "DaemonSet": DaemonSet,
-    "Deployment": ReplicaSet,
-    "ReplicaSet": ReplicaSet,
-    "StatefulSet": StatefulSet,
-    "Job": BatchJob,
+CONTROLLERS: dict[str, Callable[[Manifest, ControllerContext], Controller]] = {
+    "DaemonSet": DaemonSetController,
+    "Deployment": ReplicaSetController,
+    "ReplicaSet": ReplicaSetController,
+    "StatefulSet": StatefulSetController,
+    "Job": JobController,
     "CronJob": _cron_job,
     "HorizontalPodAutoscaler": PodAutoscaler,
 }
-_TURNS = {"DaemonSet": -1, "HorizontalPodAutoscaler": 1}
-"""At equal times daemons come first, and an autoscaler after its target."""
+"""The controller of each kind of manifest."""
+_ORDER = {"DaemonSet": -1, "HorizontalPodAutoscaler": 1}
+"""Among manifests of the same time, DaemonSets are created first, and an autoscaler after its target."""
 
 
 def start_controllers(engine: Engine) -> ControllerManager:
     manager = ControllerManager(engine)
     manifests = _read(engine.scenario.manifests)
-    for manifest, where in sorted(manifests.values(), key=lambda pair: _TURNS.get(pair[0].kind, 0)):
+    for manifest, where in sorted(manifests.values(), key=lambda pair: _ORDER.get(pair[0].kind, 0)):
         owner = manifest.metadata.controller()
         if owner is not None and (owner.kind, manifest.namespace, owner.name) in manifests:
             continue  # It was saved from a cluster together with its owner, which makes it again.
         with located(f"{where}: {manifest.kind} {manifest.name}"):
-            controller = manager.controllers[manifest.key] = _KINDS[manifest.kind](manifest, manager.context)
+            controller = manager.controllers[manifest.key] = CONTROLLERS[manifest.kind](
+                manifest, manager.context
+            )
             engine.clock.at(_submitted_at(manifest.metadata, engine.scenario.origin), controller.create)
     return manager
 
@@ -58,7 +62,7 @@ def _read(
     manifests: dict[tuple[str, str, str], tuple[Manifest, str]] = {}
     for as_read, where in documents:
         written = as_json(as_read)
-        if (kind := written["kind"]) in _KINDS:
+        if (kind := written["kind"]) in CONTROLLERS:
             metadata = convert(written.get("metadata") or {}, ObjectMeta, f"{where}: {kind}: metadata")
             if metadata.generate_name and not metadata.name:
                 metadata.name = f"{metadata.generate_name}{len(manifests) + 1}"

@@ -1,4 +1,8 @@
-"""What the controllers of one replay share: news of their pods, notes, and how long endless work goes on."""
+"""The simulated controller manager: tells each controller of its pods, and keeps endless ones in bounds.
+
+A CronJob, or a Deployment whose pods have a run time, would make pods for ever. So unless the replay
+has a set end, such controllers act only while some other work is left.
+"""
 
 import math
 from typing import Any

@@ -1,4 +1,4 @@
-"""What the manifests of all controllers share."""
+"""A workload manifest, such as a Job or a Deployment, before its controller has read the spec."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar

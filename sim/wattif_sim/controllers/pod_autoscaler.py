@@ -44,7 +44,7 @@ class _Metric(ApiType):
     resource: _Resource | None = None
 
 
-class _Spec(ApiType):
+class _PodAutoscalerSpec(ApiType):
     scale_target_ref: _Reference
     max_replicas: Positive
     min_replicas: Positive = 1
@@ -55,7 +55,7 @@ class _Spec(ApiType):
 
 @dataclass(frozen=True)
 class _Gauge:
-    """Both numbers are in multiples of a pod's request."""
+    """One metric to follow. `target` and `limit` are in multiples of a pod's request."""
 
     load: Load
     target: float
@@ -71,7 +71,7 @@ class _Gauge:
 class PodAutoscaler(Controller):
     def __init__(self, manifest: Manifest, context: ControllerContext) -> None:
         super().__init__(manifest, context)
-        self._spec = spec = manifest.spec(_Spec)
+        self._spec = spec = manifest.spec(_PodAutoscalerSpec)
         if spec.min_replicas > spec.max_replicas:
             raise InputError(f"spec.minReplicas is {spec.min_replicas}, which is more than maxReplicas")
         self._settings = self.context.settings.pod_autoscaler
@@ -136,7 +136,7 @@ class PodAutoscaler(Controller):
             self._scan(self._target)
 
     def sync(self) -> None:
-        """It acts on its own interval alone."""
+        """Does nothing, since it acts only when it scans."""
 
     def _scan(self, target: Scalable) -> None:
         spec, current = self._spec, target.replicas

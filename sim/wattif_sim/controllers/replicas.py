@@ -1,4 +1,4 @@
-"""ReplicaSet, Deployment and StatefulSet: they keep a number of pods in being."""
+"""ReplicaSet, Deployment and StatefulSet: each keeps a set number of pods, and replaces those that stop."""
 
 import math
 import zlib
@@ -21,7 +21,7 @@ from wattif_sim.controllers.template import WrittenTemplate
 from wattif_sim.core.run import Run
 
 
-class _Spec(ApiType):
+class _ReplicasSpec(ApiType):
     template: WrittenTemplate
     replicas: Count = 1
     selector: LabelSelector | None = None
@@ -32,14 +32,14 @@ class _Ordinals(ApiType):
     start: Count = 0
 
 
-class _StatefulSpec(_Spec):
+class _StatefulSpec(_ReplicasSpec):
     pod_management_policy: Literal["OrderedReady", "Parallel"] = "OrderedReady"
     ordinals: _Ordinals = field(default_factory=_Ordinals)
     volume_claim_templates: tuple[dict[str, Any], ...] = ()
 
 
 class Scalable(PodOwner):
-    def __init__(self, manifest: Manifest, context: ControllerContext, spec: _Spec) -> None:
+    def __init__(self, manifest: Manifest, context: ControllerContext, spec: _ReplicasSpec) -> None:
         super().__init__(manifest, context)
         self.replicas = spec.replicas
         labels = texts(spec.template.metadata.labels)
@@ -51,11 +51,11 @@ class Scalable(PodOwner):
         return super().figures() | {"replicas": self.replicas}
 
 
-class ReplicaSet(Scalable):
+class ReplicaSetController(Scalable):
     """A Deployment too: with no rollout, it has a single ReplicaSet."""
 
     def __init__(self, manifest: Manifest, context: ControllerContext) -> None:
-        spec = manifest.spec(_Spec)
+        spec = manifest.spec(_ReplicasSpec)
         super().__init__(manifest, context, spec)
         self._paused = spec.paused
         owner, labels = manifest, {}
@@ -87,7 +87,7 @@ class ReplicaSet(Scalable):
                 self.create_pod(self.pods_created)
 
 
-class StatefulSet(Scalable):
+class StatefulSetController(Scalable):
     def __init__(self, manifest: Manifest, context: ControllerContext) -> None:
         spec = manifest.spec(_StatefulSpec)
         super().__init__(manifest, context, spec)

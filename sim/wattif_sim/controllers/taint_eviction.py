@@ -1,4 +1,7 @@
-"""Evicts the pods that don't tolerate a node's NoExecute taints, or not for any longer."""
+"""The taint eviction controller: evicts pods that don't tolerate a NoExecute taint of their node.
+
+A pod whose toleration has `tolerationSeconds` is evicted when that time is up.
+"""
 
 import math
 from collections import Counter
@@ -12,9 +15,9 @@ from wattif_sim.core.pods import SimulatedPods
 from wattif_sim.core.run import Run
 
 MAX_RETURNS = 10
-"""A pod may return to a node that tolerates it only for a time. For ever, but a replay must end."""
+"""A pod that tolerates a taint for a time can be evicted and scheduled back for ever. A replay must end."""
 RETURN_SECONDS = 1
-"""The least that such a pod stays."""
+"""The least that such a pod stays, so that the clock moves on between its returns."""
 
 
 def evicts(node: Node) -> bool:

@@ -55,7 +55,7 @@ class Template:
             self.pod = with_priority(parse_pod(manifest), cluster)
             self.containers = convert(manifest, ApiPod, "").spec.containers or ()
         self.annotations = owner.metadata.annotations | annotations
-        """The simulator's own may be on the controller or on its template."""
+        """The simulator's annotations, such as the run time, may be on the controller or on its template."""
         run_for = self.annotations.get(keys.RUN_FOR)
         with located(f"annotation {keys.RUN_FOR}"):
             self.run_seconds = math.inf if run_for is None else parse_duration(text(run_for))

@@ -1,4 +1,8 @@
-"""The virtual clock and its timers. Timers of equal time fire in the order that they were set."""
+"""The virtual clock and its timers. Timers of equal time fire in the order in which they were set.
+
+A replay ends when no foreground timer is left. Anything that recurs, such as a periodic scan, uses
+background timers, which fire only while other work keeps the clock moving.
+"""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,4 +1,7 @@
-"""The unit that trace readers yield and the simulator runs."""
+"""A job: the unit of work that the readers produce and the simulator runs.
+
+A row of a trace is a job with no Pod object. Its pods are made only when they are needed.
+"""
 
 import math
 from typing import Any, Self
@@ -28,7 +31,7 @@ class Job(Struct, gc=False):
     delete_at: float = math.inf
     """When its pods are deleted, whether they have started or not."""
     created: float | None = None
-    """Its pod's creation timestamp, which orders a queue, where that isn't `submit`."""
+    """Its pod's creation timestamp, if that differs from `submit`. Admission orders pods by it."""
 
     @classmethod
     def of(cls, pod: Pod, submit: float, duration: float, **fields: Any) -> Self:
@@ -46,7 +49,7 @@ class Job(Struct, gc=False):
 
 
 def unscheduled(pod: Pod, uid: str) -> Pod:
-    """A copy without what a cluster has done to it, other than giving it a node."""
+    """A copy of the pod with its status and admission's marks cleared. It keeps its `node_name`."""
     return replace(
         pod,
         uid=uid,

@@ -34,7 +34,7 @@ class Life(Struct, gc=False):
 
 
 class RecordedJob(Job, kw_only=True, gc=False):
-    """`Playback` ends its runs. Its `duration` is the longest that one may then last."""
+    """A recorded pod. `playback` ends its runs as recorded, and `duration` is only an upper limit."""
 
     life: Life
 

@@ -1,4 +1,7 @@
-"""One try of one pod. It holds what the simulator knows and no policy may see."""
+"""A run: one attempt of one pod to get to its end. A pod that is evicted comes back as a new run.
+
+Plugins and admission see only the `Pod`. The run holds what they must not know, such as the true run time.
+"""
 
 from typing import Literal
 
@@ -15,13 +18,13 @@ class Run(Struct, eq=False, gc=False):
     pod: Pod
     job: Job
     since: float
-    """When it began to wait: the job's submission, or the end of the try before."""
+    """When it began to wait: the job's submission, or the end of the pod's previous run."""
     order: int = 0
     """Its job's place among all the submissions."""
     queued: bool = False
     """Whether admission places it, rather than the scheduler's own queue."""
     behind: int = 0
-    """How many more of the job's pods wait behind this one. Each is made when its turn comes."""
+    """How many more of the job's members wait behind this one. Each gets its own run when its turn comes."""
     node: str = ""
     decided: float = 0.0
     """When the attempt that placed it began."""
@@ -31,12 +34,13 @@ class Run(Struct, eq=False, gc=False):
     restarts: bool = True
     """Whether the pod waits again, to run from the beginning, once evicted or failed."""
     earlier_runs: int = 0
+    """How often the pod has started before."""
     resident: bool = False
-    """A bound pod of the cluster files: it takes room and power, and is left out of the counts."""
+    """Whether the cluster files show it as already bound. It takes room and power, but isn't counted."""
 
     @property
     def first_uid(self) -> str:
-        """The UID of the pod's first try."""
+        """The UID that the pod had in its first run."""
         return self.pod.uid.partition("#")[0]
 
     @property

@@ -1,4 +1,4 @@
-"""Makes each try of a pod, as the API server would store it: with a name, a UID and a priority."""
+"""Creates each run's Pod as the API server would store it: with a name, a UID and a priority."""
 
 from itertools import count
 

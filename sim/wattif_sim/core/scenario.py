@@ -1,4 +1,8 @@
-"""All that one replay starts from. Readers fill it, and the engine runs it. Times are virtual seconds."""
+"""A scenario: the nodes, objects, jobs and settings that one replay starts from.
+
+Every input format is read into these types, so the engine knows nothing of files. Times are seconds
+on the virtual clock.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -129,7 +133,7 @@ class Scenario:
     resident_pods: list[Pod] = field(default_factory=list)
     """Bound pods of the cluster files. They hold their room, and are not part of the workload.
 
-    Those whose node a sweep has taken out come last, and have none.
+    Those whose node a sweep has taken out come last, with an empty `node_name`.
     """
     resident_ends: dict[str, float] = field(default_factory=dict)
     """By UID, when those resident pods end that say how long they run."""
@@ -146,7 +150,7 @@ class Scenario:
     job_count: int | None = None
     """How many jobs there are, roughly, for the progress bar."""
     manifests: list[tuple[dict[str, Any], str]] = field(default_factory=list)
-    """Controllers and their like, each with where it was read."""
+    """Workload manifests, such as Deployments, and LimitRanges, each with the place where it was read."""
     origin: float = 0
     """The timestamp in the files, such as a manifest's `creationTimestamp`, that time 0 stands for."""
     left_out: Counter[str] = field(default_factory=Counter)

@@ -1,4 +1,8 @@
-"""How long news takes to cross the control plane, and how long decisions take."""
+"""How long a change takes to cross the control plane, and how long a scheduling attempt takes.
+
+All are zero unless a Simulation sets them. A "lag" is the sum of the one-way delays on a change's
+way, in seconds.
+"""
 
 import math
 

@@ -1,4 +1,4 @@
-"""The demo's inputs: a made-up fleet, and a workload generated from a fixed seed."""
+"""The demo's inputs: a made-up cluster, and a workload generated from a fixed seed."""
 
 import math
 import random
@@ -11,7 +11,7 @@ from wattif.errors import InputError
 from wattif_sim.results.formatting import duration
 from wattif_sim.whatif.changes import Change
 
-NOTICE = "The workload is generated from a fixed seed, the fleet is made up, and the watts are modelled."
+NOTICE = "The workload is generated from a fixed seed, the cluster is made up, and the watts are modelled."
 CONFIGS = {"default": "default", "EnergyScore": "energy-score", "MarginalPower": "marginal-power"}
 """Each policy's name, and its file's."""
 NO_PENALTY = Change("queue.sweeps.penalty.perRun", 0)

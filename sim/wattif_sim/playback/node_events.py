@@ -1,4 +1,4 @@
-"""Plays a trace of what happens to nodes."""
+"""Adds, changes and removes nodes at the times that a scenario's node events give."""
 
 from collections import Counter, deque
 from collections.abc import Iterable

@@ -1,4 +1,8 @@
-"""Plays what a recording holds besides arrivals and nodes: pods' ends and changes, and other objects."""
+"""Plays the rest of a recording: when pods ended or were resized, and changes to other objects.
+
+Arrivals and node changes are ordinary jobs and node events, and need nothing from here. A pod that
+starts later in the replay than it really did has its recorded events shifted by as much.
+"""
 
 import math
 from collections import deque
@@ -14,7 +18,7 @@ from wattif_sim.playback.comparison import Comparison
 from wattif_sim.results.collector import Collector
 
 SAME_EVICTION_SECONDS = 120.0
-"""A pod that really was stopped this soon after the replay evicts it went for the same reason."""
+"""If a pod really ended within this time of the replay's evicting it, we take that as the same eviction."""
 
 
 class Playback:
@@ -44,7 +48,7 @@ class Playback:
             engine.clock.at(changes[0].time, self._play_changes)
 
     def _reach_end(self) -> None:
-        """Pods that still run were seen to run until now, so the books stay open at least as long."""
+        """Pods that still run were seen to run until now, so the results must cover at least as long."""
         runs = self._engine.pods.runs.values()
         if not self._collector.end or any(run.start is not None and not run.resident for run in runs):
             self._collector.end = self._engine.clock.now
@@ -85,7 +89,7 @@ class Playback:
             cluster.place(replace(pod, terminating=True), run.node)
 
     def _stopped(self, run: Run) -> None:
-        """An evicted pod waits again, unless the recording has whatever took its place."""
+        """An evicted pod waits again, unless it really went too: then its replacement is in the recording."""
         job = run.job
         if not isinstance(job, RecordedJob) or run.outcome == "completed":
             return

@@ -1,4 +1,8 @@
-"""Tells a recording's pods apart: ours are scheduled afresh, and those of other schedulers stay put."""
+"""Decides which recorded pods a replay schedules afresh, and which stay on their recorded nodes.
+
+Pods of wattif's schedulers are scheduled afresh. Those of other schedulers take the room that they
+really took, when they really took it, unless `--take-over` is given.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace as replace_fields
@@ -21,7 +25,7 @@ _LOOSE_GROUPS = (
 
 
 def as_recorded(scenario: Scenario, config: Config) -> Scenario:
-    """The scenario as this config meets it. Without a recording, that is the scenario itself."""
+    """The scenario with its recorded pods sorted out for this config. With no recording, it is unchanged."""
     if scenario.recording is None:
         return scenario
     return _Router(scenario, scenario.recording, config).routed

@@ -45,21 +45,21 @@ class Header(Struct, rename="camel"):
     wattif_version: str = ""
 
 
-class Line(Struct, tag=str.lower, rename="camel", omit_defaults=True, kw_only=True, gc=False):
+class RecordingLine(Struct, tag=str.lower, rename="camel", omit_defaults=True, kw_only=True, gc=False):
     at: Annotated[float, Meta(ge=0, le=1e10)] = 0
     """Seconds since the header's `start`."""
     late: bool = False
     """The recorder heard of it only after an interruption, so `at` is an estimate."""
 
 
-class Put(Line):
+class Put(RecordingLine):
     """An object appeared or changed. A pod's progress is not in it, but in lines of its own."""
 
     kind: str
     object: Raw
 
 
-class Delete(Line):
+class Delete(RecordingLine):
     """An object other than a pod went."""
 
     kind: str
@@ -67,7 +67,7 @@ class Delete(Line):
     namespace: str = ""
 
 
-class Bound(Line):
+class Bound(RecordingLine):
     uid: str
     node: str
     pinned: bool = False
@@ -76,35 +76,35 @@ class Bound(Line):
     """In the snapshot: when the pod started, in seconds since the epoch."""
 
 
-class Terminating(Line):
+class Terminating(RecordingLine):
     uid: str
 
 
-class Ended(Line):
+class Ended(RecordingLine):
     uid: str
     how: Ending
 
 
-class Config(Line):
+class ConfigLine(RecordingLine, tag="config"):
     """What the chart has installed. No `document` means wattif's default."""
 
     document: dict[str, Any] | None = None
     plugin_files: tuple[str, ...] = ()
 
 
-class Unread(Line):
+class Unread(RecordingLine):
     """An object that could not be parsed or, with no `name`, a kind that could not be read."""
 
     kind: str
     name: str = ""
 
 
-class Synced(Line):
+class Synced(RecordingLine):
     pass
 
 
-class End(Line):
+class End(RecordingLine):
     pass
 
 
-AnyLine = Put | Delete | Bound | Terminating | Ended | Config | Unread | Synced | End
+AnyLine = Put | Delete | Bound | Terminating | Ended | ConfigLine | Unread | Synced | End

@@ -1,4 +1,4 @@
-"""Decodes a recording's file, as far as it goes."""
+"""Decodes a recording line by line. A file that a crash cut short is read as far as it goes."""
 
 import zlib
 from collections.abc import Generator, Iterator

@@ -1,4 +1,4 @@
-"""The answer, in a sentence."""
+"""The sentence that opens a report: which policy did best, and by how much."""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Puts the report together."""
+"""Renders the report's HTML from its template, with the charts, styles and scripts inside the one file."""
 
 import re
 from collections.abc import Sequence

@@ -1,10 +1,12 @@
-"""Watts that no placement of the running pods could beat.
+"""A lower bound on watts: what no placement of the running pods could beat.
 
-Pods are relaxed into a fluid: their CPU and their cards are each poured onto whatever is cheapest.
-Each host curve is replaced by its lower convex hull, which is never above it, so a curve of any
-shape is safe. A node that an autoscaler may remove costs nothing while empty. Its idle draw is at
-least its used share of that draw, whether the share is of CPU or of cards, so both are tried and
-the higher bound is kept.
+It treats the pods' CPU and GPU cards as divisible, and gives each to whichever node is cheapest.
+Each host's curve is replaced by its lower convex hull, which is never above it, so a curve of any
+shape is safe.
+
+A node that an autoscaler may remove costs nothing while it is empty. When in use, it is charged its
+idle draw in proportion to the share that is used. That share may be of CPU or of cards, so both are
+tried, and the higher bound is kept.
 """
 
 from collections import Counter

@@ -1,4 +1,4 @@
-"""The summary's carbon figures: the metered watts, weighed by the grid's intensity."""
+"""The summary's carbon figures: the metered watts, multiplied by the grid's intensity at each moment."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -16,7 +16,7 @@ _KG_PER_SECOND, _GRID_WATTS = "carbon_kg_per_second", "grid_watts"
 
 
 class Carbon:
-    """Without a series it does nothing, and costs nothing."""
+    """Without a carbon series it does nothing, and costs nothing."""
 
     def __init__(self, grid: Grid, collector: Collector) -> None:
         settings = collector.engine.scenario.settings

@@ -1,4 +1,7 @@
-"""Listens to the engine, and keeps what the summary is made of."""
+"""Collects what the summary is made of, by listening to each pod's start and stop.
+
+It keeps sums and distributions rather than a list of pods, so memory doesn't grow with the trace.
+"""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -110,7 +113,7 @@ class Collector:
         self._waiting = [end, self._waiting[-1]]
 
     def finish(self, until: float | None = None) -> None:
-        """Closes the books at the last pod's end, or at `until` if the replay was cut short there."""
+        """Ends the measurements at the last pod's end, or at `until` if the replay was cut short there."""
         self.end = self.end if until is None else until
         runs = self._pods.runs.values()
         self.meter.finish(self.end, [run for run in runs if run.start is not None and not run.outcome])

@@ -1,4 +1,4 @@
-"""Results as people read them."""
+"""Formats a replay's figures and remarks for people, the same way in the terminal and in the report."""
 
 import math
 import re

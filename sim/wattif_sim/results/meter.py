@@ -1,4 +1,9 @@
-"""Meters power and use. A start or a stop only adds to a log, which is worked through in batches."""
+"""Meters each node's power and use over a replay.
+
+Working out watts at every start and stop would be slow in Python. So each only adds three numbers
+to a log, and a compiled loop in `node_totals` works through the log in batches. Each node has a
+"slot", which unlike its row in the scheduler's cache never changes.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -48,7 +53,8 @@ class Meter:
         self._slots: dict[str, int] = {}
         self._on: set[int] = set()
         self._removable: set[int] = set()
-        # Entries of time, slot and the code of a change. A refit says where in it a node was changed.
+        # The log is a flat list of time, slot and the code of a change, which indexes `_changes`. A refit
+        # notes the place in the log at which a node got a new size or power curve.
         self._log: list[float] = []
         self._refits: list[tuple[int, int, Node, bool]] = []
         self._codes: dict[tuple[PodShape, str], int] = {}
@@ -78,7 +84,8 @@ class Meter:
     def stopped(self, run: Run) -> None:
         key = run.pod.shape, run.pod.queue
         self._log += (self._clock.now, self._slots[run.node], (self._codes.get(key) or self._code(*key)) + 1)
-        # Only a pod's completion is sure to lie within the metered time, so only it empties the log.
+        # Metering ends with the workload's last pod. Only a completion is sure to be before that end,
+        # so only a completion may flush the log.
         if len(self._log) >= LOG_LENGTH and run.outcome == "completed" and not run.resident:
             self._flush(self._clock.now)
 
@@ -127,7 +134,7 @@ class Meter:
         if slot == len(self.nodes):
             self.nodes.append(node)
             refit = True
-            if now:  # An entry closes the time in which the bound didn't have this node.
+            if now:  # An empty entry ends the stretch in which the lower bound lacked this node.
                 if not slot:
                     self._refits.append((0, slot, node, False))
                 self._log += (now, 0, _NO_CHANGE)

@@ -1,4 +1,4 @@
-"""The pods left waiting at the end, by reason, and those deleted before they ran."""
+"""Explains, for the summary, why pods were still waiting at the end, and counts those deleted unstarted."""
 
 import re
 from functools import cache

@@ -1,4 +1,4 @@
-"""The meter's arithmetic: the running totals of each node, advanced through a batch of changes."""
+"""The meter's compiled loop: advances each node's watts, joules and use through a batch of changes."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""A distribution of durations, in bounded memory."""
+"""A distribution of durations, such as waits, that gives percentiles and stays in bounded memory."""
 
 from array import array
 

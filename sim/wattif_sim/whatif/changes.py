@@ -1,4 +1,4 @@
-"""What a sweep can vary."""
+"""Applies one `--vary` value, such as a plugin's weight or a node count, to a config or a scenario."""
 
 import copy
 import json
@@ -30,7 +30,7 @@ class Change:
         return self.value if isinstance(self.value, str) else json.dumps(self.value)
 
     def apply(self, document: dict[str, Any], scenario: Scenario) -> dict[str, Any]:
-        """Gives the scenario new parts, or returns a new document. What they had is left as it was."""
+        """Returns the config document, changed in a copy, or else replaces fields of `scenario`."""
         kind, *path = self.key.split(".")
         with located(f"--vary {self}"):
             if kind == "seed":

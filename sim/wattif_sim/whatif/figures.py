@@ -1,4 +1,4 @@
-"""The figures that runs are compared by, and how each reads."""
+"""The table that compares runs: which figures it has, how each is formatted, and which way is better."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass

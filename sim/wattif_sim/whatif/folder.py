@@ -1,4 +1,7 @@
-"""A sweep's folder. Each finished variant is one file, so a stopped sweep loses only those under way."""
+"""A sweep's output folder, from which a stopped sweep resumes.
+
+Each finished variant is one file, so stopping loses only the variants that were under way.
+"""
 
 import hashlib
 import json

@@ -1,4 +1,4 @@
-"""The front of energy against wait, and the choice of one variant."""
+"""Finds the Pareto front of energy against p95 wait among a sweep's variants, and chooses one of them."""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from wattif.errors import InputError
 from wattif_sim.whatif.study import Outcome
 
 SLACK = 0.01
-"""How many pods happen to be waiting at some moment differs a little between any two policies."""
+"""The share of pods by which a variant may start fewer than the best. Any two policies differ a little."""
 
 
 def is_metered(outcomes: Sequence[Outcome]) -> bool:
@@ -33,7 +33,7 @@ def stranded(outcome: Outcome) -> int:
 
 
 def front(outcomes: Sequence[Outcome]) -> list[Outcome]:
-    """Those that no other beats on both, least energy first.
+    """The variants that no other beats on both energy and wait, least energy first.
 
     One that would save energy by not doing the work is left out.
     """
@@ -49,7 +49,7 @@ def front(outcomes: Sequence[Outcome]) -> list[Outcome]:
 
 
 def contenders(outcomes: Sequence[Outcome]) -> list[Outcome]:
-    """Waits count only the pods that started, so a variant that starts few can look best on both axes."""
+    """The variants that did the work. Waits count only started pods, so one that starts few looks best."""
     metered = is_metered(outcomes)
     outcomes = [outcome for outcome in outcomes if energy(outcome, metered) < math.inf]
     fewest = min(map(stranded, outcomes), default=0)

@@ -1,4 +1,7 @@
-"""A study's inputs, its variants, and the replay of one variant, in whichever process is given it."""
+"""The inputs that a comparison or a sweep shares, and the replay of one variant of them.
+
+A study holds paths rather than loaded data, so it is cheap to send to another process or machine.
+"""
 
 import hashlib
 import math
@@ -52,7 +55,7 @@ class Study:
     skip_unknown_plugins: bool = False
     kube_version: str | None = None
     series: tuple[Path, ...] = ()
-    """The carbon series that the files name. It is empty until `knowing` has been asked."""
+    """The carbon series that the files name. It is empty until `knowing` fills it from a scenario."""
 
     def knowing(self, scenario: Scenario) -> Self:
         return replace(self, series=tuple(scenario.settings.carbon.series.values()))

@@ -13,7 +13,7 @@ from tests.live.recording.recorder import Recorder
 from tests.rig import wait_for
 from tests.sim.recordings.tape import manifest, noted, replay
 from wattif_sandbox.credentials import write_kubeconfig
-from wattif_sim.recordings.format import Bound, Config, Ended, Put
+from wattif_sim.recordings.format import Bound, ConfigLine, Ended, Put
 
 DOCS = Path(__file__).parents[3] / "docs" / "recording.md"
 ROLE = yaml.safe_load(re.search(r"(?s)```yaml\n(.*?)```", DOCS.read_text())[1])
@@ -106,7 +106,7 @@ def test_the_installed_config_is_kept_without_addresses_or_code(rig, reader, tmp
     rig.api.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
     recorder = Recorder(rig, tmp_path / "r.jsonl", "--namespace", "default", kubeconfig=reader)
     recorder.stop()
-    (line,) = recorder.lines(Config)
+    (line,) = recorder.lines(ConfigLine)
     assert (line.plugin_files, line.document["profiles"][0]["plugins"]) == (("cheap.py",), remote["plugins"])
     assert SECRET not in recorder.path.read_text()
 

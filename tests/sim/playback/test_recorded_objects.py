@@ -12,7 +12,7 @@ from wattif.api.types.pod_groups import MADE_LABEL
 from wattif_sim import Simulation
 from wattif_sim.inputs import load_scenario
 from wattif_sim.playback.config import config_for
-from wattif_sim.recordings.format import Config, Unread
+from wattif_sim.recordings.format import ConfigLine, Unread
 
 PACKING = {"NodeResourcesFit": {"scoringStrategy": {"type": "MostAllocated"}}}
 
@@ -154,8 +154,8 @@ def test_a_priority_class_in_a_cluster_file_changes_its_pods(tape):
 
 def test_the_recorded_config_is_used_until_another_is_given(tmp_path):
     tape = Tape(tmp_path, "a", "b")
-    tape.line(None, Config(config_document(profile("packer", args=PACKING))))
-    tape.line(50, Config())
+    tape.line(None, ConfigLine(config_document(profile("packer", args=PACKING))))
+    tape.line(50, ConfigLine())
     tape.pod("p", 1, "a", schedulerName="packer")
     tape.pod("q", 2, "a", schedulerName="packer")
     summary, runs = tape.replay()
@@ -168,13 +168,13 @@ def test_the_recorded_config_is_used_until_another_is_given(tmp_path):
 
 def test_an_address_in_a_recording_is_never_called(tape):
     remote = profile(args={"Remote/cap": {"address": f"127.0.0.1:{claim_port()}"}}, score="Remote/cap")
-    tape.line(None, Config(config_document(remote)))
+    tape.line(None, ConfigLine(config_document(remote)))
     result = wattif("replay", "--workload", tape.write())
     assert (result.code, "Remote/cap, and a replay calls no address" in result.err) == (2, True)
 
 
 def test_a_config_that_needs_plugin_files_names_them(tape):
-    tape.line(None, Config(config_document(profile(score="Cheap")), ("cheap.py",)))
+    tape.line(None, ConfigLine(config_document(profile(score="Cheap")), ("cheap.py",)))
     result = wattif("replay", "--workload", tape.write())
     assert result.code == 2
     assert all(words in result.err for words in ("recording.jsonl:3", "'Cheap'", "--plugin", "cheap.py"))

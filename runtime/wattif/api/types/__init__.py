@@ -1,1 +1,4 @@
-"""Kubernetes objects as they are written, reduced to what scheduling reads, and turned into the model."""
+"""Kubernetes objects as they appear in YAML and in the API's JSON, and their conversion to `wattif.api`.
+
+Each type declares only the fields that scheduling reads, so the rest is skipped without being decoded.
+"""

@@ -1,4 +1,4 @@
-"""Selectors, affinities, tolerations and spread constraints as they are written."""
+"""Selectors, affinities, tolerations and spread constraints as they appear in a manifest."""
 
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Literal
@@ -71,7 +71,7 @@ class PreferredSchedulingTerm(ApiType):
     preference: NodeSelectorTerm = field(default_factory=NodeSelectorTerm)
 
 
-class NodeAffinity(ApiType):
+class ApiNodeAffinity(ApiType):
     required: NodeSelector | None = field(default=None, name=_REQUIRED)
     preferred: tuple[PreferredSchedulingTerm, ...] = field(default=(), name=_PREFERRED)
 
@@ -114,15 +114,15 @@ class WeightedPodAffinityTerm(ApiType):
     pod_affinity_term: PodAffinityTerm
 
 
-class PodAffinity(ApiType):
+class ApiPodAffinity(ApiType):
     required: tuple[PodAffinityTerm, ...] = field(default=(), name=_REQUIRED)
     preferred: tuple[WeightedPodAffinityTerm, ...] = field(default=(), name=_PREFERRED)
 
 
 class Affinity(ApiType):
-    node_affinity: NodeAffinity = field(default_factory=NodeAffinity)
-    pod_affinity: PodAffinity = field(default_factory=PodAffinity)
-    pod_anti_affinity: PodAffinity = field(default_factory=PodAffinity)
+    node_affinity: ApiNodeAffinity = field(default_factory=ApiNodeAffinity)
+    pod_affinity: ApiPodAffinity = field(default_factory=ApiPodAffinity)
+    pod_anti_affinity: ApiPodAffinity = field(default_factory=ApiPodAffinity)
 
     def between_pods(self, namespace: str, labels: Mapping[str, str]) -> model.PodAffinity | None:
         required = tuple(term.convert(namespace, labels) for term in self.pod_affinity.required)
@@ -137,7 +137,7 @@ class Affinity(ApiType):
         return model.PodAffinity(required, forbidden, preferred)
 
 
-class Toleration(ApiType):
+class ApiToleration(ApiType):
     key: str = ""
     operator: Literal["", "Equal", "Exists", "Gt", "Lt"] = ""
     value: Scalar = ""

@@ -27,7 +27,7 @@ class Kind(NamedTuple):
     api_type: type[Struct]
     """Decodes straight from the API server's JSON, and has `metadata`."""
     convert: Callable[[Any], Any]
-    """From `api_types` to the typed value. It raises InputError."""
+    """From `api_type` to the value that decisions read. It raises InputError."""
 
 
 def _pod_set(api_version: str, kind: type[model.PodSet], written: type[Struct]) -> Kind:

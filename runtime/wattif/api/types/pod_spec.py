@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from wattif.api.types.constraints import Affinity, Toleration, TopologySpreadConstraint
+from wattif.api.types.constraints import Affinity, ApiToleration, TopologySpreadConstraint
 from wattif.api.types.meta import ApiType, ObjectMeta, Quantities, Scalar
 
 Port = Annotated[int, Meta(ge=0, le=65535)]
@@ -82,7 +82,7 @@ class PodSpec(ApiType):
     scheduling_gates: tuple[SchedulingGate, ...] = ()
     node_selector: dict[str, Scalar] = {}
     affinity: Affinity | None = None
-    tolerations: tuple[Toleration, ...] = ()
+    tolerations: tuple[ApiToleration, ...] = ()
     topology_spread_constraints: tuple[TopologySpreadConstraint, ...] = ()
     host_network: bool = False
     volumes: tuple[Volume, ...] = ()

@@ -1,4 +1,4 @@
-"""Turns a Pod as it is written into the model's, reading wattif's keys and other batch schedulers'."""
+"""Converts a Pod from the API's form, reading wattif's labels and those of other batch schedulers."""
 
 from collections.abc import Callable, Mapping
 from typing import TypeVar

@@ -1,4 +1,4 @@
-"""Works out a pod's shape, once for all the pods that are written alike."""
+"""Works out a pod's `PodShape`. Pods whose specs are alike share one, which is worked out only once."""
 
 from functools import lru_cache
 

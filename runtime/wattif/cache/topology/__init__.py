@@ -1,1 +1,1 @@
-"""Columns and indexes that answer where nodes are, and which pods are near them."""
+"""Indexes of the cluster for affinity and spreading: each node's domains, and which pods are in them."""

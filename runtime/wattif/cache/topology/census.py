@@ -1,7 +1,8 @@
 """How many pods on each node match a selector, kept current as pods come and go.
 
-Pods that no selector can tell apart form a group, and each group knows the columns that count it.
-So a placement costs a few additions, and a new question visits only the groups with the right label.
+Each selector that has been asked about has a column of counts. Pods that no selector can tell apart
+form a group, and each group knows the columns that count it. So placing a pod costs a few additions,
+and a new selector visits only the groups that have the right label.
 """
 
 from collections.abc import Iterator
@@ -78,7 +79,7 @@ class Census:
 
     @contextmanager
     def supposing(self) -> Iterator[None]:
-        """Notes the updates of a what-if, for the plugins that count those differently."""
+        """Records the updates made in a trial of preemption, which PodTopologySpread counts differently."""
         outer = self.supposed
         self.supposed = [] if outer is None else outer
         try:

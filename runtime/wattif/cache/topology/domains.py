@@ -1,4 +1,4 @@
-"""A node label as a column of small numbers, one for each topology domain."""
+"""Numbers the topology domains of a node label, such as its zones, so that sums by domain are arrays."""
 
 from typing import NamedTuple
 

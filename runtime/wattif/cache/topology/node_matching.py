@@ -1,4 +1,7 @@
-"""Which of a cluster's nodes a pod's selectors and tolerations allow. Masks cover all rows; don't modify."""
+"""Which nodes a pod's selectors and tolerations allow.
+
+The arrays have an entry for every node of the cluster. They may be cached, so don't modify them.
+"""
 
 import numpy as np
 

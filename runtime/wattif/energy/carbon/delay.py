@@ -14,7 +14,7 @@ from wattif.api.constraints import NodeRequirements
 from wattif.api.pod import Pod
 from wattif.cache.cluster import Cluster
 from wattif.cache.topology.node_matching import allowed_by, untolerated_counts
-from wattif.energy.carbon.forecast import Forecast
+from wattif.energy.carbon.forecast import IntensityForecast
 from wattif.energy.carbon.grid import ANY_REGION, Grid
 from wattif.energy.carbon.series import Series
 from wattif.energy.power import Floats
@@ -37,7 +37,7 @@ class CarbonDelay(CheckPlugin):
         super().__init__()
         self.grid = grid
         self.foresight = foresight
-        self._forecasts: dict[str, tuple[Series, int, Forecast]] = {}
+        self._forecasts: dict[str, tuple[Series, int, IntensityForecast]] = {}
 
     def added_to(self, profile: Profile) -> Profile:
         return replace(profile, policies=(*profile.policies, self))
@@ -60,7 +60,7 @@ class CarbonDelay(CheckPlugin):
         until = min(deadline, moment.now + max(1e-3, min(start, stale_at) - now))
         return Wait(f"cleaner power is expected at {datetime.fromtimestamp(start, UTC):%F %H:%M} UTC", until)
 
-    def _outlook(self, pod: Pod, moment: Moment) -> tuple[list[tuple[Forecast, int]], float]:
+    def _outlook(self, pod: Pod, moment: Moment) -> tuple[list[tuple[IntensityForecast, int]], float]:
         """The forecast and weight of each region with fresh data, and when the first goes stale."""
         forecasts, stale_at = [], math.inf
         for region, weight in self._regions(pod, moment.cluster).items():
@@ -70,7 +70,7 @@ class CarbonDelay(CheckPlugin):
             last = len(series.values) - 1 if self.foresight else index
             made = self._forecasts.get(region)
             if made is None or made[0] is not series or made[1] != last:
-                made = series, last, Forecast(series, 0 if self.foresight else index, last)
+                made = series, last, IntensityForecast(series, 0 if self.foresight else index, last)
                 self._forecasts[region] = made
             forecasts.append((made[2], weight))
             stale_at = min(stale_at, float(series.timestamps[last]) + series.fresh_seconds)
@@ -105,7 +105,10 @@ def _named_regions(requirements: NodeRequirements | None, grid: Grid) -> list[st
 
 
 def _cleanest_start(
-    forecasts: Sequence[tuple[Forecast, int]], earliest: float, latest: float, run_times: Sequence[float]
+    forecasts: Sequence[tuple[IntensityForecast, int]],
+    earliest: float,
+    latest: float,
+    run_times: Sequence[float],
 ) -> float:
     """The first start at which the mean intensity over the run is least.
 

@@ -1,4 +1,4 @@
-"""What a series is expected to do after its last known point.
+"""Forecasts a grid's carbon intensity after its last known point.
 
 The forecast is the usual day of the last two weeks, shifted by how far the last point is from
 usual. The shift fades, as the weather that caused it does.
@@ -19,7 +19,7 @@ HORIZON_DAYS = 7
 _STEPS_PER_DAY = DAY_SECONDS // STEP_SECONDS
 
 
-class Forecast:
+class IntensityForecast:
     """The series from point `first` to point `last` as it is, and from there as the past suggests."""
 
     def __init__(self, series: Series, first: int, last: int) -> None:

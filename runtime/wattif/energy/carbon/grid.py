@@ -1,4 +1,4 @@
-"""The series of all regions, and which of them serves a node."""
+"""The carbon intensity series of every region, and which of them applies to a node."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -1,4 +1,8 @@
-"""Follows nodes and the other objects through a recording. One that a cluster file defines is left to it."""
+"""Follows nodes and other objects, apart from pods, through a recording.
+
+An object that a cluster file also defines keeps the file's definition, which is how a user asks
+"what if this Queue had been different?".
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -88,7 +92,7 @@ class Objects:
             self._draft.add_event(event, where, dated=True)
 
     def _lend_ledger(self, recorded: Queue) -> None:
-        """A queue's past is the same under another spec."""
+        """Gives a cluster file's Queue the recorded one's past usage, which a new spec doesn't change."""
         objects = self._draft.scenario.objects
         for index, item in enumerate(objects):
             if isinstance(item, Queue) and item.name == recorded.name and item.ledger is None:

@@ -1,4 +1,7 @@
-"""Follows each pod through a recording. Those bound in the snapshot become residents, and the rest jobs."""
+"""Follows each pod through a recording, to learn when it arrived and how long it ran.
+
+Pods that were already bound when the recording began hold their room. The rest become jobs.
+"""
 
 import math
 from collections.abc import Container, Iterator, Mapping

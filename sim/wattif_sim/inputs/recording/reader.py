@@ -22,7 +22,7 @@ from wattif_sim.inputs.source import Source
 from wattif_sim.recordings.format import (
     OBJECT_DECODERS,
     AnyLine,
-    Config,
+    ConfigLine,
     Delete,
     End,
     Header,
@@ -81,7 +81,7 @@ class _Reader:
                 self._draft.scenario.queue_specs.setdefault(value.name, spec)
         elif isinstance(line, Delete):
             self._objects.delete(line, where)
-        elif isinstance(line, Config):
+        elif isinstance(line, ConfigLine):
             self._take_config(line, where)
         elif isinstance(line, Unread):
             self._take_unread(line)
@@ -93,7 +93,7 @@ class _Reader:
             with located(where):
                 self._pods.progress(line, self._in_snapshot)
 
-    def _take_config(self, line: Config, where: str) -> None:
+    def _take_config(self, line: ConfigLine, where: str) -> None:
         if self._recording.config is None:
             self._recording.config = InstalledConfig(line.document, line.plugin_files, where)
         else:
