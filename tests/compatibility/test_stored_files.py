@@ -1,5 +1,6 @@
 """The files that release 1 wrote still open, and mean the same."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -32,6 +33,11 @@ def test_a_sweep_folder_of_version_1_opens_whole(tmp_path, monkeypatch):
     files = "--cluster=cluster.yaml", "--workload=jobs.csv", "--out=folder", "--report=report.html"
     result = wattif("sweep", *files, "--vary=nodes.dear=0,1", "-o", "json")
     assert "2 of 3 variants are in folder already" in result.err
+    stored = [
+        json.loads(path.read_text())["summary"] for path in (STORED / "sweep/folder/variants").iterdir()
+    ]
+    printed = [run["summary"] for run in result.json()["runs"]]
+    assert all(any(summary.items() <= each.items() for each in printed) for summary in stored)
     joules = [run["summary"]["energy_kwh"] * 3.6e6 for run in result.json()["runs"]]
     assert joules == pytest.approx([2400, 1400, 1900], abs=2)
     assert "The chosen variant uses 41.7% less" in Path("report.html").read_text()
