@@ -21,6 +21,10 @@ from wattif_sim import Simulation
 SEEDED_CPU_LIMIT_SECONDS = 30
 
 
+class EndlessReplay(BaseException):
+    """Not an Exception, because wattif would report one that interrupts a plugin as that plugin's failure."""
+
+
 def run_command(arguments: list[str], out: Path) -> None:
     sys.argv = ["wattif", *arguments, "--out", str(out)]
     try:
@@ -57,7 +61,7 @@ def run_simulation(case: dict[str, Any], out: Path) -> None:
 
 
 def give_up(*_: object) -> None:
-    raise TimeoutError(f"the replay did not end within {SEEDED_CPU_LIMIT_SECONDS} s of CPU time")
+    raise EndlessReplay(f"the replay did not end within {SEEDED_CPU_LIMIT_SECONDS} s of CPU time")
 
 
 def main() -> None:
@@ -69,7 +73,7 @@ def main() -> None:
         try:
             with contextlib.chdir(inputs):
                 run_command(case["command"], out) if "command" in case else run_simulation(case, out)
-        except TimeoutError:
+        except EndlessReplay:
             (out / "endless.txt").write_text(traceback.format_exc())
         except Exception:
             (out / "error.txt").write_text(traceback.format_exc())
