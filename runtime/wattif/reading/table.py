@@ -1,4 +1,7 @@
-"""Finds the header and separator of a delimited table, and streams its rows in blocks of columns."""
+"""Finds the header and separator of a CSV file or the like, and streams its rows in blocks.
+
+`csv` and numpy split the rows. Finding the header is ours, as `csv.Sniffer` can't skip a title above it.
+"""
 
 import csv
 import io
@@ -57,7 +60,7 @@ class Table:
         return replace(self, columns=(*columns, *[""] * (len(self.columns) - len(columns))))
 
     def blocks(self) -> Iterator[RowBlock]:
-        """The rows in order, some thousands at a time, without empty rows, rules and comments."""
+        """The rows in order, some thousands at a time, without empty rows, ruled lines and comments."""
         for name in filter(None, self.columns):
             if self.columns.count(name) > 1:
                 raise InputError(f"{self.where}: the header has the column {name!r} twice")
@@ -78,8 +81,9 @@ class Table:
                 line += count
 
     def _whole_rows(self, stream: TextIO, line: int) -> str:
+        """The next block's text, extended to a line end that is not inside a quoted cell."""
         text = stream.read(_BLOCK_CHARACTERS)
-        inside_quotes = text.count('"') % 2
+        inside_quotes = text.count('"') % 2 if '"' in text else 0  # `in` is much faster than `count`.
         rest: list[str] = []
         room = limits.MAX_LINE_CHARACTERS
         while room and (piece := stream.readline(room)):
@@ -91,7 +95,7 @@ class Table:
         if not room and len(rest) == 1:
             line += text.count("\n")
             raise InputError(f"{self.path}:{line}: the line is longer than the limit of 1 MiB")
-        if not room:  # The quote was a stray one.
+        if not room:  # No closing quote came within 1 MiB, so stop at the next line end.
             rest.append("" if rest[-1].endswith("\n") else stream.readline(limits.MAX_LINE_CHARACTERS))
         text += "".join(rest)
         return text if not text or text.endswith("\n") else text + "\n"
@@ -107,8 +111,11 @@ class Table:
         if cells.shape != (count, len(self.columns)):
             return None
         columns = cells.T.tolist()
-        # Blanks and `#` sort before `$`. A repeated header is where two files were joined.
-        if min(columns[0]) < "$" or "--" in text or "==" in text or self.columns[0] in columns[0]:
+        # Leave to `_split` any empty row or comment (both sort before `$`), repeated header or ruled line.
+        first = columns[0]
+        if min(first) < "$" or self.columns[0] in first:
+            return None
+        if "-" in first or "--" in "\n".join(first) or ("=" in text and "==" in text):
             return None
         return range(line, line + count), columns
 
@@ -139,6 +146,7 @@ class Table:
         return cells[0] != self.columns[0] or tuple(map(column_name, cells)) != self.columns
 
     def _fitted(self, cells: list[str], line: int) -> list[str]:
+        """The row at the header's width, if that only drops empty cells or fills unnamed columns."""
         width = len(self.columns)
         if any(cell.strip() for cell in cells[width:]):
             cause = f"a cell that holds {self.separator!r} needs quotes"
@@ -166,7 +174,8 @@ def find_rows(path: Path, is_row: Callable[[Sequence[str]], bool], head: str | N
     """The table from the first row that `is_row` accepts, with unnamed columns, for headerless formats."""
     first_numbered: dict[str, int] = {}
     for index, separator, cells in _opening_rows(read_head(path) if head is None else head):
-        if cells[0].strip("- ").isdigit():  # No title, then: if it is a bad row, it must be reported.
+        # A line that starts with a number is no title. If it is a bad row, it must be read and reported.
+        if cells[0].strip("- \0").isdigit():
             first_numbered.setdefault(separator, index)
         if is_row([cell.strip() for cell in cells]):
             return Table(path, separator, ("",) * len(cells), first_numbered.get(separator, index))

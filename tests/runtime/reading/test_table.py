@@ -81,3 +81,12 @@ def test_cells_and_lines_survive_any_block_boundary(blocks, monkeypatch, seed):
         text += written.getvalue()
     found = [row for block in blocks(text) for row in zip(block.lines, *block.cells.values(), strict=True)]
     assert found == expected
+
+
+@pytest.mark.parametrize("ruled_line", ["---,---", "-,---", ":--,--:", "===,==="])
+def test_a_ruled_line_is_no_row(blocks, ruled_line):
+    assert blocks(f"a,b\n{ruled_line}\n1,x\n")[0].numbers("a") == [1]
+
+
+def test_a_cell_may_be_nearly_as_long_as_a_line(blocks):
+    assert blocks(f"a,b\n1,{'x' * 2**19}\n")[0].texts("b") == ["x" * 2**19]

@@ -193,3 +193,8 @@ def test_dumps_of_real_clusters():
         [dumps / "nodes/sbctl-nodes.json", *dumps.glob("pods/sbctl*")], dumps.glob("pods/kube*")
     )
     assert (len(scenario.nodes), len(scenario.resident_pods), len(list(scenario.jobs))) == (3, 5, 3)
+
+
+def test_a_damaged_first_row_is_not_taken_for_a_title(load):
+    with pytest.raises(InputError, match="w0:1: there is a NUL character"):
+        load("\0" + samples.ALIBABA_TASKS)
