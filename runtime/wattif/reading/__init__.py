@@ -1,1 +1,4 @@
-"""Reads files as people save them: any encoding, gzipped or not, as YAML, JSON or a table."""
+"""Reads users' files, as editors and spreadsheets save them, with errors that name the file and line.
+
+`text` opens a file. On top of it, `documents` reads YAML and JSON, and `table` reads CSV and the like.
+"""

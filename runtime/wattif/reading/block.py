@@ -1,4 +1,7 @@
-"""Some rows of a table, held by column so that each column is converted in one pass at C speed."""
+"""Holds some rows of a table by column, and converts a column at a time, which is much faster than by row.
+
+It is ours because a dataframe library would not name the line of a bad cell, nor read `500m` or `2Gi`.
+"""
 
 import math
 import re
@@ -52,30 +55,34 @@ class Spelling:
         self._day_first: dict[str, bool | None] = {}
 
     def decimal_mark(self, column: str, block: "RowBlock") -> str | None:
-        """Judged by the column's first block, or else by the columns beside it, or else by the separator."""
+        """`.` or `,`, or None if the file leaves it in doubt.
+
+        The column's own cells decide first, then the other columns' cells, and last the separator.
+        """
         if column not in self._marks:
             cells = block.cells[column]
             text = "".join(cells)
             if "," not in text and "." not in text:
                 return "."
-            # A cell with a unit, such as `1.5Gi`, is text to a spreadsheet, so it speaks only for its column.
+            # A spreadsheet leaves `1.5Gi` as it was typed, so such a cell says nothing about other columns.
             beside = (cell for cell in chain.from_iterable(block.cells.values()) if cell[-1:].isdigit())
             marks = decimal_marks(set(cells)) or decimal_marks(set(beside))
-            # Semicolons go with decimal commas, so there it is `1.500` that is in doubt, and not `1,500`.
+            # Locales with a decimal comma separate cells by semicolons. There `1,500` is one and a half.
             if not marks and (self._separator == ";") == ("," in text):
                 marks = {"," if "," in text else "."}
             self._marks[column] = marks.pop() if len(marks) == 1 else None
         return self._marks[column]
 
-    def known_cells(self, column: str, reading: object) -> dict[str, Any]:
-        """What cells of earlier blocks came to, if the column is being read in the same way as then."""
+    def known_cells(self, column: str, conversion: object) -> dict[str, Any]:
+        """A cache of the column's converted cells. It starts afresh if `conversion` differs from the last."""
         before, known = self._known.get(column, (None, {}))
-        if before != reading or len(known) > _KNOWN_CELLS:
+        if before != conversion or len(known) > _KNOWN_CELLS:
             known = {}
-        self._known[column] = reading, known
+        self._known[column] = conversion, known
         return known
 
     def date(self, column: str, text: str) -> float:
+        """For a date such as 01/02/2024, searches the whole column for one that shows the order."""
         try:
             return parse_date(text, self._day_first.get(column))
         except AmbiguousDateError:
@@ -90,10 +97,12 @@ class Spelling:
 
 @dataclass
 class RowBlock:
-    """Every conversion reports the first bad cell by file, line and column."""
+    """Consecutive rows of one file. Every conversion reports the first bad cell by file, line and column."""
 
     name: str
+    """The file, for messages."""
     lines: Sequence[int]
+    """Each row's line in the file."""
     cells: dict[str, list[str]]
     spelling: Spelling
 
@@ -113,7 +122,10 @@ class RowBlock:
         return list(map(str.strip, self.cells[column])) if column in self.cells else [""] * len(self)
 
     def numbers(self, column: str, parse: Callable[[str], float] = to_number) -> list[float]:
-        """A column of mostly different numbers. `parse` must read a plain number of 0 or more as itself."""
+        """As `values`, but faster where most cells differ, as times do.
+
+        `parse` is skipped if every cell is a plain number of 0 or more, so it must accept those unchanged.
+        """
         mark, text = self.spelling.decimal_mark(column, self), ";".join(self.cells[column])
         if mark and "-" not in text and ("," if mark == "." else ".") not in text:
             text = text.replace(",", ".").replace(";", ",")
@@ -123,7 +135,7 @@ class RowBlock:
         return self.values(column, parse)
 
     def values(self, column: str, parse: Callable[[str], T]) -> list[T]:
-        """`parse` of each cell, once for each distinct one, with numbers respelled plainly."""
+        """Each cell as `parse` reads it. It runs once for equal cells, and gets `1.234,5` as `1234.5`."""
         mark = self.spelling.decimal_mark(column, self)
         return self._each(column, lambda cell: parse(_respelled(_filled(cell), mark)), parse)
 
@@ -142,9 +154,9 @@ class RowBlock:
         """Seconds since the epoch."""
         return self._each(column, lambda cell: self.spelling.date(column, _filled(cell)), parse_date)
 
-    def _each(self, column: str, read: Callable[[str], T], reading: object) -> list[T]:
+    def _each(self, column: str, read: Callable[[str], T], conversion: object) -> list[T]:
         cells = self.cells[column]
-        known = self.spelling.known_cells(column, reading)
+        known = self.spelling.known_cells(column, conversion)
         with suppress(KeyError):
             return list(map(known.__getitem__, cells))
         for cell in filterfalse(known.__contains__, cells):

@@ -1,4 +1,7 @@
-"""Turns plain values into typed ones, with messages that name the field and suggest the right key."""
+"""Turns plain values into typed ones, with messages that name the field and suggest the right key.
+
+msgspec converts and difflib suggests. The wording is ours, as msgspec's errors are meant for programmers.
+"""
 
 import difflib
 import re

@@ -1,4 +1,7 @@
-"""Reads YAML and JSON files into plain values that remember where they came from."""
+"""Reads the objects in a YAML or JSON file, each with its place in the file for messages.
+
+It is ours because it follows `kubectl`: a file may hold several objects, and a `List` stands for its items.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path

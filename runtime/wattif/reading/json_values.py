@@ -1,4 +1,7 @@
-"""Decodes JSON: one value, JSON Lines, or values one after another as `kubectl` and `jq` print them."""
+"""Decodes JSON: one value, JSON Lines, or values one after another as `kubectl` and `jq` print them.
+
+msgspec and `json` decode. Only the check on nesting is ours, because neither takes a limit.
+"""
 
 import json
 import re
@@ -31,6 +34,7 @@ def parse_json(text: str, name: str) -> list[tuple[Any, str]]:
 
 
 def _nesting(data: bytes) -> int:
+    """The greatest depth of brackets outside strings, found without a Python loop over the bytes."""
     structure = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _ALL_BUT_STRUCTURE)
     brackets = b"".join(structure.replace(b'""', b"").split(b'"')[::2])
     return int(np.frombuffer(brackets.translate(_STEPS), np.int8).cumsum(dtype=np.int32).max(initial=0))

@@ -1,4 +1,7 @@
-"""Numbers as spreadsheets spell them: decimal commas, and commas, points or spaces between thousands."""
+"""Reads numbers as spreadsheets write them: decimal commas, and commas, points or spaces between thousands.
+
+It is ours because Babel and `locale` must be told the locale, and a file doesn't say which it was saved in.
+"""
 
 import re
 import unicodedata

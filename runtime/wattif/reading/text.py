@@ -1,4 +1,7 @@
-"""Opens a user's file as text, whether it is plain, gzipped or a pipe, and names the file in any failure."""
+"""Opens a user's file as text, whether it is plain, gzipped or a pipe, and names the file in any failure.
+
+The standard library does the work. Ours are the limit on size, and the copy that lets a pipe be read twice.
+"""
 
 import gzip
 import shutil

@@ -1,4 +1,4 @@
-"""The URL of a server, as a flag gives it."""
+"""Checks the URL of a server, as given in a flag."""
 
 from urllib.parse import SplitResult, urlsplit
 

@@ -1,8 +1,9 @@
-"""Builds plain values from libyaml's events, reading scalars as Kubernetes does.
+"""Builds plain values from the events of libyaml's parser, reading scalars as Kubernetes does.
 
-PyYAML's own loader won't do for users' files: it recurses in C, so deep nesting crashes the process; it
-lets aliases multiply without bound; it drops a repeated key silently; and it reads `22:00` as 1320 and
-timestamps as `datetime`, where Kubernetes keeps the text.
+This step is ours because PyYAML's loaders refuse an anchor that is defined twice, and take five times the
+memory and up to twice the time. They would also need nearly all of this code as overrides: they have no
+limit on nesting or on aliases, drop a repeated key silently, and read `22:00` as 1320 and a timestamp as a
+`datetime`, where Kubernetes keeps the text.
 """
 
 import re
@@ -29,14 +30,14 @@ _LINES_KEPT_TO_DEPTH = 2
 
 
 def parse_yaml(text: str, name: str) -> Iterator[tuple[Any, dict[int, int]]]:
-    """Each document's value, and by `id` the lines of its outer mappings and lists.
+    """Each document's value, and the line on which each of its outer mappings and lists starts, by `id`.
 
     A value under a local tag, `!Tag value`, becomes `{"Tag": value}`.
     """
     if "\xa0" in text:  # Text pasted from a web page is indented with no-break spaces.
         text = _PASTED_SPACES.sub(lambda match: match[0].replace("\xa0", " "), text)
     try:
-        yield from _Builder(text, name).documents()
+        yield from _ValueBuilder(text, name).documents()
     except yaml.MarkedYAMLError as error:
         raise InputError(_syntax_message(error, text, name)) from None
     except yaml.reader.ReaderError as error:
@@ -66,7 +67,7 @@ def _plain_scalar(text: str) -> Any:
     return float(text) if _FLOAT.fullmatch(text) else text
 
 
-class _Builder:
+class _ValueBuilder:
     def __init__(self, text: str, name: str) -> None:
         self._next: Any = _LOADER(text).get_event
         self._name = name

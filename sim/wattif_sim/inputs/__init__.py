@@ -1,4 +1,8 @@
-"""Reads cluster and workload files, of any supported format, into a `Scenario`."""
+"""Reads cluster and workload files, of any supported format, into a `Scenario`.
+
+`loading` runs the steps. `formats` picks each file's reader from `manifests/`, `traces/` or `recording/`,
+and each reader adds what it finds to a `Draft`.
+"""
 
 from wattif_sim.inputs.formats import FORMATS
 from wattif_sim.inputs.loading import load_scenario

@@ -1,4 +1,4 @@
-"""The kinds of cell that several trace formats have."""
+"""Converts and checks the kinds of cell that several trace formats have, such as durations and counts."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -39,6 +39,8 @@ def to_amount(text: str) -> float:
 
 @cache
 def whole(low: int, high: int) -> Callable[[str], int]:
+    """A parser of whole numbers from `low` to `high`."""
+
     def parse(text: str) -> int:
         number = to_integer(text)
         if not low <= number <= high:
@@ -58,6 +60,7 @@ def one_of(words: Sequence[str]) -> Callable[[str], str]:
 
 
 def seconds(block: RowBlock, column: str) -> list[float]:
+    """A column of durations, or of times since the trace began."""
     values = block.numbers(column, to_seconds)
     if (longest := max(values, default=0)) > MAX_SECONDS:
         cause = f"{longest:.0f} is too large a number of seconds; if it is milliseconds, divide by 1,000"
@@ -73,6 +76,6 @@ def names(block: RowBlock, column: str) -> list[str]:
 
 
 def without(block: RowBlock, unusable: Sequence[bool], reason: str, draft: Draft) -> RowBlock:
-    """The block less its unusable rows, which are counted as left out."""
+    """The block without its unusable rows. The result of the replay counts them under `reason`."""
     draft.leave_out(reason, sum(unusable))
     return block.only([not each for each in unusable]) if any(unusable) else block

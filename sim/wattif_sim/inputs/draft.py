@@ -1,4 +1,7 @@
-"""A scenario while it is being read: what readers add to, and what checks one file against another."""
+"""Collects a scenario while its files are being read.
+
+Every reader adds to the same `Draft`, so it can catch a clash between files, such as two nodes of one name.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -26,14 +29,14 @@ class Trace(NamedTuple):
     source: Source
     size: int
     jobs: Callable[[float], Iterator[Job]]
-    """In order of submission, given the date of time 0."""
+    """Given the Unix time at which the replay starts, yields the jobs in order of submission."""
 
 
 class TimedEvent(NamedTuple):
     event: NodeEvent
     where: str
     dated: bool = False
-    """Whether its time is still a date."""
+    """Whether `event.time` is a Unix time, rather than seconds since the start of the replay."""
 
 
 @dataclass
@@ -46,7 +49,7 @@ class Draft:
     dates: list[float] = field(default_factory=list)
     """The first date of each dated workload. The earliest becomes time 0."""
     cluster: Cluster = field(default_factory=Cluster)
-    """Holds the objects read so far, for priority admission."""
+    """The objects read so far, in which a pod's PriorityClass is looked up."""
     node_places: dict[str, str] = field(default_factory=dict)
     """Where each node that exists at the start was defined."""
     autoscales_pod_groups: bool = True
@@ -83,10 +86,12 @@ class Draft:
             self.events.append(TimedEvent(event, where, dated))
 
     def leave_out(self, reason: str, rows: int = 1) -> None:
+        """Counts valid rows that can't be replayed. The result lists them by reason."""
         if rows:
             self.scenario.left_out[reason] += rows
 
     def note(self, text: str) -> None:
+        """Tells the user, once, of something that a reader assumed."""
         if text not in self.scenario.notes:
             self.scenario.notes.append(text)
 

@@ -1,4 +1,7 @@
-"""The formats that can be read, and how a file's content picks one."""
+"""Lists the formats that can be read, and picks each file's format from its content.
+
+A new format is a module in `traces/` with `recognises` and `read`, and an entry in `FORMATS`.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -22,9 +25,9 @@ from wattif_sim.recordings.format import is_recording
 
 class InputFormat(NamedTuple):
     recognises: Callable[[Source], bool]
-    """Looks at `Source.head` alone."""
+    """Whether a file has this format, judged by its start (`Source.head`) alone."""
     read: Callable[[list[Source], Draft], None]
-    """Gets all the files of its format together, since some formats are joined across files."""
+    """Gets all the files of its format together, since some formats spread one trace over several."""
     workload_only: bool = False
 
 
@@ -37,7 +40,7 @@ def _each(read: Callable[[Source, Draft], None]) -> Callable[[list[Source], Draf
 
 
 def _read_recording(sources: list[Source], draft: Draft) -> None:
-    from wattif_sim.inputs.recording.reader import read  # Few runs need it, so they alone load it.
+    from wattif_sim.inputs.recording.reader import read  # Imported late: most runs have no recording.
 
     read(sources, draft)
 
@@ -62,7 +65,8 @@ FORMATS: dict[str, InputFormat] = {
 }
 """In the order of reading: files that name others come first, and clusters before workloads.
 
-A recording comes last, and fills in what the other files leave open.
+A recording comes last, so that the other files can override its nodes and objects. A file's format is the
+first here that recognises it.
 """
 
 

@@ -1,4 +1,4 @@
-"""Reads every file, then puts what they hold on one clock."""
+"""Reads every file, then converts all their dates and times to seconds since the start of the replay."""
 
 import gc
 import math
@@ -46,7 +46,7 @@ def load_scenario(
 
 @contextmanager
 def _no_garbage_collection() -> Iterator[None]:
-    """Reading makes millions of containers and no cycles, and the collector would keep going through them."""
+    """Reading makes millions of objects and no cycles, so the collector would scan them for nothing."""
     enabled = gc.isenabled()
     gc.disable()
     try:

@@ -1,4 +1,4 @@
-"""What the user may say about a workload, beside the files themselves."""
+"""The flags that change how a workload is read, such as `--speedup`."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ class WorkloadOptions:
     """Each field is the flag of the same name, and is spelled as on the command line."""
 
     format: str | None = None
-    """The format of the workload files, where their content isn't to decide."""
+    """The format of the workload files. By default it is recognised from their content."""
     cpu_per_gpu: str = "8"
     memory_per_gpu: str = "48Gi"
     """With `cpu_per_gpu`, the requests of Philly's jobs, for which the trace has none."""
@@ -30,7 +30,7 @@ class WorkloadOptions:
     max_delay: str | float | None = None
     """With `expected_duration`, the value for every job that has none of its own."""
     take_over: bool = False
-    """Whether we place the recorded pods of other schedulers too."""
+    """Whether the replay also schedules the recorded pods of other schedulers."""
 
     def __post_init__(self) -> None:
         for flag, factor in (("--speedup", self.speedup), ("--scale", self.scale)):

@@ -1,4 +1,4 @@
-"""Makes the workload heavier or lighter, as the options ask."""
+"""Applies `--speedup`, `--scale`, `--max-pods` and the default durations to the stream of jobs."""
 
 import math
 from collections import Counter
@@ -81,7 +81,7 @@ def _scaled(jobs: Iterator[Job], scale: float, left_out: Counter[str]) -> Iterat
         if not copies:
             dropped += 1
             continue
-        others = [_copy(job, number) for number in range(2, copies + 1)]  # Before the engine changes its pod.
+        others = [_copy(job, number) for number in range(2, copies + 1)]  # Before the replay changes its pod.
         yield job
         yield from others
     if dropped:

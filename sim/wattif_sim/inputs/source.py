@@ -34,7 +34,7 @@ class Source:
         return bool(_OPENS_AS_JSON.match(head) or _YAML_KEY.search(head) or not _CONTENT.search(head))
 
     def table(self, columns: Sequence[str], at_least: int) -> Table | None:
-        """The table whose header has `at_least` of `columns`, so that a misspelt one can still be named."""
+        """The table whose header has `at_least` of `columns`, so that a misspelt one can be reported."""
         if self.is_document:
             return None
         return find_table(self.path, lambda names: len(set(names) & set(columns)) >= at_least, self.head)

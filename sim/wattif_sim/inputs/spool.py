@@ -1,4 +1,4 @@
-"""Bytes that are kept for later: in memory while they are few, and then in a temporary file."""
+"""Keeps bytes for later: in memory up to 16 MiB, and beyond that in a temporary file."""
 
 import weakref
 from tempfile import SpooledTemporaryFile

@@ -1,7 +1,8 @@
-"""Keeps a table's jobs packed, on disk once they are many, and gives them back in order of submission.
+"""Keeps a trace's jobs packed, on disk once they are many, and gives them back in order of submission.
 
-So a bad row is found before the replay starts, and memory doesn't follow the trace's length. It is an
-external merge sort, in which a file that is in order already makes one run and needs no merging.
+A whole trace is read before the replay starts, so that a bad row is found at once, yet memory must not grow
+with the trace's length. This is an external merge sort: each batch of rows is sorted into a run, and
+`heapq.merge` joins the runs. A file that is already in order makes a single run.
 """
 
 import heapq

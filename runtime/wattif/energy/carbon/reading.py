@@ -1,4 +1,7 @@
-"""Reads a table of grid intensity as grid operators publish it and as people save it."""
+"""Reads a table of a grid's carbon intensity over time.
+
+Grid operators each publish their own headings and units, so the columns are found by keyword.
+"""
 
 import re
 from collections.abc import Sequence

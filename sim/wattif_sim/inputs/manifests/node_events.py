@@ -1,4 +1,4 @@
-"""The NodeEvents kind, a trace of what happens to a cluster's nodes, and the checks on any such trace."""
+"""Reads the NodeEvents kind, which scripts changes to nodes, and checks the node events of every format."""
 
 from dataclasses import replace
 from typing import Any, Literal

@@ -1,4 +1,4 @@
-"""When a Pod's manifest says that it is submitted, and how long it runs."""
+"""Works out from a Pod's manifest when it is submitted and how long it runs."""
 
 import math
 from datetime import datetime

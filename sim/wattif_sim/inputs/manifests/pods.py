@@ -1,4 +1,4 @@
-"""Pod manifests. In a cluster file a bound pod holds its room, and in a workload file every pod is a job."""
+"""Reads Pod manifests. A bound pod in a cluster file takes up its node. A pod in a workload is a job."""
 
 import math
 from collections.abc import Iterator
@@ -81,7 +81,7 @@ class PodFiles:
             if pod.owner_kind and not controllers.isdisjoint(_owners(read)):
                 self._draft.leave_out("pod of a controller in the workload, which makes its own")
                 continue
-            if read.manifest["metadata"].get("uid"):  # Saved from a cluster, so admitted and placed once.
+            if read.manifest["metadata"].get("uid"):  # Saved from a cluster: LimitRanges were applied.
                 if pod.node_name and not pod.belongs_to_node:
                     pod.node_name = ""
                     self._draft.note("Pods saved from a cluster are scheduled afresh, wherever they were.")
@@ -94,6 +94,7 @@ class PodFiles:
             yield read
 
     def _add_residents(self, reads: list[_PodInFile]) -> None:
+        """Adds the pods of cluster files that are already running when the replay starts."""
         scenario = self._draft.scenario
         latest = max((max(read.pod.created, read.pod.started or 0) for read in reads), default=0)
         uids = {read.pod.uid for read in self._of_workload.values()}
@@ -102,13 +103,13 @@ class PodFiles:
                 self._draft.leave_out("finished pod in a cluster file")
             elif not read.pod.node_name:
                 self._draft.leave_out(UNBOUND_POD)
-                with suppress(InputError):  # Nothing hangs on its class being known.
+                with suppress(InputError):  # It is never scheduled, so its PriorityClass may be unknown.
                     self._with_priority(read)
                 scenario.waiting_pods.append(read.pod)
             elif read.pod.node_name not in self._draft.node_places:
                 self._draft.leave_out("pod bound to a node that the cluster files don't have")
             else:
-                # They all started by time 0, in their own order, which preemption goes by.
+                # Move every start to time 0 or before. Keep their order, since preemption uses it.
                 pod = self._with_priority(read)
                 pod.created -= latest
                 pod.started = None if pod.started is None else pod.started - latest
@@ -135,7 +136,7 @@ def _identity(controller: dict[str, Any]) -> tuple[str, str, str]:
 
 
 def _owners(read: _PodInFile) -> Iterator[tuple[str, str, str]]:
-    """Its controller, and the one above that, whose name the controller's own starts with."""
+    """The pod's controller, and that one's likely owner: ReplicaSet `web-5d4` is Deployment `web`'s."""
     for owner in read.manifest["metadata"]["ownerReferences"]:
         if owner.get("controller"):
             kind, name = read.pod.owner_kind, str(owner.get("name"))

@@ -1,4 +1,4 @@
-"""Files of Kubernetes objects, with the simulator's own kinds among them: sends each where it belongs."""
+"""Reads files of Kubernetes objects and the simulator's own kinds, and hands each object to its parser."""
 
 from collections import Counter
 from dataclasses import fields, replace

@@ -1,4 +1,4 @@
-"""The simulator's own kinds, NodeGroup, NodeEvents and Simulation, as they are written."""
+"""Parses the simulator's NodeGroup and Simulation kinds, and holds what they share with NodeEvents."""
 
 from datetime import UTC, datetime
 from pathlib import Path

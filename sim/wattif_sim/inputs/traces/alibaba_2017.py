@@ -1,6 +1,6 @@
-"""Alibaba's 2017 cluster trace: `batch_task`, and where they are given, `batch_instance` and `server_event`.
+"""Reads Alibaba's 2017 cluster trace: `batch_task`, and optionally `batch_instance` and `server_event`.
 
-The files have no header of their own, so each is known by its width and the place of its status word.
+The files have no header of their own, so each is recognised by its width and its status column.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""Alibaba's 2023 GPU trace (openb): its list of nodes and its list of pods."""
+"""Reads Alibaba's 2023 GPU trace (openb): its list of nodes and its list of pods."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""The kubernetriks simulator's config file: timing, nodes, autoscalers, and the names of its traces."""
+"""Reads the kubernetriks simulator's config: timing, nodes, autoscalers, and the paths of its traces."""
 
 import os
 import re
@@ -151,7 +151,7 @@ def _autoscaled_groups(autoscaler: _NodeAutoscalerConfig) -> list[scenario.NodeG
 
 
 def _include_traces(traces: _Traces, config: Source, draft: Draft) -> None:
-    """A config given as the cluster leaves the workload to the files that the user gave for that, if any."""
+    """Adds the files that the config names. Given with `--cluster`, its workload yields to `--workload`."""
     generic, alibaba = (
         traces.generic_trace or _GenericTrace(),
         traces.alibaba_cluster_trace_v2017 or _AlibabaTrace(),

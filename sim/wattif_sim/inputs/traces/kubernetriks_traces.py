@@ -1,4 +1,4 @@
-"""The kubernetriks simulator's generic traces: lists of node and pod events. Unknown keys are ignored."""
+"""Reads the kubernetriks simulator's generic traces of node and pod events. Unknown keys are ignored."""
 
 import math
 import re
@@ -198,7 +198,7 @@ def _group_manifests(group: _TracePodGroup, time: float, autoscaled: bool) -> It
             metrics.append({"type": "Resource", "resource": {"name": resource, "target": target}})
     requests, labels = group.pod_template.spec.resources.requests, {"app": group.name}
     amounts = {CPU: f"{requests.cpu}m", MEMORY: str(requests.ram)}
-    # There, a pod never uses more than its request, which here takes a limit.
+    # In kubernetriks a pod never uses more than its request, so the limit is set equal to it.
     container = {"name": "main", "resources": {"requests": amounts, "limits": amounts}}
     yield {
         "apiVersion": "apps/v1",

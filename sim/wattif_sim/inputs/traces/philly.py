@@ -1,4 +1,4 @@
-"""Microsoft's Philly GPU trace, as the Sia and Pollux authors flattened it, and its list of tenants."""
+"""Reads Microsoft's Philly GPU trace, as the Sia and Pollux authors flattened it, and its tenants."""
 
 from wattif.api.quantity import MAX_AMOUNT, parse_amount
 from wattif.api.resources import CPU, MEMORY

@@ -1,4 +1,4 @@
-"""The Standard Workload Format of the Parallel Workloads Archive, and Alea's `.machines` files."""
+"""Reads the Parallel Workloads Archive's Standard Workload Format, and the Alea simulator's `.machines`."""
 
 import re
 from collections.abc import Iterator
@@ -101,7 +101,7 @@ def _is_comment(line: str) -> bool:
 
 
 def _blocks(source: Source, fields: tuple[str, ...], optional: tuple[str, ...] = ()) -> Iterator[RowBlock]:
-    """Fields are separated by any run of white space, so this is no delimited table."""
+    """Fields are separated by any run of spaces and tabs, which `str.split` handles and `csv` doesn't."""
     names, spelling = fields + optional, Spelling(" ", lambda: iter(()))
     padding = [""] * len(optional)
     with open_text(source.path) as stream:

@@ -1,4 +1,4 @@
-"""wattif's own workload table: one row for each job."""
+"""Reads wattif's own workload table, which has one row for each job."""
 
 import re
 from collections.abc import Callable
@@ -67,7 +67,7 @@ def _is_date(cell: str) -> bool:
 
 
 def _note_doubts(block: RowBlock, rows: Rows, dated: bool, draft: Draft) -> None:
-    """Bare numbers that are valid, but were most likely meant otherwise."""
+    """Points out numbers that are valid but likely mistakes, such as `512m` of memory."""
     if any(size and size < 2**20 for size in rows.memory_bytes):
         draft.note("Some jobs ask for under 1Mi of memory. A bare number is bytes, and `m` is a thousandth.")
     times, first = rows.submits, block.cells["submit"][0]
