@@ -9,9 +9,10 @@ import asyncio
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from wattif.admission import plans
+from wattif.api.failures import FailureCode, with_code
 from wattif.api.pod import Pod
 from wattif.api.queue import Phase, PodGroup
+from wattif.cache.membership import is_queued
 from wattif_extender.errors import BindError, GangIncompleteError
 from wattif_extender.limits import MAX_HOLD_SECONDS
 from wattif_kube import Event, InformerCache
@@ -76,10 +77,10 @@ class Barrier:
             self._leave(uid, "the extender is stopping")
 
     def needs_admission(self, pod: Pod) -> bool:
-        return self._queues and plans.is_queued(pod) and pod.shape.scheduler_name in self._schedulers
+        return self._queues and is_queued(pod) and pod.shape.scheduler_name in self._schedulers
 
     def _is_member(self, pod: Pod) -> bool:
-        return bool(pod.group) and plans.is_queued(pod) and pod.shape.scheduler_name in self._schedulers
+        return bool(pod.group) and is_queued(pod) and pod.shape.scheduler_name in self._schedulers
 
     def _lost_admission(self, pod: Pod) -> bool:
         """kube-scheduler never binds a gated pod. So if ours has gates, our cache is merely behind."""
@@ -158,10 +159,9 @@ class Barrier:
         gang.timer = loop.call_at(deadline, self._give_up, gang)
 
     def _give_up(self, gang: _Gang) -> None:
+        message = "the gang is incomplete: too few members got a node in time"
         for uid in list(gang.held):
-            self._leave(
-                uid, "the gang is incomplete: too few members got a node in time", GangIncompleteError
-            )
+            self._leave(uid, with_code(message, FailureCode.GANG_INCOMPLETE), GangIncompleteError)
 
 
 def _key(pod: Pod) -> str:

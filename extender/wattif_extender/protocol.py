@@ -9,6 +9,7 @@ from typing import Annotated, TypeVar
 import msgspec
 from msgspec import Meta, Raw, Struct, field
 
+from wattif.api.failures import with_code
 from wattif.api.node import Node
 from wattif.api.pod import Pod
 from wattif.api.types.nodes import ApiNode, convert_node
@@ -130,7 +131,10 @@ def filter_reply(offer: Offer, refused: Mapping[str, Refusal]) -> bytes:
     failed: dict[str, str] = {}
     unresolvable: dict[str, str] = {}
     for name, refusal in refused.items():
-        (failed if refusal.resolvable else unresolvable)[name] = ", ".join(refusal.reasons)
+        message = ", ".join(refusal.reasons)
+        if refusal.code is not None:
+            message = with_code(message, refusal.code)
+        (failed if refusal.resolvable else unresolvable)[name] = message
     names = offer.names if offer.raw_names is None else offer.raw_names
     reply: dict[str, object] = {
         "Nodes": None,

@@ -16,6 +16,7 @@ from msgspec import structs
 from wattif.admission import plans
 from wattif.api.node import Node
 from wattif.api.pod import Pod
+from wattif.cache.membership import is_queued
 from wattif.cache.tables import Ints
 from wattif.config import Config
 from wattif.framework.interface import Refusal
@@ -81,7 +82,7 @@ class ExtenderService:
         framework = self._framework_for(pod)
         if framework is None:
             return {}
-        queued = self.queues and plans.is_queued(pod)
+        queued = self.queues and is_queued(pod)
         if queued and not pod.admitted:
             return dict.fromkeys(names, plans.NOT_ADMITTED)
         if self.ready and not (queued or framework.profile.filters or self.cluster.holds):

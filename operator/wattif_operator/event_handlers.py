@@ -12,7 +12,7 @@ from typing import Any
 from wattif.admission.admission import Admission
 from wattif_kube import Client, Event, Watch
 from wattif_kube.watch import SILENCE_SECONDS
-from wattif_operator.status.conditions import StatusCondition, conditions_of, scheduler_refusal
+from wattif_operator.status.conditions import StatusCondition, conditions_of, scheduling_failure
 
 KINDS_BEFORE_PODS = (
     "Queue",
@@ -77,7 +77,7 @@ class EventHandlers:
             self._admission.delete_pod(event.uid, time.time())
         elif event.value is not None:
             conditions = () if event.value.node_name else conditions_of(event.raw)
-            self._admission.put_pod(event.value, time.time(), scheduler_refusal(conditions))
+            self._admission.put_pod(event.value, time.time(), scheduling_failure(conditions))
         self.changed.set()
         for listener in self._pod_listeners:
             listener(event, conditions)

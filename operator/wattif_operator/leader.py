@@ -14,8 +14,9 @@ from contextlib import suppress
 
 import kopf
 
-from wattif.admission.actions import Actions, ClassChange, GroupReport
+from wattif.admission.actions import Actions, ClassChange
 from wattif.admission.admission import Admission
+from wattif.admission.reports import GroupReport
 from wattif.api.objects import PriorityClass
 from wattif.api.queue import Queue
 from wattif.cache.cluster import Cluster

@@ -11,11 +11,11 @@ from functools import partial
 from pathlib import Path
 
 from wattif.admission.actions import Plan
-from wattif.admission.plans import is_queued
-from wattif.admission.rules import ORIGINAL_VALUE, original_value
+from wattif.admission.queues.priority_classes import ORIGINAL_VALUE, original_value
 from wattif.api import keys
 from wattif.api.objects import PriorityClass
 from wattif.api.pod import Pod
+from wattif.cache.membership import is_queued
 from wattif.config.schema import DEFAULT_SCHEDULER
 from wattif.errors import WattifError
 from wattif_kube import Client, Election, InformerCache

@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from wattif.admission.rules import ORIGINAL_VALUE
+from wattif.admission.queues.priority_classes import ORIGINAL_VALUE
 from wattif.api import keys
 from wattif.api.types.meta import ObjectMeta
 from wattif.api.types.objects import ApiBudget, BudgetStatus

@@ -14,6 +14,7 @@ from wattif.admission import plans
 from wattif.api.pod import Pod
 from wattif.api.versions import as_seen_by
 from wattif.cache.cluster import Cluster
+from wattif.cache.membership import is_queued
 from wattif.cache.nodes import Nodes
 from wattif.config import Config
 from wattif.framework.decision import weighted_scores
@@ -133,7 +134,7 @@ class _Attempt:
         left = np.setdiff1d(self._nodes.rows, list(refused))
         if not len(left):
             return refused
-        refuse = plans.refuse_admitted if plans.is_queued(pod) else plans.refuse_plain
+        refuse = plans.refuse_admitted if is_queued(pod) else plans.refuse_plain
         return refused | refuse(Framework(cluster, self._profile.out_of_tree()), pod, left)
 
     def _verdicts(self, refused: Mapping[int, Refusal]) -> list[Verdict]:
@@ -197,7 +198,7 @@ def _was_scheduled(pod: Pod) -> bool:
 def _wait(pod: Pod, admission: bool) -> str:
     if pod.gates:
         return f"waiting for scheduling gates: [{' '.join(pod.gates)}]"
-    if admission and plans.is_queued(pod) and not (pod.admitted or pod.node_name):
+    if admission and is_queued(pod) and not (pod.admitted or pod.node_name):
         return plans.NOT_ADMITTED.reasons[0]
     return ""
 
@@ -212,7 +213,7 @@ def _notes(pod: Pod, profile: Profile) -> Iterator[str]:
         yield f"the pod is already on {pod.node_name}; this is where it would go if it were scheduled again"
     elif pod.node_name:
         yield f"the pod names its node, so it skips the scheduler, and the kubelet of {pod.node_name} decides"
-    elif plans.is_queued(pod) and not pod.admitted:
+    elif is_queued(pod) and not pod.admitted:
         yield "the pod is queued: admission decides when it starts, places its whole group, and evicts for it"
     if pod.shape.unmodelled:
         yield f"not modelled, though it may rule out nodes: the pod's {' and '.join(pod.shape.unmodelled)}"

@@ -5,7 +5,7 @@ from pathlib import Path
 import yaml
 
 from tests.loops import on_loop
-from wattif.admission.rules import original_value
+from wattif.admission.queues.priority_classes import original_value
 from wattif.api.queue import GroupStatus, Phase
 from wattif.api.types.kinds import parse_object
 from wattif.api.types.pod_groups import group_status_manifest

@@ -15,7 +15,8 @@ from typing import Any
 import kopf
 from msgspec.structs import replace
 
-from wattif.admission.actions import GroupReport, NewGroup
+from wattif.admission.actions import NewGroup
+from wattif.admission.reports import GroupReport
 from wattif.api.queue import GroupStatus, PodGroup
 from wattif.api.types.custom import API_VERSION
 from wattif.api.types.kinds import parse_object

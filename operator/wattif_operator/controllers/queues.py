@@ -15,7 +15,7 @@ from typing import Any
 
 import kopf
 
-from wattif.admission.actions import QueueReport
+from wattif.admission.reports import QueueReport
 from wattif.api import keys
 from wattif.api.quantity import format_amount
 from wattif.api.queue import Queue

@@ -7,7 +7,8 @@ group has a pod that is larger than any node. The condition turns true once the 
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from wattif.admission.actions import GroupReport, Reason
+from wattif.admission.reason import Reason
+from wattif.admission.reports import GroupReport
 from wattif_kube import Client, Event
 from wattif_operator.objects import ObjectRef
 from wattif_operator.pods import writes

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from functools import partial
 
 from wattif.admission.plans import holds_room
+from wattif.api.failures import FailureCode
 from wattif.api.pod import Pod
-from wattif.plugins.held_room import ROOM_HELD
 from wattif_kube import Client, Event
 from wattif_operator.pods import writes
-from wattif_operator.status.conditions import StatusCondition, scheduler_refusal
+from wattif_operator.status.conditions import StatusCondition, scheduling_failure
 from wattif_operator.work_queue import WorkQueue
 
 PAUSE_SECONDS = 2.0
@@ -39,8 +39,8 @@ class Waker:
             self._held_nodes[event.uid] = pod.planned_node
         if held and held not in (pod and pod.node_name, self._held_nodes.get(event.uid)):
             self._freed = True
-        # kube-scheduler passes an extender's reason on only as text, in the PodScheduled condition.
-        if pod is not None and ROOM_HELD.reasons[0] in scheduler_refusal(conditions):
+        failure = scheduling_failure(conditions)
+        if pod is not None and failure is not None and FailureCode.ROOM_HELD in failure.codes:
             self._refused[event.uid] = pod
         elif self._refused.pop(event.uid, None):
             self._work_queue.drop(f"{event.uid}/wake")

@@ -9,7 +9,7 @@ import logging
 import time
 from typing import Any
 
-from wattif.admission.rules import ORIGINAL_VALUE, may_recreate, original_value
+from wattif.admission.queues.priority_classes import ORIGINAL_VALUE, may_recreate, original_value
 from wattif.api.types.kinds import parse_object
 from wattif.errors import WattifError
 from wattif_kube import ApiError, Client, Manifest, api_path

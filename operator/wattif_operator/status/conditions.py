@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import msgspec
 from msgspec import Raw, Struct
 
+from wattif.api.failures import SchedulingFailure, parse_failure
 from wattif_kube import Manifest
 from wattif_kube.nesting import decode
 from wattif_operator.objects import timestamp
@@ -44,11 +45,11 @@ def condition_in(manifest: Manifest, kind: str) -> StatusCondition | None:
     return find(msgspec.convert(manifest, _ObjectWithConditions).status.conditions, kind)
 
 
-def scheduler_refusal(conditions: Sequence[StatusCondition]) -> str:
-    """kube-scheduler's message about why it last failed to place or bind a pod. Empty if it has not."""
+def scheduling_failure(conditions: Sequence[StatusCondition]) -> SchedulingFailure | None:
+    """Why kube-scheduler last failed to place or bind a pod, if it has."""
     scheduled = find(conditions, "PodScheduled")
     refused = scheduled and scheduled.status == "False" and scheduled.reason != "SchedulingGated"
-    return scheduled.message if scheduled and refused else ""
+    return parse_failure(scheduled.message) if scheduled and refused else None
 
 
 def find(conditions: Sequence[StatusCondition], kind: str) -> StatusCondition | None:

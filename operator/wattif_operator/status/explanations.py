@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from wattif.admission.actions import GroupReport, Reason
+from wattif.admission.reason import Reason
+from wattif.admission.reports import GroupReport
 from wattif_operator.objects import ObjectRef
 from wattif_operator.status.conditions import MAX_MESSAGE_LENGTH, StatusCondition, following
 from wattif_operator.status.events import EventRecorder

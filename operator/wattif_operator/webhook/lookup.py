@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import TypeVar
 
-from wattif.admission.admission import Admission
+from wattif.admission.placement.diagnosis import size_problem
+from wattif.admission.placement.placer import Placer
 from wattif.api import keys
 from wattif.api.objects import Namespace
 from wattif.api.pod import Pod
@@ -29,7 +30,7 @@ class Lookup:
         self.informer = InformerCache(client, ["Queue", "PodGroup", "Namespace", "PriorityClass", "Node"])
         self._client = client
         self._cluster = self.informer.cluster
-        self._sizes = Admission([Framework(self._cluster, profile) for profile in profiles])
+        self._placer = Placer([Framework(self._cluster, profile) for profile in profiles])
 
     def cached(self, kind: type[K], name: str, namespace: str = "") -> K | None:
         return self._cluster.objects(kind).get(f"{namespace}/{name}" if namespace else name)
@@ -55,7 +56,7 @@ class Lookup:
         return queues
 
     def size_problem(self, pod: Pod) -> str | None:
-        return self._sizes.size_problem(pod)
+        return size_problem(self._placer, pod)
 
     def annotated_namespaces(self) -> list[str]:
         """The namespaces that name their queue in Volcano's annotation, and not in our label."""

@@ -8,13 +8,15 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from wattif.admission.rules import class_of, queue_of, submission_problem
+from wattif.admission.queues.priority_classes import class_of
+from wattif.admission.queues.validation import submission_problem
 from wattif.api import keys
 from wattif.api.objects import Namespace, PriorityClass
 from wattif.api.pod import Pod
 from wattif.api.queue import Phase, PodGroup, Queue
 from wattif.api.types.kinds import parse_pod
 from wattif.cache.cluster import Cluster, Keyed
+from wattif.cache.membership import queue_of
 from wattif.errors import InputError
 from wattif_kube import Manifest
 from wattif_kube.retry import Backoff, poll
@@ -112,11 +114,10 @@ def _check_group_name(name: str) -> None:
 async def _named_queue(pod: Pod, group: PodGroup | None, lookup: Lookup) -> str:
     """The queue that the pod's group, the pod or its namespace names, if any does."""
     namespace = lookup.cached(Namespace, pod.namespace)
-    if namespace is None or not (pod.queue or namespace.queue or (group and group.queue)):
-        namespace = await lookup.fresh(Namespace, pod.namespace)  # It may have been labelled just now.
-    if not (pod.queue or (group and group.queue) or (namespace and namespace.queue)):
-        return ""
-    return queue_of(pod, _cluster_of(group, namespace)) or ""
+    if namespace is not None and (named := queue_of(pod, _cluster_of(group, namespace), default="")):
+        return named
+    namespace = await lookup.fresh(Namespace, pod.namespace)  # It may have been labelled just now.
+    return queue_of(pod, _cluster_of(group, namespace), default="") or ""
 
 
 async def _class_fields(

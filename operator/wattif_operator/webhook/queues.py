@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from wattif.admission.rules import queue_problem, queue_warning, submission_problem
+from wattif.admission.queues.validation import queue_problem, queue_warning, submission_problem
 from wattif.api.objects import PriorityClass
 from wattif.api.queue import Phase, PodGroup, Queue
 from wattif.api.types.kinds import parse_object

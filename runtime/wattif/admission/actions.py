@@ -1,4 +1,4 @@
-"""What admission asks its caller to do, and what it tells about groups and queues."""
+"""What admission asks its caller to do. The operator writes these to the API server; replay plays them."""
 
 import math
 from enum import StrEnum
@@ -6,19 +6,21 @@ from enum import StrEnum
 from msgspec import Struct
 
 from wattif.api.pod import Pod
-from wattif.api.queue import GroupStatus, Ledger, PodGroup
-from wattif.api.resources import Resources
+from wattif.api.queue import PodGroup
+
+REPEAT_SECONDS = 10
+"""A PodGroup that was to be created or deleted, and wasn't, is asked for again after this long."""
 
 
 class Plan(Struct, gc=False):
-    """The marks that an unbound pod should carry from now on. It replaces any earlier plan."""
+    """The annotations and gate that an unbound pod should have from now on. It replaces any earlier plan."""
 
     pod: Pod
     node: str
-    """Where it holds room. Empty for nowhere."""
+    """The node that it is admitted to, or on which room is held for it. Empty for none."""
     admitted: bool
     ungated: bool
-    """Always set when it is admitted, and otherwise to show the pod to a node autoscaler."""
+    """Always set when it is admitted. Otherwise it is set to show the pod to a node autoscaler."""
 
 
 class Cause(StrEnum):
@@ -37,7 +39,7 @@ class Eviction(Struct):
 
 
 class ClassChange(Struct):
-    """A PriorityClass to create again with `value`. Where that is `original`, it is restored."""
+    """A PriorityClass to delete and create again with `value`. Where that is `original`, it is restored."""
 
     name: str
     value: int
@@ -47,7 +49,7 @@ class ClassChange(Struct):
 
 
 class NewGroup(Struct):
-    """A PodGroup to make for pods that state its size."""
+    """A PodGroup to create for pods that state its size in an annotation."""
 
     namespace: str
     name: str
@@ -69,55 +71,12 @@ class Actions(Struct):
     """When to run the next cycle if no event comes first."""
 
 
-class Reason(StrEnum):
-    NO_GROUP = "PodGroupMissing"
-    TOO_FEW = "WaitingForMembers"
-    GATED = "OtherSchedulingGate"
-    NO_QUEUE = "QueueMissing"
-    NAMESPACE = "NamespaceNotAllowed"
-    CLOSED = "QueueClosed"
-    WINDOW = "OutsideWindow"
-    BACKOFF = "BackingOff"
-    DELAYED = "Delayed"
-    QUOTA = "OverQuota"
-    TOO_LARGE = "LargerThanAnyNode"
-    NO_ROOM = "NoRoom"
-    HOLDING = "HoldingRoom"
-    EVICTING = "WaitingForEvictions"
-    ADMITTED = "Admitted"
-    RUNNING = "Running"
-    MEMBER_LOST = "MemberLost"
-    COMPLETED = "Completed"
-    FAILED = "Failed"
+class Outbox:
+    """Gathers actions until the end of a cycle."""
 
+    def __init__(self) -> None:
+        self.actions = Actions()
 
-class GroupReport(Struct):
-    group: PodGroup | None
-    """None for a lone pod, and for pods whose PodGroup is missing."""
-    waiting: list[Pod]
-    """The members that are not admitted."""
-    queue: str
-    status: GroupStatus
-    reason: Reason
-    message: str
-    """It names no time from now and no place in line, so it changes only when its cause does."""
-    position: int | None
-    """Its place among all the groups in line, from 1."""
-
-
-class QueueReport(Struct):
-    """Amounts and counts include the queue's descendants; the ledger is its own."""
-
-    name: str
-    allocated: Resources
-    share: float
-    """Its decayed dominant share of the cluster, from 0 to 1."""
-    penalty: float
-    priority: int | None
-    """The value of its PriorityClass less the penalty, if it has a class."""
-    pending: int
-    inqueue: int
-    running: int
-    ledger: Ledger
-    problem: str
-    """What keeps part of its spec from taking effect, if anything does."""
+    def take(self) -> Actions:
+        actions, self.actions = self.actions, Actions()
+        return actions

@@ -1,25 +1,52 @@
-"""Events in, actions out. It has no clock and does no I/O, and can be rebuilt from API objects alone."""
+"""Admission as its callers see it: events in, actions out.
+
+It has no clock and does no I/O, and all its state can be rebuilt from API objects. This file only joins the
+parts, and gives each what it needs. `cycle` has the steps.
+"""
 
 import math
 from collections.abc import Sequence
 
-from msgspec.structs import replace
-
-from wattif.admission.actions import Actions, GroupReport, QueueReport
-from wattif.admission.books import Books
+from wattif.admission.actions import Actions, Outbox
+from wattif.admission.autoscaling import NodeRequests
+from wattif.admission.cache.allocations import Allocations
+from wattif.admission.cache.evictions import Evictions
+from wattif.admission.cache.reservations import Reservations
+from wattif.admission.cache.usage_by_priority import UsageByPriority
+from wattif.admission.cache.workloads import WorkloadCache
 from wattif.admission.cycle import Cycle
-from wattif.admission.lifecycle import Lifecycle
-from wattif.admission.no_room import size_problem
-from wattif.admission.order import Order
+from wattif.admission.lifecycle.priority import WorkloadPriority
+from wattif.admission.lifecycle.progress import RunProgress
+from wattif.admission.lifecycle.readiness import Readiness
+from wattif.admission.lifecycle.reconciler import Reconciler
+from wattif.admission.lifecycle.replan import Replanner
+from wattif.admission.lifecycle.state_machine import StateMachine
+from wattif.admission.lifecycle.timeouts import GangTimeouts
+from wattif.admission.pending.inadmissible import Inadmissible
+from wattif.admission.pending.order import PendingOrder
+from wattif.admission.pending.plugins import PolicyPlugins
+from wattif.admission.pending.queue import PendingQueue
+from wattif.admission.pending.quota_check import QuotaCheck
+from wattif.admission.placement.placer import Placer
 from wattif.admission.policy import Standing
-from wattif.admission.reports import Reports
-from wattif.admission.room import Room
-from wattif.admission.roster import Roster
-from wattif.admission.spoiled import mend_plans
+from wattif.admission.preemption.preemptor import Preemptor
+from wattif.admission.queues.class_recreation import ClassRecreation
+from wattif.admission.queues.fair_share import FairShare
+from wattif.admission.queues.tree import QueueTree
+from wattif.admission.reports import GroupReport, QueueReport
+from wattif.admission.reservation.backfill import Backfill
+from wattif.admission.reservation.forecast import RoomForecast
+from wattif.admission.reservation.starvation import Starvation
+from wattif.admission.status import StatusReporter
+from wattif.admission.tracker.pod_groups import PodGroupTracker
+from wattif.admission.tracker.pods import PodTracker
+from wattif.admission.tracker.queues import QueueTracker
+from wattif.admission.turn import Turns
+from wattif.api.failures import SchedulingFailure
 from wattif.api.node import Node
 from wattif.api.objects import Namespace, PriorityClass
 from wattif.api.pod import Pod
-from wattif.api.queue import GroupStatus, PodGroup, Queue
+from wattif.api.queue import PodGroup, Queue
 from wattif.cache.cluster import Keyed
 from wattif.framework.runtime import Framework
 
@@ -27,13 +54,13 @@ from wattif.framework.runtime import Framework
 class Admission:
     """Decides about queued pods on the cluster that `frameworks`, one for each profile, share.
 
-    It places, holds and removes every pod that it is told about: a bound pod on its node, and an admitted
-    one on its planned node. The caller may place and remove other pods itself. At start-up, tell it of all
-    other objects, then of the pods, and only then run a cycle.
+    It keeps every pod that it is told about in that cluster: a bound pod on its node, and an admitted one on
+    its planned node. The caller may place and remove other pods itself. At start-up, tell it of all other
+    objects, then of the pods, and only then run a cycle.
 
     `start_timestamp` is the date of time 0, in seconds since the epoch. `request_nodes` is False where there
-    is no autoscaler to show pods to. With `isolate_plugin_errors`, a group about which a plugin raises waits
-    with the error as its message, and the cycle goes on.
+    is no autoscaler to show pods to. With `isolate_plugin_errors`, a workload about which a plugin raises
+    waits with the error as its message, and the cycle goes on.
     """
 
     def __init__(
@@ -44,115 +71,159 @@ class Admission:
         request_nodes: bool = True,
         isolate_plugin_errors: bool = False,
     ) -> None:
-        self.cluster = frameworks[0].cluster
-        self._books = Books(Room(frameworks), start_timestamp)
-        self._roster = Roster(self._books, queue_all)
-        self._order = Order(self._books, isolate_plugin_errors)
-        self._lifecycle = Lifecycle(self._books, self._roster, self._order)
-        self._cycle = Cycle(self._books, self._order, self._lifecycle, request_nodes)
+        self.cluster = cluster = frameworks[0].cluster
+        outbox, placer = Outbox(), Placer(frameworks)
+        self._disturbed_nodes: set[str] = set()
+
+        self._queues = queues = QueueTree(start_timestamp)
+        self._fair_share = fair_share = FairShare(cluster, queues)
+        classes = ClassRecreation(queues)
+
+        self._workloads = workloads = WorkloadCache()
+        usage_by_priority = UsageByPriority(cluster, workloads.members)
+        allocations = Allocations(cluster, workloads, usage_by_priority, classes, outbox)
+        reservations = Reservations(cluster, outbox)
+        evictions = Evictions(workloads, allocations, outbox)
+        preemptor = Preemptor(placer, queues, classes, workloads, usage_by_priority, evictions)
+
+        pending = PendingQueue()
+        plugins = PolicyPlugins(placer, fair_share, start_timestamp, isolate_plugin_errors)
+        order = PendingOrder(fair_share, plugins)
+        quota = QuotaCheck(queues, pending, order, placer)
+        inadmissible = Inadmissible(cluster, placer.capacity, queues, workloads, reservations, pending)
+
+        self._queue_tracker = QueueTracker(cluster, queues, classes, workloads, pending)
+        self._group_tracker = PodGroupTracker(cluster, queues, workloads, reservations)
+        self._pod_tracker = PodTracker(
+            cluster,
+            placer.frameworks,
+            queue_all,
+            queues,
+            workloads,
+            allocations,
+            reservations,
+            evictions,
+            self._disturbed_nodes,
+        )
+
+        states = StateMachine(workloads, reservations, pending, plugins)
+        priority = WorkloadPriority(classes.known, classes.originals, usage_by_priority)
+        readiness = Readiness(
+            cluster, self.queue_of, queues, workloads, reservations, priority, plugins, states, outbox
+        )
+        progress = RunProgress(workloads, classes, priority, outbox)
+        timeouts = GangTimeouts(allocations, reservations, evictions)
+        reconciler = Reconciler(
+            workloads, reservations, self._group_tracker, progress, timeouts, readiness, states
+        )
+
+        self._forecast = forecast = RoomForecast(placer, workloads.members)
+        on_error = states.on_plugin_error
+        self._cycle = Cycle(
+            cluster,
+            queues,
+            fair_share,
+            classes,
+            reservations,
+            evictions,
+            pending,
+            order,
+            inadmissible,
+            states,
+            reconciler,
+            Replanner(placer, workloads, allocations, plugins, self._disturbed_nodes),
+            Turns(
+                placer,
+                queues,
+                workloads,
+                allocations,
+                reservations,
+                pending,
+                order,
+                inadmissible,
+                quota,
+                plugins,
+                preemptor,
+                states,
+                reconciler,
+            ),
+            Starvation(placer, queues, reservations, pending, order, forecast, on_error),
+            Backfill(placer.capacity, reservations, pending, order, forecast),
+            NodeRequests(placer, queues, pending, order, quota, on_error, outbox) if request_nodes else None,
+            outbox,
+        )
+        self._status = StatusReporter(placer, queues, fair_share, classes, workloads, pending, order, quota)
 
     # Events
 
     def put(self, item: Node | Keyed, now: float) -> None:
         """An object other than a pod was added or changed."""
-        books = self._books
         if isinstance(item, PodGroup):
-            if self._roster.put_group(item, now):
-                self.cluster.put(replace(item, status=GroupStatus()))
+            self._group_tracker.put(item, now)
         elif isinstance(item, Node):
             if self.cluster.set_node(item):
-                self._roster.disturbed.add(item.name)
+                self._disturbed_nodes.add(item.name)
         elif isinstance(item, Queue):
-            if books.accounts.put(item, now):
-                self.cluster.put(replace(item, ledger=None))
-                self._queues_changed()
+            self._queue_tracker.put(item, now)
         elif isinstance(item, PriorityClass):
-            self.cluster.put(item)
-            if books.classes.put(item):
-                self._lifecycle.reconsider_all()
+            self._queue_tracker.put_class(item)
         else:
             self.cluster.put(item)
             if isinstance(item, Namespace):
-                self._roster.namespace_changed(item.name, now)
+                self._pod_tracker.namespace_changed(item.name, now)
 
     def delete(self, item: Node | Keyed, now: float) -> None:
-        """An object other than a pod has gone. A Queue or PodGroup of another UID keeps its place."""
-        if isinstance(item, Node):
+        """An object other than a pod has gone. A newer Queue or PodGroup of the same name is left alone."""
+        if isinstance(item, PodGroup):
+            self._group_tracker.delete(item)
+        elif isinstance(item, Node):
             self.cluster.remove_node(item.name)
-            self._roster.disturbed.add(item.name)
-        elif isinstance(item, PodGroup):
-            if self._roster.delete_group(item):
-                self.cluster.delete(PodGroup, item.key)
+            self._disturbed_nodes.add(item.name)
         elif isinstance(item, Queue):
-            current = self.cluster.objects(Queue).get(item.key)
-            if current is not None and current.uid == item.uid:
-                self.cluster.delete(Queue, item.key)
-                self._books.delete_queue(item.name, now)
-                self._queues_changed()
+            self._queue_tracker.delete(item, now)
+        elif isinstance(item, PriorityClass):
+            self._queue_tracker.delete_class(item)
         else:
             self.cluster.delete(type(item), item.key)
-            if isinstance(item, PriorityClass):
-                self._books.classes.delete(item.name)
 
-    def put_pod(self, pod: Pod, now: float, refusal: str = "") -> None:
-        """A pod was added or changed. `refusal` is the scheduler's message, if it has failed to place it."""
-        self._roster.put_pod(pod, now, refusal)
+    def put_pod(self, pod: Pod, now: float, failure: SchedulingFailure | None = None) -> None:
+        """A pod was added or changed. `failure` is what kube-scheduler says, if it has failed to place it."""
+        self._pod_tracker.put(pod, now, failure)
 
     def delete_pod(self, uid: str, now: float) -> None:
-        self._roster.delete_pod(uid, now)
+        self._pod_tracker.delete(uid, now)
 
     def ask_checks_again(self) -> None:
         """What a check plugin goes by has changed, so the times that it gave no longer stand."""
-        self._books.dirty.update((group, None) for group in self._books.groups.values() if group.obstacle)
+        self._workloads.mark_changed(each for each in self._workloads.by_serial.values() if each.obstacle)
 
     def never_ends(self, uid: str) -> None:
-        """Says that a placed pod is a fixture, so that no room is held in the hope that it will go."""
-        self._books.fixtures.add(uid)
-
-    def _queues_changed(self) -> None:
-        self._books.classes.queues_changed()
-        self._lifecycle.reconsider_all()
+        """Says that a placed pod will stay, so that no room is held in the hope that it will go."""
+        self._forecast.never_ending.add(uid)
 
     # Decisions
 
     def cycle(self, now: float, floor: float = -math.inf) -> Actions:
         """Call it after any events, and again at the `wake_at` that it gives.
 
-        With `floor`, it stops at the first group whose pods have a lower priority, penalty included, so that
-        plain pods can go in between. `wake_at` is then `now`.
+        With `floor`, it stops at the first workload whose pods have a lower priority, penalty included, so
+        that plain pods can go in between. `wake_at` is then `now`.
         """
-        books, lifecycle = self._books, self._lifecycle
-        lifecycle.run(now)
-        if self._roster.disturbed:
-            mend_plans(books, self._order, self._roster.disturbed, now)
-            self._roster.disturbed.clear()
-            lifecycle.settle_changed(now)
-        self._cycle.run(now, floor)
-        actions, books.actions = books.actions, Actions()
-        for name in actions.charged:
-            books.accounts.by_name[name].trim(now)
-        if books.classes.wake_at <= now:
-            actions.classes = books.classes.changes(now)
-        actions.wake_at = min(lifecycle.wake_at, self._cycle.wake_at, books.classes.wake_at)
-        return actions
+        return self._cycle.run(now, floor)
 
     # Questions
 
     def queue_of(self, pod: Pod) -> str | None:
         """The pod's queue, or None if it is a plain pod or another scheduler's."""
-        return self._roster.queue_of(pod)
-
-    def size_problem(self, pod: Pod) -> str | None:
-        """Says so if the pod is larger than every node."""
-        return size_problem(self._books.room, pod)
+        return self._pod_tracker.queue_of(pod)
 
     def group_reports(self, now: float) -> list[GroupReport]:
-        """Every PodGroup and every other group that waits, as of the last cycle."""
-        return Reports(self._books, self._order, now).groups()
+        """Every PodGroup and every other workload that waits, as of the last cycle."""
+        return self._status.group_reports(now)
 
     def queue_reports(self, now: float) -> list[QueueReport]:
-        return Reports(self._books, self._order, now).queues()
+        return self._status.queue_reports(now)
 
     def standings(self, now: float) -> list[Standing]:
-        """Each queue's share and penalty. Unlike the reports, it takes no longer when many groups wait."""
-        return [self._order.standing(account, now) for account in self._books.accounts.defined()]
+        """Each queue's share and penalty. Unlike the reports, it takes no longer when many workloads wait."""
+        return [self._fair_share.standing(queue, now) for queue in self._queues.defined()]

@@ -1,8 +1,13 @@
-"""What admission's marks on a pod mean to the scheduler: who may be placed, where, and off whose room."""
+"""Makes kube-scheduler follow admission's plans. The extender and `wattif explain` filter nodes with these.
+
+The operator writes a plan as annotations on the pod. A queued pod may go nowhere until it is admitted, and
+then goes to its planned node. Other pods are kept off that room.
+"""
 
 import numpy as np
 
 from wattif.api.pod import Pod
+from wattif.cache.membership import is_queued
 from wattif.cache.nodes import Nodes
 from wattif.cache.tables import Ints
 from wattif.framework.decision import active_filters, refusals
@@ -12,11 +17,6 @@ from wattif.framework.runtime import Framework
 # kube-scheduler retries a pod whenever its message changes, so these never name a pod, node or number.
 NOT_ADMITTED = Refusal(("node(s) were closed to a queued pod that is not admitted yet",))
 PLANNED_ELSEWHERE = Refusal(("node(s) were not the one planned for the pod",))
-
-
-def is_queued(pod: Pod) -> bool:
-    """The webhook writes the queue on each pod that it gates, so the pod itself tells."""
-    return bool(pod.queue or pod.group) and not pod.never_queued
 
 
 def holds_room(pod: Pod) -> bool:

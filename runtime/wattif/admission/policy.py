@@ -1,4 +1,4 @@
-"""Admission's plugin points: the order of the line, and checks that keep a group waiting."""
+"""Admission's plugin points: the order of the pending queue, and checks that keep a group waiting."""
 
 import math
 
@@ -30,7 +30,7 @@ class WaitingGroup(Struct, frozen=True):
 
 
 class Standing(Struct, frozen=True):
-    """How a queue stands at this moment."""
+    """What a queue and its descendants use at this moment, and its penalty."""
 
     queue: Queue
     allocated: Resources
@@ -66,7 +66,7 @@ class OrderPlugin(Plugin):
         return 0
 
     def rank(self, group: WaitingGroup) -> float:
-        """Asked when the group joins the line, so it may not depend on the time."""
+        """Asked when the group joins the pending queue, so it may not depend on the time."""
         return 0
 
 

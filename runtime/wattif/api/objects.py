@@ -35,7 +35,7 @@ class PriorityClass(Struct, frozen=True):
         return self.name
 
 
-class PodSet(Struct, frozen=True):
+class PodSelection(Struct, frozen=True):
     """An object that stands for the pods of its namespace that its selector matches."""
 
     namespace: str
@@ -47,19 +47,19 @@ class PodSet(Struct, frozen=True):
         return f"{self.namespace}/{self.name}"
 
 
-class Service(PodSet, frozen=True):
+class Service(PodSelection, frozen=True):
     pass
 
 
-class ReplicaSet(PodSet, frozen=True):
+class ReplicaSet(PodSelection, frozen=True):
     pass
 
 
-class StatefulSet(PodSet, frozen=True):
+class StatefulSet(PodSelection, frozen=True):
     pass
 
 
-class ReplicationController(PodSet, frozen=True):
+class ReplicationController(PodSelection, frozen=True):
     pass
 
 
@@ -73,7 +73,7 @@ class Share(Struct, frozen=True):
         return -(-self.value * total // 100) if self.percent else self.value
 
 
-class PodDisruptionBudget(PodSet, frozen=True):
+class PodDisruptionBudget(PodSelection, frozen=True):
     disruptions_allowed: int | None = None
     """As its status says. None where it has no status, as in a file written by hand."""
     disrupted_pods: frozenset[str] = frozenset()

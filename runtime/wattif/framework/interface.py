@@ -12,6 +12,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from wattif.api.failures import FailureCode
 from wattif.api.pod import Pod, PodShape
 from wattif.api.resources import PODS
 from wattif.api.versions import DEFAULT_MINOR
@@ -45,6 +46,8 @@ class Refusal(Struct, frozen=True):
     reasons: tuple[str, ...]
     resolvable: bool = False
     """Whether evicting pods from the node could change the answer."""
+    code: FailureCode | None = None
+    """Set where the operator must recognise the refusal in kube-scheduler's message."""
 
 
 class PreFilterRefusal(Refusal, frozen=True):

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from wattif.api.failures import FailureCode
 from wattif.api.pod import Pod, PodShape
 from wattif.api.resources import PODS
 from wattif.cache.nodes import Nodes
@@ -14,7 +15,9 @@ from wattif.cache.tables import ALLOCATABLE, HELD, REQUESTED, Ints, Tables
 from wattif.framework.compiled import CompiledFilter, Step
 from wattif.framework.interface import Refusal
 
-ROOM_HELD = Refusal(("node(s) had their room held for queued pods",), resolvable=True)
+ROOM_HELD = Refusal(
+    ("node(s) had their room held for queued pods",), resolvable=True, code=FailureCode.ROOM_HELD
+)
 
 
 @Step

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wattif.admission.plans import is_queued
 from wattif.api.pod import Pod
+from wattif.cache.membership import is_queued
 from wattif.cache.nodes import Nodes
 from wattif.framework.decision import active_filters
 from wattif.framework.runtime import Framework

@@ -1,7 +1,8 @@
 import pytest
 
 from tests.runtime.admission.world import HOUR, World, gpu_nodes, queue
-from wattif.admission.actions import Cause, Reason
+from wattif.admission.actions import Cause
+from wattif.admission.reason import Reason
 from wattif.api.objects import PriorityClass
 from wattif.api.resources import GPU
 from wattif.api.types.kinds import parse_object

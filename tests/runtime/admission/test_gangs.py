@@ -3,8 +3,10 @@ from msgspec.structs import replace
 
 from tests.builders import node
 from tests.runtime.admission.world import HOUR, World, gpu_nodes, queue
-from wattif.admission.actions import Cause, Reason
+from wattif.admission.actions import Cause
+from wattif.admission.reason import Reason
 from wattif.api import keys
+from wattif.api.failures import FailureCode, with_code
 from wattif.api.node import Node
 from wattif.api.queue import Phase, PodGroup
 from wattif.api.resources import GPU
@@ -220,7 +222,7 @@ def test_a_member_that_the_scheduler_refused_is_planned_elsewhere_next_time():
     world = World(*gpu_nodes(1, 1), binds=False)
     world.submit("job", members=2)
     assert world.planned == {"job-0": "n1", "job-1": "n2"}
-    world.update("job-0", refusal="wattif: the gang is incomplete")
+    world.update("job-0", refusal=with_code("wattif: in any words", FailureCode.GANG_INCOMPLETE))
     world.update("job-1", refusal="volume node affinity conflict")
     world.wait(70)
     assert world.planned == {"job-0": "n2", "job-1": "n1"}

@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.runtime.admission.world import HOUR, World, gpu_nodes, queue
-from wattif.admission.actions import Reason
+from wattif.admission.reason import Reason
 from wattif.api import keys
 from wattif.api.resources import GPU
 

@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.runtime.admission.world import HOUR, World, gpu_nodes, queue
-from wattif.admission import account
+from wattif.admission.queues import paid_runs
 from wattif.api.objects import PriorityClass
 from wattif.api.queue import Queue
 from wattif.api.resources import GPU
@@ -139,7 +139,7 @@ def test_a_finished_run_is_charged_once_if_only_its_status_was_saved(phase):
 
 
 def test_a_ledger_stays_small_and_still_charges_nothing_twice(monkeypatch):
-    monkeypatch.setattr(account, "MAX_REMEMBERED", 3)
+    monkeypatch.setattr(paid_runs, "MAX_REMEMBERED", 3)
     world = World(*gpu_nodes(64), HIGH, penalised(perRun=1, halfLife="1000h"))
     for index in range(30):
         world.submit(f"p{index}", queue="q")
@@ -204,7 +204,7 @@ def test_a_class_that_its_owner_replaces_or_deletes_is_followed():
 @pytest.mark.parametrize("forgotten_by", ["age", "number"])
 def test_the_kept_pods_of_a_forgotten_workflow_are_not_charged_at_a_restart(forgotten_by, monkeypatch):
     if forgotten_by == "number":
-        monkeypatch.setattr(account, "MAX_REMEMBERED", 1)
+        monkeypatch.setattr(paid_runs, "MAX_REMEMBERED", 1)
     world = World(*gpu_nodes(4), HIGH, penalised(halfLife="1000000h"))
     for name in ("one", "two", "three"):
         world.submit(name, queue="q", labels={"workflows.argoproj.io/workflow": name})

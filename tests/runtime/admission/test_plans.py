@@ -4,10 +4,10 @@ from msgspec.structs import replace
 
 from tests.builders import node, pod
 from wattif import FilterPlugin
-from wattif.admission.plans import holds_room, is_queued, refuse_admitted, refuse_plain
-from wattif.admission.rules import queue_of
+from wattif.admission.plans import holds_room, refuse_admitted, refuse_plain
 from wattif.api import keys
 from wattif.cache.cluster import Cluster
+from wattif.cache.membership import is_queued, queue_of
 from wattif.framework.profile import Profile
 from wattif.framework.runtime import Framework
 from wattif.plugins.held_room import HeldRoom

@@ -6,7 +6,7 @@ import pytest
 from tests.builders import node
 from tests.runtime.admission.world import HOUR, PROFILE, World, gpu_nodes, queue
 from wattif.admission import CheckPlugin, OrderPlugin, Wait
-from wattif.admission.actions import Reason
+from wattif.admission.reason import Reason
 from wattif.api import keys
 from wattif.api.node import Node
 from wattif.errors import PluginError

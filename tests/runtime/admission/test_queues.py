@@ -6,14 +6,15 @@ from msgspec.structs import replace
 
 from tests.builders import pod
 from tests.runtime.admission.world import HOUR, World, gpu_nodes, queue
-from wattif.admission.actions import Reason
-from wattif.admission.rules import queue_of, queue_problem, submission_problem
-from wattif.admission.windows import window_state
+from wattif.admission.queues.validation import queue_problem, submission_problem
+from wattif.admission.queues.windows import window_state
+from wattif.admission.reason import Reason
 from wattif.api import keys
 from wattif.api.objects import Namespace
 from wattif.api.queue import PodGroup, Queue
 from wattif.api.resources import GPU
 from wattif.cache.cluster import Cluster
+from wattif.cache.membership import queue_of
 
 
 def backlog(world, names, pods=12):
@@ -132,9 +133,9 @@ def test_deleted_queues_are_forgotten_once_nothing_names_them():
         world.submit(name, queue=name)
         world.delete(name)
         world.remove(Queue, name)
-    books = world.admission._books
-    assert set(books.accounts.by_name) == {"busy"}
-    assert {account.name for account in books.line.by_account} == {"busy"}
+    cycle = world.admission._cycle
+    assert set(cycle.queues.by_name) == {"busy"}
+    assert {queue.name for queue in cycle.pending.by_queue} == {"busy"}
     world.put(queue("busy"))
     assert world.standing("busy").allocated[GPU] == 1
 

@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from tests import builders
 from wattif.admission.admission import Admission
-from wattif.admission.rules import ORIGINAL_VALUE
+from wattif.admission.queues.priority_classes import ORIGINAL_VALUE
 from wattif.api import keys
+from wattif.api.failures import parse_failure
 from wattif.api.frozen import FrozenMap
 from wattif.api.objects import PriorityClass
 from wattif.api.queue import PodGroup, Queue
@@ -78,7 +79,7 @@ class World:
 
     def update(self, name, refusal="", **changes):
         pod = self.pods[name] = replace(self.pods[name], **changes)
-        self.admission.put_pod(pod, self.now, refusal)
+        self.admission.put_pod(pod, self.now, parse_failure(refusal))
 
     def bind(self, name, node=None):
         self.update(name, node_name=node or self.pods[name].planned_node, started=self.now, phase="Running")

@@ -30,7 +30,7 @@ class Kind(NamedTuple):
     """From `api_type` to the value that decisions read. It raises InputError."""
 
 
-def _pod_set(api_version: str, kind: type[model.PodSet], written: type[Struct]) -> Kind:
+def _pod_selection(api_version: str, kind: type[model.PodSelection], written: type[Struct]) -> Kind:
     return Kind(api_version, f"{kind.__name__.lower()}s", True, written, api_types.pod_set_converter(kind))
 
 
@@ -48,10 +48,10 @@ KINDS: dict[str, Kind] = {
     "PodDisruptionBudget": Kind(
         "policy/v1", "poddisruptionbudgets", True, api_types.ApiBudget, api_types.convert_budget
     ),
-    "Service": _pod_set("v1", model.Service, api_types.ApiSetByLabels),
-    "ReplicationController": _pod_set("v1", model.ReplicationController, api_types.ApiSetByLabels),
-    "ReplicaSet": _pod_set("apps/v1", model.ReplicaSet, api_types.ApiSetBySelector),
-    "StatefulSet": _pod_set("apps/v1", model.StatefulSet, api_types.ApiSetBySelector),
+    "Service": _pod_selection("v1", model.Service, api_types.ApiSetByLabels),
+    "ReplicationController": _pod_selection("v1", model.ReplicationController, api_types.ApiSetByLabels),
+    "ReplicaSet": _pod_selection("apps/v1", model.ReplicaSet, api_types.ApiSetBySelector),
+    "StatefulSet": _pod_selection("apps/v1", model.StatefulSet, api_types.ApiSetBySelector),
     "Queue": Kind(API_VERSION, "queues", False, ApiQueue, convert_queue),
     "PodGroup": Kind(API_VERSION, "podgroups", True, ApiPodGroup, convert_pod_group),
 }

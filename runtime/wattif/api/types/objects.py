@@ -8,7 +8,14 @@ from msgspec import field
 
 from wattif.api import keys
 from wattif.api.frozen import FrozenMap
-from wattif.api.objects import NAMESPACE_NAME, Namespace, PodDisruptionBudget, PodSet, PriorityClass, Share
+from wattif.api.objects import (
+    NAMESPACE_NAME,
+    Namespace,
+    PodDisruptionBudget,
+    PodSelection,
+    PriorityClass,
+    Share,
+)
 from wattif.api.selector import Selector
 from wattif.api.types.constraints import LabelSelector, label_selector
 from wattif.api.types.meta import ApiType, ObjectMeta, Scalar, text, texts
@@ -16,7 +23,7 @@ from wattif.api.types.pod_spec import PreemptionPolicy, Priority
 from wattif.api.types.pods import VOLCANO_QUEUE
 from wattif.errors import InputError
 
-S = TypeVar("S", bound=PodSet)
+S = TypeVar("S", bound=PodSelection)
 
 
 class ApiObject(ApiType):

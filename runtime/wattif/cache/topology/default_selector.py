@@ -1,6 +1,6 @@
 """The pods that kube-scheduler spreads a pod away from when it states no constraints of its own."""
 
-from wattif.api.objects import PodSet, ReplicaSet, ReplicationController, Service, StatefulSet
+from wattif.api.objects import PodSelection, ReplicaSet, ReplicationController, Service, StatefulSet
 from wattif.api.pod import PodShape
 from wattif.api.selector import EVERYTHING, Selector
 from wattif.cache.cluster import Cluster
@@ -8,7 +8,7 @@ from wattif.cache.topology.selector_map import SelectorMap
 
 MAX_SHAPES = 16_384
 
-_CONTROLLERS: dict[str, type[PodSet]] = {
+_CONTROLLERS: dict[str, type[PodSelection]] = {
     kind.__name__: kind for kind in (ReplicaSet, StatefulSet, ReplicationController)
 }
 

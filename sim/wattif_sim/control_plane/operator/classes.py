@@ -5,7 +5,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from wattif.admission.actions import ClassChange
-from wattif.admission.rules import ORIGINAL_VALUE, class_of, original_value
+from wattif.admission.queues.priority_classes import ORIGINAL_VALUE, class_of, original_value
 from wattif.api.frozen import FrozenMap
 from wattif.api.objects import PriorityClass
 from wattif.api.pod import PodShape

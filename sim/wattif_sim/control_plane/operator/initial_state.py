@@ -7,7 +7,7 @@ virtual clock, so that a queue starts with the usage and the penalty that it had
 from msgspec.structs import replace
 
 from wattif.admission.admission import Admission
-from wattif.admission.rules import queue_problem, queue_warning
+from wattif.admission.queues.validation import queue_problem, queue_warning
 from wattif.api.frozen import FrozenMap
 from wattif.api.objects import PriorityClass
 from wattif.api.queue import GroupStatus, Ledger, Phase, PodGroup, Queue

@@ -13,14 +13,14 @@ from msgspec.structs import replace
 
 from wattif.admission.actions import Actions, Plan
 from wattif.admission.admission import Admission
-from wattif.admission.rules import queue_of
 from wattif.api.keys import DEFAULT_QUEUE, GATE
-from wattif.api.objects import Namespace, PriorityClass
+from wattif.api.objects import PriorityClass
 from wattif.api.pod import Pod
 from wattif.api.queue import Queue
 from wattif.api.types.kinds import parse_object
 from wattif.api.types.pod_groups import made_group_manifest
 from wattif.cache.cluster import Cluster, Keyed
+from wattif.cache.membership import queue_of
 from wattif.framework.runtime import Framework
 from wattif_sim.control_plane.operator.alarm import Alarm
 from wattif_sim.control_plane.operator.classes import give_class, recreate_class
@@ -51,7 +51,6 @@ class SimulatedOperator:
         self._scheduler_names = ("", *frameworks)
         settings = scenario.settings
         self._queue_all = settings.queue_all
-        self._queued_namespaces = {name for name, each in cluster.objects(Namespace).items() if each.queue}
         self.admission = Admission(
             list(frameworks.values()),
             settings.queue_all,
@@ -80,17 +79,14 @@ class SimulatedOperator:
         self.changed = True
         self._has_classes |= isinstance(item, PriorityClass)
         self.admission.put(item, self._clock.now)
-        if isinstance(item, Namespace) and item.queue:
-            self._queued_namespaces.add(item.name)
 
     def delete(self, item: Keyed) -> None:
         self.changed = True
         self.admission.delete(item, self._clock.now)
 
     def takes(self, pod: Pod) -> bool:
-        """Admission's rule decides. A pod that bears no sign of a queue is spared the call."""
-        marked = pod.queue or pod.group or self._queue_all or pod.shape.namespace in self._queued_namespaces
-        if marked and queue_of(pod, self._cluster, self._queue_all) is not None:
+        """Whether the pod is queued."""
+        if queue_of(pod, self._cluster, self._queue_all) is not None:
             return True
         self._has_plain = True
         return False

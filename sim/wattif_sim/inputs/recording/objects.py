@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from wattif.admission.rules import original_value
+from wattif.admission.queues.priority_classes import original_value
 from wattif.api import keys
 from wattif.api.frozen import FrozenMap
 from wattif.api.node import Node

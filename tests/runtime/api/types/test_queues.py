@@ -3,7 +3,7 @@ import re
 import pytest
 
 from tests.shared import ROOT
-from wattif.admission.rules import queue_problem
+from wattif.admission.queues.validation import queue_problem
 from wattif.api.queue import GroupStatus, Penalty, Phase, PodGroup, Queue, Window
 from wattif.api.resources import GPU
 from wattif.api.types.kinds import parse_object

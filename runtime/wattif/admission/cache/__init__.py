@@ -1,0 +1,1 @@
+"""What admission remembers between cycles. These classes record decisions, and make none."""

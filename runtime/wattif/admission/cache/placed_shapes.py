@@ -1,0 +1,17 @@
+"""Which shapes of pod are on the nodes, so that a cycle can rule out a step without looking at each pod."""
+
+from wattif.admission.cache.tally import tally
+from wattif.api.pod import Pod, PodShape
+from wattif.cache.cluster import Cluster
+from wattif.cache.membership import is_queued
+
+
+class PlacedShapes:
+    """An index that the cluster keeps current: how many pods there are of each shape."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.queued: dict[PodShape, int] = {}
+        self.plain: dict[PodShape, int] = {}
+
+    def update(self, pod: Pod, row: int, change: int) -> None:
+        tally(self.queued if is_queued(pod) else self.plain, pod.shape, change)

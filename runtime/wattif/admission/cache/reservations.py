@@ -1,0 +1,78 @@
+"""The one place where room is held for a pod that doesn't run yet, and where it is let go again.
+
+Room is held for three causes: a workload starves, it has evicted others who are still leaving, or a running
+gang has lost a member. The HeldRoom filter keeps other pods off it, plain ones too.
+"""
+
+from wattif.admission.actions import Outbox
+from wattif.admission.workload.pod_sets import Assignment, total_requests
+from wattif.admission.workload.workload import Member, Reservation, Workload
+from wattif.api.resources import add_amounts
+from wattif.cache.cluster import Cluster
+
+
+class Reservations:
+    def __init__(self, cluster: Cluster, outbox: Outbox) -> None:
+        self.holders: dict[Workload, Reservation] = {}
+        self.version = 0
+        """Grows with each change of `holders`."""
+        self._cluster = cluster
+        self._outbox = outbox
+
+    def of_starving(self) -> dict[Workload, Reservation]:
+        return {holder: each for holder, each in self.holders.items() if not each.preemptor_quota}
+
+    def reserve(self, workload: Workload, reservation: Reservation, assignment: Assignment) -> None:
+        for member in reservation.members:
+            node = assignment[member.pod.uid]
+            if member.held_node != node:
+                self.hold(member, node)
+                self._outbox.actions.plans[member.pod.uid] = member.waiting_plan()
+        self.holders[workload] = workload.reservation = reservation
+        self.version += 1
+
+    def reserve_for_preemptor(self, workload: Workload, assignment: Assignment, now: float) -> None:
+        """Holds the room that its victims are leaving, and keeps the quota to use it."""
+        quota = total_requests(member.pod for member in workload.ready)
+        add_amounts(workload.queue.reserved, quota)
+        self.reserve(workload, Reservation(workload.ready, now, quota), assignment)
+
+    def cancel(self, workload: Workload) -> None:
+        reservation, workload.reservation = workload.reservation, None
+        if reservation is None:
+            return
+        del self.holders[workload]
+        self.version += 1
+        if reservation.preemptor_quota:
+            add_amounts(workload.queue.reserved, reservation.preemptor_quota, -1)
+        for member in reservation.members:
+            self.release(member)
+
+    def hold(self, member: Member, node: str) -> None:
+        member.held_node = node
+        self._cluster.hold(member.pod, node)
+
+    def release(self, member: Member) -> None:
+        if member.held_node:
+            self._cluster.release(member.pod.uid)
+            member.held_node = ""
+            self._outbox.actions.plans[member.pod.uid] = member.waiting_plan()
+
+    def keep_for_lost(self, workload: Workload, missing: int) -> None:
+        """Keeps quota for `missing` members, and the room of as many of them as the gang had and lost."""
+        lost = workload.lost[-missing:]
+        self.release_lost(workload)
+        for pod, node in lost:
+            self._cluster.hold(pod, node)
+        quota = total_requests(pod for pod, _ in lost)
+        # A member that was never seen is taken to be like those that run.
+        add_amounts(quota, total_requests([workload.admitted_members[0].pod]), missing - len(lost))
+        add_amounts(workload.queue.reserved, quota)
+        workload.lost, workload.quota_for_lost = lost, quota
+
+    def release_lost(self, workload: Workload) -> None:
+        for pod, _ in workload.lost:
+            self._cluster.release(pod.uid)
+        if workload.quota_for_lost:
+            add_amounts(workload.queue.reserved, workload.quota_for_lost, -1)
+        workload.lost, workload.quota_for_lost = (), None

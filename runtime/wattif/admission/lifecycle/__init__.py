@@ -1,0 +1,1 @@
+"""Works out the next state of each workload that has changed. Start reading at `reconciler`."""

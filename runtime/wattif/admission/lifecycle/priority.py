@@ -1,0 +1,32 @@
+"""A workload's priority, and the age that orders it among its equals."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from wattif.admission.cache.usage_by_priority import UsageByPriority
+from wattif.admission.workload.workload import Workload
+from wattif.api.objects import PriorityClass
+from wattif.api.pod import Pod
+
+
+@dataclass(eq=False)
+class WorkloadPriority:
+    classes: Mapping[str, PriorityClass]
+    unpenalised_values: Mapping[str, int]
+    usage_by_priority: UsageByPriority
+
+    def update(self, workload: Workload, pod: Pod) -> None:
+        """The PriorityClass is its PodGroup's, its pods', or else its queue's. `pod` stands for its pods."""
+        spec, shape, run = workload.spec, pod.shape, workload.run
+        name = spec.priority_class if spec and spec.priority_class else shape.priority_class
+        named = self.classes.get(name)
+        if named.global_default if named else not (name or shape.priority):  # Its owner chose none.
+            named = self.classes.get(workload.queue.spec.priority_class) or named
+        priority = self.unpenalised_values[named.name] if named else shape.priority
+        if priority != workload.priority and (workload.planned or workload.bound or workload.leaving):
+            self.usage_by_priority.clear()
+        workload.priority = priority
+        workload.preempts = shape.preempts and (named is None or named.preempts)
+        if run.created == math.inf:
+            run.created = (spec.created if spec and not (spec.made or run.number) else 0) or pod.created

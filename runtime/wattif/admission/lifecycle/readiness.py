@@ -1,0 +1,111 @@
+"""For a workload with waiting members: whether it may join the pending queue, or what keeps it out."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from wattif.admission.actions import REPEAT_SECONDS, NewGroup, Outbox
+from wattif.admission.cache.reservations import Reservations
+from wattif.admission.cache.workloads import WorkloadCache
+from wattif.admission.lifecycle.priority import WorkloadPriority
+from wattif.admission.lifecycle.runs import has_outdated_group
+from wattif.admission.lifecycle.state_machine import StateMachine
+from wattif.admission.pending.plugins import PolicyPlugins
+from wattif.admission.queues.tree import QueueTree
+from wattif.admission.queues.validation import submission_problem
+from wattif.admission.reason import Reason
+from wattif.admission.workload.pod_sets import Gang
+from wattif.admission.workload.workload import Member, Workload
+from wattif.api.frozen import EMPTY
+from wattif.api.pod import Pod
+from wattif.api.queue import Queue
+from wattif.cache.cluster import Cluster
+
+
+@dataclass(eq=False)
+class Readiness:
+    cluster: Cluster
+    queue_of: Callable[[Pod], str | None]
+    queues: QueueTree
+    workloads: WorkloadCache
+    reservations: Reservations
+    priority: WorkloadPriority
+    plugins: PolicyPlugins
+    states: StateMachine
+    outbox: Outbox
+
+    def update(self, workload: Workload, now: float) -> float:
+        """Gives the workload either its next gang or an obstacle, and says when to look at it again."""
+        count = max(1, workload.missing)
+        members = workload.oldest_waiting(count)
+        if workload not in self.workloads.admitted:
+            self._join_queue(
+                workload, members[0].pod if members else next(iter(workload.waiting.values())).pod, now
+            )
+        retry_at = self._find_obstacle(workload, count - len(members), now)
+        if workload.obstacle is None:
+            _form_gang(workload, members)
+            is_replacement = workload.incomplete_since is not None
+            if not is_replacement and (wait := self.plugins.check(workload, now, joining=True)) is not None:
+                retry_at = self.states.delay(workload, wait, now)
+        if workload.reservation is None and (workload.obstacle or any(each.held_node for each in members)):
+            self._adopt_held_room(workload, now)
+        if workload.reservation is not None and workload.reservation.members != workload.ready:
+            self.reservations.cancel(workload)
+        return retry_at
+
+    def _join_queue(self, workload: Workload, pod: Pod, now: float) -> None:
+        """Until it is admitted, it follows any change of the queue that its pods or its PodGroup name."""
+        name = self.queue_of(pod)
+        if name is not None and name != workload.queue.name:
+            self.reservations.cancel(workload)
+            workload.queue = self.queues.get(name, now)
+        self.priority.update(workload, pod)
+
+    def _find_obstacle(self, workload: Workload, lacking: int, now: float) -> float:
+        """Sets `workload.obstacle` if there is one, and says when to look again."""
+        queue, run, namespace = workload.queue.spec, workload.run, workload.namespace
+        if workload.spec is None and not workload.lone:
+            workload.obstacle = Reason.NO_GROUP, f"there is no PodGroup {namespace}/{workload.name}"
+            if size := max(member.pod.min_member for member in workload.waiting.values()):
+                self.outbox.actions.new_groups.append(NewGroup(namespace, workload.name, size, queue.name))
+                return now + REPEAT_SECONDS
+        elif workload.spec is not None and has_outdated_group(workload):
+            workload.obstacle = (
+                Reason.NO_GROUP,
+                "its PodGroup was made for earlier pods, and is being replaced",
+            )
+            self.outbox.actions.expired.append(workload.spec)
+            return now + REPEAT_SECONDS
+        elif not queue.allows(namespace):
+            problem = submission_problem(queue.name, namespace, self.cluster.objects(Queue))
+            workload.obstacle = Reason.NAMESPACE, problem or ""
+        elif lacking and len(workload.waiting) < workload.missing:
+            present = workload.min_member - workload.missing + len(workload.waiting)
+            workload.obstacle = Reason.TOO_FEW, f"it has {present} of its {workload.min_member} members"
+        elif lacking:
+            workload.obstacle = Reason.GATED, "another scheduling gate holds back a pod that it needs"
+        elif run.retry_at is not None and now < run.retry_at:
+            workload.obstacle = Reason.BACKOFF, f"it was rolled back, and will try again: {run.last_failure}"
+            return run.retry_at
+        return math.inf
+
+    def _adopt_held_room(self, workload: Workload, now: float) -> None:
+        """After a restart, keeps the room that its pods' annotations hold, if that is for the whole gang."""
+        held = {member.pod.uid: member.held_node for member in workload.ready}
+        if held and all(held.values()) and workload.incomplete_since is None:
+            self.reservations.reserve_for_preemptor(workload, held, now)
+        else:
+            for member in workload.waiting.values():
+                self.reservations.release(member)
+
+
+def _form_gang(workload: Workload, members: list[Member]) -> None:
+    pods = [member.pod for member in members]
+    spec, is_first_start = workload.spec, not (workload.planned or workload.bound)
+    avoid = {member.pod.uid: member.avoid for member in members if member.avoid}
+    workload.ready = members
+    workload.gang = Gang(pods, spec.min_resources if spec and is_first_start else EMPTY, avoid or EMPTY)
+    workload.starves_at = max([pod.created for pod in pods]) + workload.queue.spec.hold_room_after_seconds
+    estimates = [pod.expected_seconds for pod in pods if pod.expected_seconds is not None]
+    workload.expected_seconds = max(estimates) if len(estimates) == len(pods) else None

@@ -1,0 +1,77 @@
+"""Works out a workload's state afresh from its members, as a controller reconciles an object.
+
+Events and decisions only move members and mark their workload as changed. All that follows from this happens
+here, so the order in which events arrive doesn't matter, and a restart comes to the same state.
+"""
+
+import math
+from dataclasses import dataclass
+
+from wattif.admission.cache.reservations import Reservations
+from wattif.admission.cache.workloads import WorkloadCache
+from wattif.admission.lifecycle.progress import RunProgress
+from wattif.admission.lifecycle.readiness import Readiness
+from wattif.admission.lifecycle.runs import follow_new_members
+from wattif.admission.lifecycle.state_machine import StateMachine
+from wattif.admission.lifecycle.timeouts import GangTimeouts
+from wattif.admission.tracker.pod_groups import PodGroupTracker
+from wattif.admission.workload.pod_sets import NO_GANG
+from wattif.admission.workload.state import WorkloadState
+from wattif.admission.workload.workload import Workload
+
+
+@dataclass(eq=False)
+class Reconciler:
+    workloads: WorkloadCache
+    reservations: Reservations
+    pod_groups: PodGroupTracker
+    progress: RunProgress
+    timeouts: GangTimeouts
+    readiness: Readiness
+    states: StateMachine
+
+    def reconcile_changed(self, now: float) -> None:
+        while changed := self.workloads.take_changed():
+            for workload in changed:
+                self.reconcile(workload, now)
+
+    def reconcile(self, workload: Workload, now: float) -> None:
+        workload.ready, workload.gang, workload.obstacle = [], NO_GANG, None
+        if workload.lone and workload.waiting and next(iter(workload.waiting.values())).pod.group:
+            self.pod_groups.hand_over_waiting(workload)  # Its PodGroup is gone, and members were withdrawn.
+        follow_new_members(workload)
+
+        again_at = self._follow_admitted(workload, now) if workload.planned or workload.bound else math.inf
+        if not (workload.planned or workload.bound):  # Also where a timeout has just evicted it.
+            self.timeouts.none_missing(workload)
+            again_at = self.progress.follow_unadmitted(workload, now)
+
+        if workload.waiting:
+            again_at = min(again_at, self.readiness.update(workload, now))
+        elif workload.reservation is not None:
+            self.reservations.cancel(workload)
+
+        self.states.enter(workload, _state_of(workload), again_at)
+
+    def _follow_admitted(self, workload: Workload, now: float) -> float:
+        missing, again_at = workload.missing, math.inf
+        self.progress.follow_admitted(workload, missing, now)
+        if missing > 0:
+            again_at = self.timeouts.follow_missing(workload, missing, now)
+        else:
+            self.timeouts.none_missing(workload)
+        if workload.planned:
+            again_at = min(again_at, self.timeouts.follow_planned(workload, now))
+        return again_at
+
+
+def _state_of(workload: Workload) -> WorkloadState:
+    if workload.incomplete_since is not None:
+        return WorkloadState.INCOMPLETE
+    if not workload.waiting:
+        return WorkloadState.ADMITTED if workload.planned or workload.bound else WorkloadState.IDLE
+    if workload.obstacle is not None:
+        return WorkloadState.BLOCKED
+    if workload.reservation is not None and workload.reservation.preemptor_quota:
+        return WorkloadState.PREEMPTING
+    return WorkloadState.PENDING

@@ -1,0 +1,110 @@
+"""Calls the order and check plugins of `policy`, and keeps a plugin's error to the workload it is about."""
+
+import math
+from numbers import Real
+
+from wattif.admission.placement.placer import Placer
+from wattif.admission.policy import CheckPlugin, Moment, OrderPlugin, Wait, WaitingGroup
+from wattif.admission.queues.fair_share import FairShare
+from wattif.admission.queues.state import QueueState
+from wattif.admission.workload.workload import Workload
+from wattif.api.frozen import FrozenMap
+from wattif.errors import PluginError
+from wattif.framework.calls import guarded
+
+ERROR_RETRY_SECONDS = 10
+
+
+class PolicyPlugins:
+    def __init__(
+        self, placer: Placer, fair_share: FairShare, start_timestamp: float, isolate_errors: bool
+    ) -> None:
+        self._placer = placer
+        self._fair_share = fair_share
+        self._start_timestamp = start_timestamp
+        self._isolate_errors = isolate_errors
+        # There is one pending queue, so like kube-scheduler's it has one order: the first profile's.
+        first = placer.frameworks[""].profile
+        self._orders = [each for each in first.policies if isinstance(each, OrderPlugin)]
+        self._checks = {
+            framework: [each for each in framework.profile.policies if isinstance(each, CheckPlugin)]
+            for framework in placer.frameworks.values()
+        }
+        self.has_orders = bool(self._orders)
+        self.has_checks = any(self._checks.values())
+
+    def ranks(self, workload: Workload) -> tuple[float, ...]:
+        if not self._orders:
+            return ()
+        view = _view(workload)
+        return tuple(_number(plugin, guarded(plugin, plugin.rank, view)) for plugin in self._orders)
+
+    def queue_ranks(self, queue: QueueState, now: float) -> tuple[float, ...]:
+        """A queue about which a plugin raises goes last."""
+        try:
+            return self._queue_ranks(queue, now)
+        except PluginError as error:
+            self.wait_after(error, now)
+            return (math.inf,)
+
+    def check(self, workload: Workload, now: float, joining: bool = False) -> Wait | None:
+        """None if no check plugin keeps it waiting. `joining` is for one about to become pending."""
+        try:
+            if joining and self._isolate_errors:
+                self._probe(workload, now)
+            return self._check(workload, now) if self.has_checks else None
+        except PluginError as error:
+            return self.wait_after(error, now)
+
+    def wait_after(self, error: PluginError, now: float) -> Wait:
+        """A wait with the error as its message. Unless errors are isolated, it raises the error."""
+        if not self._isolate_errors:
+            raise error
+        return Wait(str(error), now + ERROR_RETRY_SECONDS)
+
+    def _probe(self, workload: Workload, now: float) -> None:
+        """Calls the other plugins once, so that one that can't cope with these pods fails here and early."""
+        self.ranks(workload)
+        if self._orders:
+            self._queue_ranks(workload.queue, now)
+        for _, pods in workload.gang.pod_sets:
+            framework = self._placer.framework(pods[-1])
+            if not all(plugin.in_tree for plugin in framework.profile.filters):
+                framework.feasible(pods[-1])
+
+    def _queue_ranks(self, queue: QueueState, now: float) -> tuple[float, ...]:
+        standing, moment = self._fair_share.standing(queue, now), self._moment(now)
+        return tuple(_number(each, guarded(each, each.rank_queue, standing, moment)) for each in self._orders)
+
+    def _check(self, workload: Workload, now: float) -> Wait | None:
+        view, moment = _view(workload), self._moment(now)
+        for plugin in self._checks[self._placer.framework(view.pods[0])]:
+            wait = guarded(plugin, plugin.check, view, moment)
+            if wait is None:
+                continue
+            if not isinstance(wait, Wait):
+                raise PluginError(plugin.name, f"check must return a Wait or None, not {wait!r}")
+            return Wait(f"{plugin.name}: {wait.message}", _number(plugin, wait.until))
+        return None
+
+    def _moment(self, now: float) -> Moment:
+        return Moment(now, self._start_timestamp + now, self._placer.cluster)
+
+
+def _view(workload: Workload) -> WaitingGroup:
+    return WaitingGroup(
+        workload.namespace,
+        workload.name,
+        workload.queue.spec,
+        tuple(member.pod for member in workload.ready),
+        FrozenMap(workload.gang.requests),
+        workload.priority,
+        workload.run.created,
+        workload.expected_seconds,
+    )
+
+
+def _number(plugin: OrderPlugin | CheckPlugin, answer: object) -> float:
+    if not isinstance(answer, Real) or math.isnan(answer):
+        raise PluginError(plugin.name, f"a rank or a time must be a number, not {answer!r}")
+    return float(answer)

@@ -1,0 +1,1 @@
+"""Where a gang goes. `placer` chooses nodes, and `capacity` works out free room."""

@@ -1,0 +1,83 @@
+"""Ways for the placer to go through a gang: which pod comes next, and which node it takes.
+
+`reservation.forecast`, `preemption.victim_search` and `diagnosis` each have one more.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from wattif.admission.workload.pod_sets import Assignment, Gang, PodSet
+from wattif.api.pod import Pod
+from wattif.api.resources import CPU, MEMORY
+from wattif.framework.runtime import Framework
+
+
+class PlacementStrategy(ABC):
+    def order(self, gang: Gang) -> Iterable[Pod]:
+        """The pods that are hardest to place choose first."""
+        if len(gang.pod_sets) == 1:
+            return gang.pods
+        return [pod for pod_set in sorted(gang.pod_sets, key=_hardest_first) for pod in pod_set.pods]
+
+    @abstractmethod
+    def choose(self, framework: Framework, pod: Pod) -> str | None:
+        """A node for the pod. The gang's earlier pods are already on theirs in `framework.cluster`."""
+
+
+class BestScore(PlacementStrategy):
+    """Each pod takes the node that its profile scores highest, as kube-scheduler would have it."""
+
+    def choose(self, framework: Framework, pod: Pod) -> str | None:
+        return framework.select(pod)
+
+
+class FirstFit(PlacementStrategy):
+    """Packs from the first node on, for scores that spread can leave no node whole for a later pod."""
+
+    def choose(self, framework: Framework, pod: Pod) -> str | None:
+        rows = np.flatnonzero(framework.feasible(pod))
+        return framework.cluster.names[rows[0]] if len(rows) else None
+
+
+class AvoidNodes(PlacementStrategy):
+    """Keeps each pod off the nodes on which it was never bound. Such pods choose first."""
+
+    def __init__(self, avoid: Mapping[str, tuple[str, ...]]) -> None:
+        self._avoid = avoid
+
+    def order(self, gang: Gang) -> Iterable[Pod]:
+        return sorted(super().order(gang), key=lambda pod: pod.uid not in self._avoid)
+
+    def choose(self, framework: Framework, pod: Pod) -> str | None:
+        avoid = self._avoid.get(pod.uid)
+        if avoid is None:
+            return framework.select(pod)
+        return framework.select(
+            pod, np.array([name not in avoid for name in framework.cluster.names], np.bool_)
+        )
+
+
+class GivenNodes(PlacementStrategy):
+    """Checks that each pod passes the filters on a node that was chosen before."""
+
+    def __init__(self, assignment: Assignment) -> None:
+        self._assignment = assignment
+
+    def choose(self, framework: Framework, pod: Pod) -> str | None:
+        node = self._assignment[pod.uid]
+        row = framework.cluster.rows.get(node)
+        return node if row is not None and framework.passes(pod, row) else None
+
+
+def _hardest_first(pod_set: PodSet) -> tuple[bool, int, int, int]:
+    """Pods that are tied to certain nodes come first, and then the largest: by devices, CPU and memory."""
+    shape = pod_set.shape
+    devices = sum(amount for name, amount in shape.requests.items() if "/" in name)
+    return (
+        shape.node_requirements is None,
+        -devices,
+        -shape.requests.get(CPU, 0),
+        -shape.requests.get(MEMORY, 0),
+    )

@@ -1,0 +1,1 @@
+"""Queues: their tree, and the usage, share, capability, penalty and time windows of each."""

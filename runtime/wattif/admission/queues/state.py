@@ -1,0 +1,121 @@
+"""All that admission knows of one queue: its spec, its place in the tree, its usage and its penalty."""
+
+from wattif.admission.queues.paid_runs import PaidRuns
+from wattif.admission.queues.penalty import QueuePenalty
+from wattif.admission.queues.usage import QueueUsage
+from wattif.api import keys
+from wattif.api.frozen import FrozenMap
+from wattif.api.queue import Ledger, Queue
+from wattif.api.resources import PODS, Amounts, Resources
+
+
+class QueueState:
+    def __init__(self, name: str, now: float) -> None:
+        self.name = name
+        self.spec = Queue(name=name)
+        self.defined = False
+        """Whether there is a Queue object. Pods may name one that never existed, or that was deleted."""
+        self.chain = [self]
+        """Itself, then its parent, and so on up to the root."""
+        self.subtree = [self]
+        """Itself and its descendants."""
+        self.limited = True
+        """False if nothing in its chain could keep a workload waiting, so that the checks can be skipped."""
+        self.usage = QueueUsage(self.spec.usage_half_life_seconds, now)
+        self.penalty = QueuePenalty(now)
+        self.paid_runs = PaidRuns(now)
+        self.reserved: dict[str, int] = {}
+        """Quota kept for the replacements of lost members, and for workloads whose victims are leaving."""
+        self.class_written_at: float | None = None
+        """When its PriorityClass was last recreated."""
+        self.fair_share_key: tuple[float, tuple[float, ...]] | None = None
+        """The time and result of the last `FairShare.key`, until any use in its tree changes."""
+        self.losses: dict[tuple[int, Resources], tuple[int, float]] = {}
+        """What `preemption.loop_guard` remembers of this queue."""
+        self._restored_at = now
+
+    @property
+    def exists(self) -> bool:
+        """The default queue needs no object."""
+        return self.defined or self.name == keys.DEFAULT_QUEUE
+
+    def define(self, spec: Queue, now: float) -> None:
+        """Takes a new spec. The saved ledger is read only on first sight, as ours is newer after that."""
+        self._advance(now)
+        if not self.defined or spec.uid != self.spec.uid:
+            self._restore(spec.ledger or Ledger(at=now, settled_before=spec.created), now)
+        elif not self.penalty.per_run:
+            self.paid_runs.settled_before = now  # A `perRun` that is added later is not owed for the past.
+        self.spec, self.defined = spec, True
+        self._restored_at = min(self._restored_at, now)
+        self.usage.configure(spec.usage_half_life_seconds, now)
+        self.penalty.configure(spec.penalty, self.usage.requested, now)
+
+    def _restore(self, ledger: Ledger, now: float) -> None:
+        self._restored_at = min(ledger.at, now)
+        self.usage.restore(ledger, now)
+        self.penalty.restore(ledger, now)
+        self.paid_runs.restore(ledger)
+        self.class_written_at = ledger.class_written_at
+
+    def ledger(self, now: float) -> Ledger:
+        """What to save in the Queue's status, so that a restart loses nothing."""
+        charged = self.paid_runs.remembered(now)
+        return Ledger(
+            at=now,
+            usage=FrozenMap(self.usage.mean(now)),
+            penalty=self.penalty.points(now),
+            charged=charged,
+            settled_before=self.paid_runs.settled_before if self.penalty.per_run else now,
+            class_written_at=self.class_written_at,
+        )
+
+    def use(self, requests: Amounts, change: int, now: float) -> bool:
+        """One pod starts (1) or stops (-1) counting. Says whether the queue pays by the hour."""
+        if now > self.usage.at:
+            self._advance(now)
+        requested = self.usage.requested
+        for resource, amount in requests.items():
+            requested[resource] = requested.get(resource, 0) + change * amount
+        requested[PODS] += change
+        for relative in self.chain[-1].subtree:
+            relative.fair_share_key = None
+        rule = self.spec.penalty
+        if rule is None or not rule.per_resource_hour:
+            return False
+        self.penalty.set_use(requested)
+        return True
+
+    def catch_up(self, requests: Amounts, started: float, now: float) -> None:
+        """Adds what a pod that was found running has used since the ledger was saved."""
+        seconds = now - max(started, self._restored_at)
+        if seconds > 0:
+            self._advance(now)
+            amounts = {**requests, PODS: 1}
+            self.usage.catch_up(amounts, seconds)
+            self.penalty.catch_up(amounts, seconds)
+
+    def committed(self, resource: str) -> int:
+        """How much of its quota this queue and its descendants use or have reserved."""
+        total = 0
+        for each in self.subtree:
+            total += each.usage.requested.get(resource, 0) + each.reserved.get(resource, 0)
+        return total
+
+    def promise_charge(self, key: str) -> None:
+        if self.spec.penalty is not None and key not in self.paid_runs.workflows:
+            self.penalty.promised.add(key)
+
+    def charge_run(self, key: str, found_started: float | None, now: float) -> bool:
+        """Charges `perRun` unless `key` has paid, and says whether it did."""
+        self.penalty.promised.discard(key)
+        if not (self.penalty.per_run and self.paid_runs.add(key, found_started, now)):
+            return False
+        self._advance(now)
+        self.penalty.add_run()
+        return True
+
+    def _advance(self, now: float) -> None:
+        if now > self.usage.at:
+            self.usage.advance(now)
+            self.penalty.advance(now)

@@ -1,0 +1,106 @@
+"""The tree of queues, and whether a queue admits anything at the moment."""
+
+import math
+from collections.abc import Container, Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from wattif.admission.queues.state import QueueState
+from wattif.admission.queues.windows import window_state
+from wattif.admission.reason import Reason
+from wattif.api import keys
+from wattif.api.queue import Queue
+
+
+class Closure(NamedTuple):
+    """Why a queue admits nothing now: it is missing, closed, or outside its windows."""
+
+    reason: Reason
+    queue: str
+    """It, or the ancestor that is the cause."""
+    until: float = math.inf
+
+
+class QueueTree:
+    def __init__(self, start_timestamp: float) -> None:
+        self.by_name: dict[str, QueueState] = {}
+        self.any_deserved = False
+        """Whether any queue has `deserved`. If none has, there is no reclaim."""
+        self.start_timestamp = start_timestamp
+        self._windows: dict[QueueState, tuple[bool, float]] = {}
+
+    def get(self, name: str, now: float) -> QueueState:
+        """The queue's state, which is made if this is the first mention of the name."""
+        queue = self.by_name.get(name)
+        if queue is None:
+            queue = self.by_name[name] = QueueState(name, now)
+        return queue
+
+    def defined(self) -> Iterator[QueueState]:
+        return (self.by_name[name] for name in sorted(self.by_name) if self.by_name[name].defined)
+
+    def put(self, spec: Queue, now: float) -> bool:
+        """Says whether anything but its status changed."""
+        queue = self.get(spec.name, now)
+        if queue.defined and replace(queue.spec, ledger=None) == replace(spec, ledger=None):
+            return False
+        queue.define(spec, now)
+        if spec.parent == keys.DEFAULT_QUEUE:
+            self.get(spec.parent, now)
+        self._link()
+        return True
+
+    def delete(self, name: str, now: float) -> None:
+        """Clears the queue's limits, penalty and parent. Its state stays, to count the pods that run on."""
+        queue = self.get(name, now)
+        queue.define(Queue(name=name, uid=queue.spec.uid), now)
+        queue.defined = False
+        self._link()
+
+    def forget_unused(self, in_use: Container[QueueState]) -> list[QueueState]:
+        """Drops the states of queues that don't exist, except those `in_use`, and returns them."""
+        unused = [each for each in self.by_name.values() if not (each.exists or each in in_use)]
+        for queue in unused:
+            del self.by_name[queue.name]
+        return unused
+
+    def _link(self) -> None:
+        """Works out each queue's chain and subtree. A queue whose parent is missing is a root."""
+        self._windows.clear()
+        queues = [self.by_name[name] for name in sorted(self.by_name)]
+        parents = {queue.name: queue for queue in queues if queue.exists}
+        for queue in queues:
+            queue.chain, queue.subtree = [queue], [queue]
+        for queue in queues:
+            parent = parents.get(queue.spec.parent)
+            while parent is not None and parent not in queue.chain:
+                queue.chain.append(parent)
+                parent.subtree.append(queue)
+                parent = parents.get(parent.spec.parent)
+        for queue in queues:
+            specs = [each.spec for each in queue.chain]
+            queue.limited = not queue.defined or any(s.capability or s.windows or not s.open for s in specs)
+            queue.fair_share_key = None
+        self.any_deserved = any(queue.spec.deserved for queue in queues)
+
+    def closure(self, queue: QueueState, now: float) -> Closure | None:
+        """None if the queue and all its ancestors admit workloads now."""
+        if not queue.exists:
+            return Closure(Reason.NO_QUEUE, queue.name)
+        for each in queue.chain:
+            if not each.spec.open:
+                return Closure(Reason.CLOSED, each.name)
+            if each.spec.windows:
+                is_open, until = self._window(each, now)
+                if not is_open:
+                    return Closure(Reason.WINDOW, each.name, until)
+        return None
+
+    def _window(self, queue: QueueState, now: float) -> tuple[bool, float]:
+        state = self._windows.get(queue)
+        if state is None or state[1] <= now:
+            # The millisecond keeps rounding from putting a wake-up just before the opening it was for.
+            is_open, until = window_state(queue.spec.windows, self.start_timestamp + now + 1e-3)
+            state = self._windows[queue] = is_open, until - self.start_timestamp
+        return state

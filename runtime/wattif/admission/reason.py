@@ -1,0 +1,29 @@
+"""The reasons that a PodGroup's condition and a pod's Events give."""
+
+from enum import StrEnum
+
+
+class Reason(StrEnum):
+    NO_GROUP = "PodGroupMissing"
+    TOO_FEW = "WaitingForMembers"
+    GATED = "OtherSchedulingGate"
+    NO_QUEUE = "QueueMissing"
+    NAMESPACE = "NamespaceNotAllowed"
+    CLOSED = "QueueClosed"
+    WINDOW = "OutsideWindow"
+    BACKOFF = "BackingOff"
+    DELAYED = "Delayed"
+    QUOTA = "OverQuota"
+    TOO_LARGE = "LargerThanAnyNode"
+    NO_ROOM = "NoRoom"
+    HOLDING = "HoldingRoom"
+    EVICTING = "WaitingForEvictions"
+    ADMITTED = "Admitted"
+    RUNNING = "Running"
+    MEMBER_LOST = "MemberLost"
+    COMPLETED = "Completed"
+    FAILED = "Failed"
+
+
+Why = tuple[Reason, str]
+"""A reason, and a message for the workload's owner."""

@@ -1,0 +1,131 @@
+"""Keeps a large workload from starving behind small ones, by holding room for it as that comes free.
+
+A workload starves once it has waited for its queue's `holdRoomAfter`. Held room stands idle, so it is held
+for few workloads at a time, on the nodes that should be free soonest.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from wattif.admission.cache.placed_shapes import PlacedShapes
+from wattif.admission.cache.reservations import Reservations
+from wattif.admission.pending.order import PendingOrder
+from wattif.admission.pending.queue import PendingQueue, Subqueue
+from wattif.admission.placement.placer import Placer
+from wattif.admission.queues.quota import within_capabilities
+from wattif.admission.queues.tree import QueueTree
+from wattif.admission.reservation.forecast import RoomForecast
+from wattif.admission.workload.workload import Reservation, Workload
+from wattif.errors import PluginError
+
+MAX_RESERVATIONS = 4
+FIRST_REVIEW_SECONDS = 1800
+RETRY_SECONDS = 60
+
+
+@dataclass(eq=False)
+class Starvation:
+    placer: Placer
+    queues: QueueTree
+    reservations: Reservations
+    pending: PendingQueue
+    order: PendingOrder
+    forecast: RoomForecast
+    on_plugin_error: Callable[[Workload, PluginError, float], None]
+    _epoch: int = -1
+    _times: tuple[float, float] = (math.inf, -math.inf)
+    _times_version: int = -1
+
+    def review(self, now: float) -> None:
+        """Ends reservations that may no longer be used, and moves those that have lasted to better nodes."""
+        epoch = self.placer.cluster.epoch
+        nodes_changed, self._epoch = self._epoch != epoch, epoch
+        for workload, reservation in self.reservations.of_starving().items():
+            stale = nodes_changed or reservation.review_at <= now
+            if not (stale or workload.queue.limited):
+                continue
+            entry = self.pending.entries.get(workload)
+            try:
+                usable = entry is not None and self._lacks_only_room(entry.subqueue, now)
+                if not usable or (stale and not self._reserve(workload, now)):
+                    self.reservations.cancel(workload)
+            except PluginError as error:
+                self.on_plugin_error(workload, error, now)
+
+    def reserve_for_starving(self, now: float) -> float:
+        """Holds room for the first starving workload, and says when to look again."""
+        wake_at, allowed_at = self._next_times()
+        if now < allowed_at:
+            return min(wake_at, allowed_at)
+        starving = []
+        for subqueue in self.pending.subqueues():
+            head = subqueue.entries[0].workload
+            if head.starves_at > now:
+                wake_at = min(wake_at, head.starves_at)
+            elif head.reservation is None and subqueue.equivalents.reserve_after <= now:
+                starving.append(subqueue)
+        return self.reserve_for_starving(now) if starving and self._reserve_first(starving, now) else wake_at
+
+    def _next_times(self) -> tuple[float, float]:
+        """The next review, and the time from which there may be another reservation.
+
+        That is once the last holder has itself gone on waiting for another `holdRoomAfter`.
+        """
+        if self._times_version != self.reservations.version:
+            self._times_version = self.reservations.version
+            held = self.reservations.of_starving()
+            ripe = [each.since + holder.queue.spec.hold_room_after_seconds for holder, each in held.items()]
+            self._times = (
+                min((each.review_at for each in held.values()), default=math.inf),
+                math.inf if len(held) >= MAX_RESERVATIONS else max(ripe, default=-math.inf),
+            )
+        return self._times
+
+    def _reserve_first(self, starving: list[Subqueue], now: float) -> bool:
+        for subqueue in self.order.turns(starving, lambda each: each.equivalents.reserve_after <= now, now):
+            try:
+                if not (self._lacks_only_room(subqueue, now) and self.placer.could_ever_fit(subqueue.gang)):
+                    continue
+                if self._is_among_equals(subqueue):
+                    break
+                if self._reserve(subqueue.head, now):
+                    return True
+                subqueue.equivalents.reserve_after = now + RETRY_SECONDS
+            except PluginError as error:
+                self.on_plugin_error(subqueue.head, error, now)
+        return False
+
+    def _lacks_only_room(self, subqueue: Subqueue, now: float) -> bool:
+        queue = subqueue.queue
+        return not queue.limited or (
+            self.queues.closure(queue, now) is None and within_capabilities(queue, subqueue.gang.quota)
+        )
+
+    def _is_among_equals(self, subqueue: Subqueue) -> bool:
+        """Whether it is one pod of a backlog, and nothing smaller waits or runs.
+
+        Then any room that comes free is large enough for it, so its turn will come without a reservation.
+        """
+        gang = subqueue.gang
+        if len(subqueue.equivalents.subqueues) == 1 and len(subqueue.entries) == 1:
+            return False
+        if not all(other.gang.covers(gang) for other in self.pending.classes.values()):
+            return False
+        placed = self.placer.cluster.index(PlacedShapes)
+        return len(gang.pods) == 1 and all(
+            shape.requests.get(name, 0) >= amount
+            for shape in (*placed.queued, *placed.plain)
+            for name, amount in gang.pods[0].requests.items()
+        )
+
+    def _reserve(self, workload: Workload, now: float) -> bool:
+        own = {member.pod.uid for member in workload.ready}
+        held_for_others = {node for uid, (_, node) in self.placer.cluster.holds.items() if uid not in own}
+        assignment = self.forecast.soonest_nodes(workload.gang, held_for_others, now)
+        if assignment is None:
+            return False
+        since = workload.reservation.since if workload.reservation else now
+        review_at = now + max(FIRST_REVIEW_SECONDS, now - since)
+        self.reservations.reserve(workload, Reservation(workload.ready, since, None, review_at), assignment)
+        return True

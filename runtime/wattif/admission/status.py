@@ -1,0 +1,169 @@
+"""Works out the reports on workloads and queues, and why each workload waits. No cycle runs this."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from wattif.admission.cache.workloads import WorkloadCache
+from wattif.admission.pending.order import PendingOrder
+from wattif.admission.pending.queue import PendingEntry, PendingQueue
+from wattif.admission.pending.quota_check import Excess, QuotaCheck
+from wattif.admission.placement.diagnosis import why_no_room
+from wattif.admission.placement.placer import Placer
+from wattif.admission.queues.class_recreation import ClassRecreation
+from wattif.admission.queues.fair_share import FairShare
+from wattif.admission.queues.tree import Closure, QueueTree
+from wattif.admission.queues.validation import queue_problem, queue_warning
+from wattif.admission.reason import Reason, Why
+from wattif.admission.reports import GroupReport, QueueReport
+from wattif.admission.workload.pod_sets import Gang
+from wattif.admission.workload.state import WorkloadState
+from wattif.admission.workload.workload import Workload
+from wattif.api.quantity import format_amount
+from wattif.api.queue import GroupStatus, Phase, Queue
+
+_NOT_WAITING = {
+    Phase.INQUEUE: (Reason.ADMITTED, "it is admitted, and its pods are being bound"),
+    Phase.RUNNING: (Reason.RUNNING, "its members are bound"),
+    Phase.COMPLETED: (Reason.COMPLETED, "enough members succeeded"),
+    Phase.FAILED: (Reason.FAILED, "its members ended, and too few succeeded"),
+}
+
+
+@dataclass(eq=False)
+class StatusReporter:
+    placer: Placer
+    queues: QueueTree
+    fair_share: FairShare
+    classes: ClassRecreation
+    workloads: WorkloadCache
+    pending: PendingQueue
+    order: PendingOrder
+    quota: QuotaCheck
+    _diagnoses: dict[Gang, Why] = field(default_factory=dict)
+    """One for each equivalence class, kept for one round of reports."""
+
+    def group_reports(self, now: float) -> list[GroupReport]:
+        self._diagnoses.clear()
+        in_order = self.order.sorted(self.pending.subqueues(), now)
+        positions = {workload: position for position, workload in enumerate(in_order, 1)}
+        return [
+            GroupReport(
+                workload.spec,
+                [member.pod for member in workload.waiting.values()],
+                workload.queue.name,
+                _status(workload),
+                *self._why(workload, now),
+                positions.get(workload),
+            )
+            for workload in self.workloads.by_serial.values()
+            if workload.spec or workload.waiting
+        ]
+
+    def queue_reports(self, now: float) -> list[QueueReport]:
+        counts = Counter(
+            (queue, workload.run.phase)
+            for workload in self.workloads.by_serial.values()
+            if workload.spec or workload.waiting or workload.planned or workload.bound
+            for queue in workload.queue.chain
+        )
+        reports, cluster = [], self.placer.cluster
+        for queue in self.queues.defined():
+            standing = self.fair_share.standing(queue, now)
+            problem = queue_problem(queue.spec, cluster.objects(Queue)) or queue_warning(queue.spec, cluster)
+            report = QueueReport(
+                name=queue.name,
+                allocated=standing.allocated,
+                share=standing.share,
+                penalty=standing.penalty,
+                priority=self.classes.value(queue, now),
+                pending=counts[queue, Phase.PENDING],
+                inqueue=counts[queue, Phase.INQUEUE],
+                running=counts[queue, Phase.RUNNING],
+                ledger=queue.ledger(now),
+                problem=problem or "",
+            )
+            reports.append(report)
+        return reports
+
+    def _why(self, workload: Workload, now: float) -> Why:
+        run = workload.run
+        if workload.state is WorkloadState.INCOMPLETE:
+            return Reason.MEMBER_LOST, (
+                f"it is {workload.missing} short of its {workload.min_member} members, and is evicted "
+                f"unless they are replaced within {workload.timeout_seconds:g}s"
+            )
+        if workload.waiting:
+            reason, message = self._why_waiting(workload, now)
+        elif run.phase is Phase.PENDING:
+            reason, message = Reason.TOO_FEW, f"it has {run.successes} of its {workload.min_member} members"
+        else:
+            return _NOT_WAITING[run.phase]
+        if run.last_failure and reason is not Reason.BACKOFF:
+            message += f"; earlier, {run.last_failure}"
+        return reason, message
+
+    def _why_waiting(self, workload: Workload, now: float) -> Why:
+        if workload.state is WorkloadState.PENDING:
+            return self._why_pending(self.pending.entries[workload], now)
+        return workload.obstacle or (
+            Reason.EVICTING,
+            "room is held for it, and the pods in its way are leaving",
+        )
+
+    def _why_pending(self, entry: PendingEntry, now: float) -> Why:
+        """A cause that waiting won't mend comes first."""
+        workload, gang = entry.workload, entry.subqueue.gang
+        if not self.placer.could_ever_fit(gang) and self.placer.cluster.nodes:
+            return self._why_no_room(gang)
+        if (closure := self.queues.closure(workload.queue, now)) is not None:
+            return closure.reason, _closure_message(closure, self.queues.start_timestamp)
+        if (excess := self.quota.excess(entry, now)) is not None:
+            return Reason.QUOTA, _excess_message(excess, gang)
+        reason, message = self._why_no_room(gang)
+        if workload.reservation is not None:
+            nodes = sorted(workload.reservation.nodes)
+            more = f" and {len(nodes) - 3} more" if len(nodes) > 3 else ""
+            return Reason.HOLDING, f"room is held for it on {', '.join(nodes[:3])}{more}; {message}"
+        return reason, message
+
+    def _why_no_room(self, gang: Gang) -> Why:
+        if gang not in self._diagnoses:
+            self._diagnoses[gang] = why_no_room(self.placer, gang)
+        return self._diagnoses[gang]
+
+
+def _closure_message(closure: Closure, start_timestamp: float) -> str:
+    if closure.reason is Reason.WINDOW:
+        opens = datetime.fromtimestamp(round(start_timestamp + closure.until), UTC)
+        return f"queue {closure.queue} is outside its windows until {opens:%Y-%m-%d %H:%M} UTC"
+    return f"queue {closure.queue} {'is closed' if closure.reason is Reason.CLOSED else 'does not exist'}"
+
+
+def _excess_message(excess: Excess, gang: Gang) -> str:
+    queue, resource, kept_for = excess
+    wanted = format_amount(resource, gang.quota[resource])
+    limit = format_amount(resource, queue.spec.capability[resource])
+    message = f"{wanted} more {resource} would take queue {queue.name} past its capability of {limit}"
+    return message + (f", with quota kept for {kept_for.title}" if kept_for else "")
+
+
+def _status(workload: Workload) -> GroupStatus:
+    run, spec = workload.run, workload.spec
+    return GroupStatus(
+        phase=run.phase,
+        pending=len(workload.waiting) + len(workload.planned),
+        running=len(workload.bound),
+        succeeded=run.successes,
+        failed=max(run.failed, run.saved_failed),
+        succeeded_deleted=run.succeeded_deleted,
+        run=run.number,
+        run_since=run.since if run.since < math.inf else None,
+        started=run.started if run.charged or (spec and spec.status.started) else None,
+        finished=run.finished,
+        incomplete_since=workload.incomplete_since,
+        rollbacks=run.rollbacks,
+        retry_at=run.retry_at,
+        last_failure=run.last_failure,
+    )

@@ -1,0 +1,1 @@
+"""Records events about API objects in the cache. The next cycle acts on them."""

@@ -1,0 +1,189 @@
+"""What an event about a pod changes: a queued pod becomes a member of a workload, a plain one takes room."""
+
+from collections.abc import Container
+from dataclasses import dataclass, field
+
+from wattif.admission.cache.allocations import Allocations
+from wattif.admission.cache.evictions import Evictions
+from wattif.admission.cache.reservations import Reservations
+from wattif.admission.cache.workloads import WorkloadCache
+from wattif.admission.preemption.loop_guard import note_end
+from wattif.admission.queues.state import QueueState
+from wattif.admission.queues.tree import QueueTree
+from wattif.admission.workload.state import MemberState
+from wattif.admission.workload.workload import Member, Workload
+from wattif.api import keys
+from wattif.api.failures import SchedulingFailure
+from wattif.api.pod import Pod
+from wattif.cache.cluster import Cluster
+from wattif.cache.membership import queue_of_watched
+
+_WAITING, _PLANNED, _BOUND, _LEAVING, _ENDED = MemberState
+
+
+@dataclass(eq=False)
+class PodTracker:
+    cluster: Cluster
+    schedulers: Container[str]
+    queue_all: bool
+    queues: QueueTree
+    workloads: WorkloadCache
+    allocations: Allocations
+    reservations: Reservations
+    evictions: Evictions
+    disturbed_nodes: set[str]
+    """Gets each node on which a pod turns up that admission did not plan there."""
+    _unbound_plain: dict[str, Pod] = field(default_factory=dict)
+
+    def queue_of(self, pod: Pod) -> str | None:
+        return queue_of_watched(pod, self.cluster, self.queue_all, self.schedulers)
+
+    def put(self, pod: Pod, now: float, failure: SchedulingFailure | None) -> None:
+        member = self.workloads.members.get(pod.uid)
+        if member is not None:
+            self._update(member, pod, now)
+            member.failure = failure
+        elif (queue := self.queue_of(pod)) is not None:
+            self._add_member(pod, self.queues.get(queue, now), now).failure = failure
+        else:
+            self._put_plain(pod)
+        if self.evictions.deadlines and (pod.terminating or pod.finished):
+            self.evictions.deadlines.pop(pod.uid, None)
+
+    def delete(self, uid: str, now: float) -> None:
+        member = self.workloads.members.get(uid)
+        if member is None:
+            self._unbound_plain.pop(uid, None)
+            self.cluster.remove(uid)
+        else:
+            self._end(member, now)
+            self.workloads.remove_member(member)
+            member.workload.run.succeeded_deleted += member.succeeded
+        self.evictions.deadlines.pop(uid, None)
+
+    def namespace_changed(self, name: str, now: float) -> None:
+        """It may have been given a queue, which its unbound pods then join."""
+        for pod in list(self._unbound_plain.values()):
+            if pod.namespace == name:
+                self.put(pod, now, None)
+
+    def _put_plain(self, pod: Pod) -> None:
+        self._unbound_plain.pop(pod.uid, None)
+        if pod.finished:
+            self.cluster.remove(pod.uid)
+        elif not pod.node_name:
+            self._unbound_plain[pod.uid] = pod
+        elif (old := self.cluster.pod(pod.uid)) is None or _differs(old, pod) or old.started != pod.started:
+            self.cluster.place(pod, pod.node_name)
+            self.disturbed_nodes.add(pod.node_name)
+
+    def _add_member(self, pod: Pod, queue: QueueState, now: float) -> Member:
+        self._unbound_plain.pop(pod.uid, None)
+        if pod.group:
+            workload = self.workloads.of_group(pod.namespace, pod.group, queue)
+            if not _uses_its_queue(workload):
+                workload.queue = queue
+        else:
+            workload = self.workloads.add(pod.namespace, pod.name, queue, lone=True)
+        member = Member(pod, workload, ungated=keys.GATE not in pod.gates)
+        self.workloads.add_member(member)
+        if pod.created < workload.run.since and not _is_of_earlier_run(pod, workload):
+            workload.run.since = pod.created
+        if pod.node_name:
+            _adopt_bound(workload, pod, now)
+        elif pod.planned_node:
+            self._adopt_plan(member, now)
+        if pod.node_name or pod.terminating or pod.finished:
+            self._update(member, pod, now)
+        return member
+
+    def _adopt_plan(self, member: Member, now: float) -> None:
+        """Reads the plan from the pod's annotations, as after a restart.
+
+        That is done only when we first see the pod. After that, our own state is newer than the watch.
+        """
+        node = member.pod.planned_node
+        if member.pod.admitted:
+            self.workloads.move(member, _PLANNED)
+            member.planned_at = member.workload.admitted_at = now
+            self.allocations.take_room(member, node, now)
+            self.disturbed_nodes.add(node)
+        else:
+            self.reservations.hold(member, node)
+
+    def _update(self, member: Member, pod: Pod, now: float) -> None:
+        old, run = member.pod, member.workload.run
+        if member.state is _ENDED:
+            return
+        if old.shape is not pod.shape and old.shape.requests != pod.shape.requests:
+            self.allocations.resize(member, pod.shape.requests, now)
+        member.pod = pod
+        if pod.finished or (pod.terminating and not pod.node_name):
+            if pod.finished and member.state is not _LEAVING and pod.created >= run.since:
+                member.succeeded = pod.phase == "Succeeded"
+                run.succeeded += member.succeeded
+                run.failed += not member.succeeded
+            self._end(member, now)
+        elif pod.node_name:
+            self._update_bound(member, old, now)
+        elif old.shape != pod.shape or old.queue != pod.queue or _other_gates(old) != _other_gates(pod):
+            self.workloads.mark_changed([member.workload])
+
+    def _update_bound(self, member: Member, old: Pod, now: float) -> None:
+        pod = member.pod
+        if self.cluster.node_of(pod.uid) != pod.node_name or member.counted_in is None:
+            self.disturbed_nodes.add(pod.node_name)
+            self.allocations.take_room(member, pod.node_name, now)
+        elif _differs(old, pod):
+            self.allocations.take_room(member, pod.node_name, now)
+        if member.state is _WAITING or member.state is _PLANNED:
+            self.allocations.mark_bound(member, now)
+        if pod.terminating and member.state is _BOUND:
+            _note_lost(member)
+            self.workloads.move(member, _LEAVING)
+
+    def _end(self, member: Member, now: float) -> None:
+        workload, pod = member.workload, member.pod
+        run = workload.run
+        if pod.owner_uid and pod.node_name and not workload.lone and pod.created >= run.since:
+            run.owners |= {pod.owner_uid}
+        if member.state is _BOUND and not member.succeeded:
+            _note_lost(member)
+        if not run.charge_key:
+            run.charge_key = workload.charge_key(pod)
+        if workload.queue.losses:
+            note_end(member)
+        self.allocations.end(member, now)
+
+
+def _adopt_bound(workload: Workload, pod: Pod, now: float) -> None:
+    """Counts the past of a pod that is bound when we first see it."""
+    started, run = pod.created if pod.started is None else pod.started, workload.run
+    if run.started is None and not run.charged and pod.created >= run.since:
+        run.started = started
+    workload.admitted_at = max(workload.admitted_at, started)
+    if not pod.finished:
+        workload.queue.catch_up(pod.requests, started, now)
+
+
+def _note_lost(member: Member) -> None:
+    if member.workload.min_member > 1:
+        member.workload.lost += ((member.pod, member.pod.node_name),)
+
+
+def _uses_its_queue(workload: Workload) -> bool:
+    live = workload.waiting or workload.planned or workload.bound
+    return bool(live or workload.reservation or workload.quota_for_lost)
+
+
+def _differs(old: Pod, new: Pod) -> bool:
+    return old.terminating != new.terminating or (old.shape is not new.shape and old.shape != new.shape)
+
+
+def _is_of_earlier_run(pod: Pod, workload: Workload) -> bool:
+    since = workload.spec.status.run_since if workload.spec else None
+    return since is not None and pod.created < since and (pod.finished or pod.terminating)
+
+
+def _other_gates(pod: Pod) -> set[str]:
+    return set(pod.gates) - {keys.GATE}

@@ -1,0 +1,97 @@
+"""What a workload asks for, in the form that the placer takes: pod sets that must start together.
+
+A launcher and eight workers are two pod sets, of one pod and of eight. Each set holds only the least count
+that must start: members above `minMember` follow afterwards, each as a gang of one.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from wattif.api.frozen import EMPTY
+from wattif.api.pod import Pod, PodShape
+from wattif.api.resources import PODS, Resources, add_amounts
+from wattif.cache.tables import Ints
+
+Assignment = dict[str, str]
+"""A node for each pod of a gang, by the pod's UID."""
+
+
+class PodSet(NamedTuple):
+    """Pods of one shape, which look the same to every plugin."""
+
+    shape: PodShape
+    pods: list[Pod]
+
+
+class Gang:
+    """Pod sets that are placed all together or not at all. A lone pod is a gang of one."""
+
+    def __init__(
+        self,
+        pods: Sequence[Pod],
+        min_resources: Resources = EMPTY,
+        avoid: Mapping[str, tuple[str, ...]] = EMPTY,
+    ) -> None:
+        self.pods = pods
+        self.pod_sets: list[PodSet] = []
+        shape = None
+        for pod in pods:
+            if pod.shape is not shape and pod.shape != shape:
+                shape = pod.shape
+                self.pod_sets.append(PodSet(shape, []))
+            self.pod_sets[-1].pods.append(pod)
+        self.min_resources = min_resources
+        """What the whole cluster must have free before the gang starts."""
+        self.avoid = avoid
+        """By UID, the nodes on which a pod was planned before and never bound."""
+        self.needs: list[tuple[Ints, int]] | None = None
+        """Kept here by `Capacity.needs`."""
+        self.fits_empty: tuple[int, bool] = (-1, False)
+        """Kept here by `Placer.could_ever_fit`: the cluster's epoch, and the answer for it."""
+
+    @cached_property
+    def requests(self) -> dict[str, int]:
+        return total_requests(self.pods)
+
+    @cached_property
+    def quota(self) -> dict[str, int]:
+        """What its queue must have room for: the larger of its requests and its `min_resources`."""
+        requests = self.requests
+        return requests | {name: max(n, requests.get(name, 0)) for name, n in self.min_resources.items()}
+
+    @cached_property
+    def depends_on_pods(self) -> bool:
+        """Whether it cares where other pods are, through affinity, anti-affinity or spreading."""
+        return any(shape.pod_affinity or shape.spread for shape, _ in self.pod_sets)
+
+    def covers(self, other: "Gang") -> bool:
+        """Whether it is at least as large in every resource."""
+        mine = self.requests
+        return self is other or all(mine.get(name, 0) >= amount for name, amount in other.requests.items())
+
+    def without_pod_affinity(self) -> "Gang":
+        if not self.depends_on_pods:
+            return self
+        return Gang([without_pod_affinity(pod) for pod in self.pods], self.min_resources)
+
+
+NO_GANG = Gang(())
+
+
+def total_requests(pods: Iterable[Pod]) -> dict[str, int]:
+    total = {PODS: 0}
+    for pod in pods:
+        total[PODS] += 1
+        add_amounts(total, pod.shape.requests)
+    return total
+
+
+def without_pod_affinity(pod: Pod) -> Pod:
+    """The pod without its need to be near other pods, which an empty cluster could never meet."""
+    affinity = pod.shape.pod_affinity
+    if affinity is None:
+        return pod
+    return replace(pod, shape=replace(pod.shape, pod_affinity=replace(affinity, required=())))

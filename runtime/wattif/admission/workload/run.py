@@ -1,0 +1,59 @@
+"""One run of a workload, from its first pod to its end: the part of it that a PodGroup's status saves.
+
+A PodGroup's name is often used again, as by a CronJob. Each use is a run, which starts with no successes and
+is charged anew. `lifecycle.runs` says when a new one begins.
+"""
+
+import math
+from dataclasses import dataclass
+
+from wattif.api.queue import GroupStatus, Phase
+
+FINISHED = (Phase.COMPLETED, Phase.FAILED)
+
+
+@dataclass(eq=False, slots=True)
+class WorkloadRun:
+    number: int = 0
+    since: float = math.inf
+    """When the first pod of this run was created. Older ones that have ended count for nothing."""
+    created: float = math.inf
+    """The time from which its age counts in the pending queue."""
+    phase: Phase = Phase.PENDING
+    started: float | None = None
+    finished: float | None = None
+
+    succeeded: int = 0
+    succeeded_deleted: int = 0
+    """Those of `succeeded` whose pods are gone, and which a restart could therefore not count again."""
+    failed: int = 0
+    saved_succeeded: int = 0
+    saved_failed: int = 0
+    owners: frozenset[str] = frozenset()
+    """The UIDs of the controllers of members that took room and have ended."""
+
+    charge_key: str = ""
+    """What `perRun` is charged to, once."""
+    charged: bool = False
+
+    rollbacks: int = 0
+    """How often in a row its pods were admitted and not bound in time."""
+    retry_at: float | None = None
+    last_failure: str = ""
+
+    @property
+    def successes(self) -> int:
+        return max(self.succeeded, self.saved_succeeded)
+
+    def restore(self, status: GroupStatus) -> None:
+        """Adds what a PodGroup's status saved to what its pods have shown so far."""
+        self.phase, self.number, self.finished = status.phase, status.run, status.finished
+        if status.run_since is not None:
+            self.since = min(self.since, status.run_since)
+        if status.started is not None:
+            self.started = status.started
+        self.succeeded += status.succeeded_deleted
+        self.succeeded_deleted += status.succeeded_deleted
+        self.saved_succeeded, self.saved_failed = status.succeeded, status.failed
+        self.rollbacks, self.retry_at = status.rollbacks, status.retry_at
+        self.last_failure = status.last_failure

@@ -1,0 +1,149 @@
+"""A workload is what admission admits as one: the pods of a PodGroup, or a lone queued pod."""
+
+import math
+from dataclasses import dataclass, field
+from itertools import islice
+
+from wattif.admission.actions import Plan
+from wattif.admission.queues.paid_runs import WORKFLOW
+from wattif.admission.queues.state import QueueState
+from wattif.admission.reason import Why
+from wattif.admission.workload.pod_sets import NO_GANG, Gang
+from wattif.admission.workload.run import WorkloadRun
+from wattif.admission.workload.state import MemberState, WorkloadState
+from wattif.api import keys
+from wattif.api.failures import SchedulingFailure
+from wattif.api.pod import Pod
+from wattif.api.queue import DEFAULT_TIMEOUT_SECONDS, PodGroup
+
+_WORKFLOW_LABELS = ("workflows.argoproj.io/workflow", "pipeline/runid")
+_NO_OTHER_GATE = ((), (keys.GATE,))
+
+
+@dataclass(eq=False, slots=True)
+class Member:
+    """One pod of a workload."""
+
+    pod: Pod
+    workload: "Workload"
+    ungated: bool
+    state: MemberState = MemberState.WAITING
+    counted_in: QueueState | None = None
+    """The queue that it counts against while it takes room, and None while it takes none."""
+    node: str = ""
+    """Where it is planned or bound."""
+    held_node: str = ""
+    """Where room is held for it while it waits."""
+    planned_at: float = 0
+    failure: SchedulingFailure | None = None
+    """What kube-scheduler last said against it."""
+    avoid: tuple[str, ...] = ()
+    """Nodes on which it was planned and never bound."""
+    succeeded: bool = False
+
+    def waiting_plan(self) -> Plan:
+        return Plan(self.pod, self.held_node, False, self.ungated)
+
+
+@dataclass(eq=False, slots=True)
+class Reservation:
+    """Room that is held for a waiting workload, either because it starves or because it has evicted."""
+
+    members: list[Member]
+    since: float
+    preemptor_quota: dict[str, int] | None = None
+    """Set only for room that victims are leaving: the quota that is kept along with it."""
+    review_at: float = math.inf
+
+    @property
+    def nodes(self) -> set[str]:
+        return {member.held_node for member in self.members}
+
+
+@dataclass(eq=False, slots=True)
+class Workload:
+    namespace: str
+    name: str
+    serial: int
+    queue: QueueState
+    lone: bool
+    """True if it expects no PodGroup: it is one pod, or the running rest of a deleted PodGroup."""
+    run: WorkloadRun
+    state: WorkloadState = WorkloadState.IDLE
+    spec: PodGroup | None = None
+    min_member: int = 1
+    priority: int = 0
+    """Before any penalty."""
+    preempts: bool = True
+
+    # Its members by UID, in one table for each MemberState.
+    waiting: dict[str, Member] = field(default_factory=dict)
+    planned: dict[str, Member] = field(default_factory=dict)
+    bound: dict[str, Member] = field(default_factory=dict)
+    leaving: dict[str, Member] = field(default_factory=dict)
+    ended: dict[str, Member] = field(default_factory=dict)
+    waiting_is_sorted: bool = True
+
+    # While members wait.
+    ready: list[Member] = field(default_factory=list)
+    """The members that must be admitted together next. Empty if there is an obstacle."""
+    gang: Gang = NO_GANG
+    """The pod sets of `ready`."""
+    obstacle: Why | None = None
+    starves_at: float = math.inf
+    """From this time on, room may be held for it."""
+    expected_seconds: float | None = None
+    """The longest run time that the owners of `ready` estimate, if all give one."""
+    reservation: Reservation | None = None
+
+    # Once it is admitted.
+    admitted_at: float = -math.inf
+    incomplete_since: float | None = None
+    lost: tuple[tuple[Pod, str], ...] = ()
+    """Members that it lost, with their nodes, on which room is held for the replacements."""
+    quota_for_lost: dict[str, int] | None = None
+
+    empty_since: float | None = None
+    reconcile_at: float = math.inf
+    """When its next timeout or retry is due."""
+
+    @property
+    def title(self) -> str:
+        return f"{'pod' if self.lone else 'group'} {self.namespace}/{self.name}"
+
+    @property
+    def timeout_seconds(self) -> float:
+        return self.spec.timeout_seconds if self.spec else DEFAULT_TIMEOUT_SECONDS
+
+    @property
+    def missing(self) -> int:
+        """How many more members must be admitted to reach `minMember`. Those that succeeded count."""
+        return self.min_member - len(self.planned) - len(self.bound) - self.run.successes
+
+    @property
+    def held_uids(self) -> list[str]:
+        """The pods for which its reservation holds room."""
+        return [member.pod.uid for member in self.reservation.members] if self.reservation else []
+
+    @property
+    def admitted_members(self) -> list[Member]:
+        return [*self.planned.values(), *self.bound.values()]
+
+    def oldest_waiting(self, count: int) -> list[Member]:
+        """Up to `count` waiting members, oldest first, leaving out those with someone else's gate."""
+        if not self.waiting_is_sorted:
+            ordered = sorted(self.waiting.items(), key=lambda item: (item[1].pod.created, item[1].pod.name))
+            self.waiting.clear()
+            self.waiting.update(ordered)
+            self.waiting_is_sorted = True
+        return list(islice((m for m in self.waiting.values() if m.pod.gates in _NO_OTHER_GATE), count))
+
+    def charge_key(self, pod: Pod) -> str:
+        """What `perRun` is charged to: the workflow that the pod is a step of, or else this run."""
+        for label in _WORKFLOW_LABELS:
+            if name := pod.shape.labels.get(label):
+                owned = pod.owner_kind == "Workflow" and pod.owner_uid
+                return WORKFLOW + (owned or f"{pod.namespace}/{name}")
+        if self.spec is None:
+            return pod.uid
+        return f"{self.spec.uid}/{self.run.number}" if self.run.number else self.spec.uid
