@@ -1,4 +1,7 @@
-"""Times whole `wattif replay` processes on Pod manifests, with and without spread and anti-affinity rules."""
+"""Times whole `wattif replay` processes on Pod manifests, with and without spread and anti-affinity rules.
+
+These rules are the costliest to check, because a node's score then depends on the pods of other nodes.
+"""
 
 import argparse
 import json
@@ -91,7 +94,7 @@ def main() -> int:
         workload = Path(folder, "pods.json")
         files = "--cluster", cluster, "--workload", workload
         write_list(workload, islice(pods(options, with_rules=True), 500))
-        replay(*files)  # Compiles the kernels.
+        replay(*files)  # Compiles Numba's kernels, outside the timed runs.
         for title, with_rules in ("No rules", False), ("A third with rules", True):
             write_list(workload, pods(options, with_rules))
             run = replay(*files)

@@ -1,4 +1,7 @@
-"""Replay under a heavy backlog: Alibaba 2017's terminated tasks on 1,313 nodes of 64 cores."""
+"""Times a replay in which very many pods wait: Alibaba 2017's terminated tasks on 1,313 nodes of 64 cores.
+
+It shows whether time and memory stay in proportion when the pending queue is long.
+"""
 
 import argparse
 import json
@@ -37,14 +40,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trace", type=Path, default=SHARED / "data/alibaba-v2017/batch_task.csv")
     parser.add_argument("--nodes", type=int, default=1313)
-    parser.add_argument("--pods", type=int, default=TARGET_PODS, help="how many make the first part")
-    parser.add_argument("--skip-whole", action="store_true")
+    parser.add_argument(
+        "--pods", type=int, default=TARGET_PODS, help="how many of the trace's pods the first replay takes"
+    )
+    parser.add_argument("--skip-whole", action="store_true", help="leave out the replay of the whole trace")
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         cluster = Path(folder, "cluster.json")
         cluster.write_text(json.dumps(fleet(flags.nodes)))
         files = "--cluster", cluster, "--workload", flags.trace
-        replay(*files, "--max-pods", 1)  # It fills the cache of compiled kernels.
+        replay(*files, "--max-pods", 1)  # Compiles Numba's kernels, outside the timed runs.
         first = replay(*files, "--max-pods", flags.pods)
         rows = [row("First part", first), *([] if flags.skip_whole else [row("Whole", replay(*files))])]
     print_table(("Trace", "Pods", "Completed", "Mean wait, s", "Seconds", "Pods/s", "Peak MiB"), rows)

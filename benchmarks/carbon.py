@@ -1,4 +1,7 @@
-"""The carbon that a 24-hour delay saves on Philly with the German grid of 2020, beside the best."""
+"""Measures the carbon that a delay of up to 24 hours saves, on the Philly trace with Germany's grid of 2020.
+
+It compares each forecast with the most that any delay could save, which it works out without wattif's code.
+"""
 
 import argparse
 import csv
@@ -29,7 +32,7 @@ def timestamp(text):
 
 
 def read_jobs(limit):
-    """Submit time, seconds, pods, cards for each, and tenant."""
+    """Each job's submit time, run time, number of pods, GPUs for each pod, and tenant."""
     with (SHARED / "data" / "philly" / "philly.csv").open() as file:
         rows = sorted(csv.DictReader(file), key=lambda row: row["timestamp"])[:limit]
     first = timestamp(rows[0]["timestamp"])
@@ -41,7 +44,7 @@ def read_jobs(limit):
 
 
 def best_saving_kg(jobs):
-    """Each job at its own best start, on an unlimited cluster. It shares no code with wattif."""
+    """The saving if each job started at its own cleanest moment, on an unlimited cluster."""
     with GRID.open() as file:
         points = [
             (timestamp(time) - timestamp(START), float(value)) for time, value in list(csv.reader(file))[1:]
@@ -50,7 +53,8 @@ def best_saving_kg(jobs):
     sums = np.concatenate(([0], np.cumsum(values[:-1] * np.diff(times))))
     saved = 0.0
     for submit, seconds, pods, cards, _ in jobs:
-        # The sum over a run is linear in its start, except where its start or its end passes a point.
+        # A run's carbon is linear in its start time, except where its start or end passes a point of the
+        # series. So the best start is one of those, or one end of the allowed delay.
         span = np.array([submit, submit + DELAY_SECONDS])
         starts = np.concatenate(
             [span, *(times[slice(*times.searchsorted(span + lag))] - lag for lag in (0, seconds))]
@@ -103,7 +107,7 @@ def run(folder, jobs, forecast, estimates):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--max-jobs", type=int, help="a slice of the trace, to which no target applies")
+    parser.add_argument("--max-jobs", type=int, help="replay only the first jobs, and check no target")
     parser.add_argument("--jobs", type=int, default=2, help="replays at a time")
     arguments = parser.parse_args()
     jobs = read_jobs(arguments.max_jobs)

@@ -1,6 +1,7 @@
-"""Compares many random decisions with the real kube-scheduler's. It is not timed.
+"""Compares wattif's decisions with the real kube-scheduler's, on many random clusters and pods.
 
-KUBEBUILDER_ASSETS chooses the Kubernetes version.
+It is the test in tests/live/differential at a larger size, and is not timed. KUBEBUILDER_ASSETS chooses the
+Kubernetes version.
 """
 
 import argparse

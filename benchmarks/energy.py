@@ -1,4 +1,7 @@
-"""Energy and waits of four policies on the same fleets, beside the least that any placement could use."""
+"""Compares the energy and the waits of four scheduler configs, on public traces and assumed fleets.
+
+Each is shown beside the lower bound: the least energy that any placement of the same pods could use.
+"""
 
 import argparse
 import csv
@@ -34,9 +37,9 @@ FLEETS = (
     "philly-uniform-autoscaled",
     "wagap-autoscaled",
 )
-# MarginalPower's highest ratio to the bound, and its highest p95 wait.
+# For MarginalPower: the highest ratio of energy to the lower bound, and the highest p95 wait in seconds.
 TARGETS = {"philly-mixed": (1.035, np.inf), "philly-mixed-autoscaled": (1.10, 180)}
-# The log names no hardware. These are servers of its time with as many CPUs.
+# The wagap log names no hardware. These are servers of its time with as many CPUs.
 SERVERS = {"zewura": "HA8000/RS440 (AL)", "zegox": "IBM System x3400 M3 X5670"}
 CORES_PER_CARD, CARDS_PER_NODE = 8, 8
 
@@ -70,8 +73,11 @@ def renamed_fleet(path):
     path.write_text(yaml.safe_dump_all(groups))
 
 
-def bound_by_hand(fleet, pods):
-    """The running cards on the cheapest cards at each moment, plus idle draw, without wattif's code."""
+def independent_bound_kwh(fleet, pods):
+    """Checks wattif's lower bound without its code.
+
+    At each moment the requested GPUs go on the fleet's most frugal ones, and idle draw is added.
+    """
     with PHILLY.open() as file:
         cards_of = [min(CARDS_PER_NODE, int(row["num_gpus"])) for row in csv.DictReader(file)]
     changes = [(0.0, 0)]
@@ -103,7 +109,7 @@ def bound_by_hand(fleet, pods):
 
 
 def run(folder, fleet, policy, limit):
-    """The summary, and what is wrong with it."""
+    """Returns the replay's summary, and a sentence for each check that it fails."""
     philly, out = fleet.startswith("philly"), folder / f"{fleet}-{policy}"
     cluster = made if (made := folder / f"{fleet}.yaml").exists() else SCENARIOS / made.name
     files = "--cluster", cluster, "--workload", PHILLY if philly else SWF, "--config", POLICIES[policy]
@@ -111,8 +117,8 @@ def run(folder, fleet, policy, limit):
     bound, problems = summary["energy_lower_bound_kwh"], []
     if summary["pods"]["completed"] != summary["pods"]["submitted"] and philly:
         problems.append(f"not every pod ran: {summary['pods']}")
-    elif philly and abs((by_hand := bound_by_hand(cluster, out / "pods.csv")) / bound - 1) > 1e-6:
-        problems.append(f"the bound is {bound:.1f} kWh, but {by_hand:.1f} by hand")
+    elif philly and abs((expected := independent_bound_kwh(cluster, out / "pods.csv")) / bound - 1) > 1e-6:
+        problems.append(f"the bound is {bound:.1f} kWh, but should be {expected:.1f}")
     if policy == "MarginalPower" and fleet in TARGETS and not limit:
         ratio, wait = TARGETS[fleet]
         if summary["energy_kwh"] > ratio * bound or summary["wait_seconds"]["p95"] > wait:
@@ -123,7 +129,7 @@ def run(folder, fleet, policy, limit):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--fleet", action="append", choices=FLEETS, help="all by default; repeats")
-    parser.add_argument("--max-pods", type=int, help="a slice of each trace, to which no target applies")
+    parser.add_argument("--max-pods", type=int, help="replay only the first pods, and check no target")
     parser.add_argument("--jobs", type=int, default=2, help="replays at a time")
     arguments = parser.parse_args()
     limit = ("--max-pods", arguments.max_pods) if arguments.max_pods else ()

@@ -1,11 +1,11 @@
-"""Pods bound per second by the real kube-scheduler: alone, with an extender that decides nothing, with ours.
+"""Measures what the extender costs: pods bound per second by the real kube-scheduler, with and without it.
+
+Much of any extender's cost is kube-scheduler's own work on the HTTP calls, so the baselines are two
+extenders that decide nothing. "Zeros" scores every node 0, and the target is checked against it. "Silent"
+lists no node, which also spares kube-scheduler from reading a score for each. No real scorer can do that.
 
 Every variant scores all nodes. The pods exist before the scheduler starts, and the clock runs from the
 first binding to the last. Variants take turns, and the table gives each one's median over the rounds.
-
-There are two ways to decide nothing. "Zeros" scores every node 0, and the target is checked against it.
-"Silent" lists no node, and so also spares kube-scheduler from reading a score for each, which no
-extender that scores can do.
 """
 
 import argparse

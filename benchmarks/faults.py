@@ -1,6 +1,7 @@
-"""Kills wattif's processes and the API server, and expires watches, under a stream of gangs.
+"""Kills wattif's processes and the API server, and expires watches, while gangs keep arriving.
 
-It stops at the first fault after which something is lost, and otherwise prints the recovery times.
+After each fault it checks the invariants in tests/live/faults, and stops at the first that is broken.
+Otherwise it prints how long each kind of fault took to recover from.
 """
 
 import argparse
@@ -15,13 +16,13 @@ from tests.live.faults.run import fault_run
 from tests.live.faults.schedule import KINDS, schedule
 
 
-def spread(seconds):
+def median_and_worst(seconds):
     return f"{median(seconds):.1f} ({max(seconds):.1f})"
 
 
 def row(kind, recoveries):
     times = [[getattr(each, field) for each in recoveries] for field in ("ready", "next_gang", "settled")]
-    return [kind, len(recoveries), *map(spread, times)]
+    return [kind, len(recoveries), *map(median_and_worst, times)]
 
 
 def main():

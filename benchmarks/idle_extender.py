@@ -1,4 +1,4 @@
-"""An extender that decides nothing, as cheaply as Python can: the yardstick of `benchmarks.extender`."""
+"""An extender that decides nothing, as cheaply as Python can: the baseline of `benchmarks.extender`."""
 
 import argparse
 from pathlib import Path

@@ -1,4 +1,8 @@
-"""Nodes and pods with the bulk that real ones have. Every pod has a label, and so a shape, of its own."""
+"""The nodes and pods of `benchmarks.memory`, with as many labels, images and fields as real ones have.
+
+Every pod has a label of its own, as a StatefulSet's do. That is the worst case for wattif's cache, which
+stores the common parts of like pods once.
+"""
 
 import uuid
 
@@ -26,7 +30,7 @@ def full_node(index):
 
 
 def gang_names(pods):
-    """Of the gangs whose first pod is in this range."""
+    """The names of the gangs whose first pod's number is in this range."""
     return [f"app-{index // WORKLOAD_PODS}" for index in pods if index % (2 * WORKLOAD_PODS) == 0]
 
 

@@ -1,4 +1,4 @@
-"""Resident memory of the extender and the operator: empty, with a large cluster cached, and under churn.
+"""Measures the resident memory of the extender and the operator: empty, on a large cluster, and in churn.
 
 Each round of churn replaces pods and gangs by ones never seen before, has new gangs admitted and new pods
 scored, and relabels nodes. Once in each half the API server restarts, so that both list everything again.
@@ -23,11 +23,12 @@ from wattif.framework.runtime import MAX_CACHED_CELLS
 
 LIMIT_MIB = 1024
 MAX_GROWTH = 0.05
-"""Over the second half of the churn. The first half fills the bounded caches."""
+"""How much memory may grow over the second half of the churn. The first half fills the bounded caches."""
 NEW_GANGS = 20
-PATIENCE_SECONDS = 600
+TIMEOUT_SECONDS = 600
 
 _EXPIRED = "the watch of Pod objects expired"
+"""From the extender's log, which is the only place where a relist differs from a reconnection."""
 
 
 def resident_mib(process, field="VmRSS"):
@@ -41,8 +42,8 @@ def in_parallel(action, items):
             pass
 
 
-class Subject:
-    """The two processes, on a cluster that no scheduler or kubelet changes."""
+class MeasuredProcesses:
+    """The extender and the operator, on a cluster that no scheduler or kubelet changes."""
 
     def __init__(self, rig, flags):
         self.rig, self.api, self.flags = rig, rig.api, flags
@@ -54,7 +55,7 @@ class Subject:
         operator = self.rig.start_wattif("operator", f"--metrics-listen={address}", "--identity=only")
         self.processes = {"extender": self.rig.start_extender(), "operator": operator}
         operator.wait_until(
-            lambda: "wattif_queue_share{" in (http_get(f"http://{address}/metrics") or ""), PATIENCE_SECONDS
+            lambda: "wattif_queue_share{" in (http_get(f"http://{address}/metrics") or ""), TIMEOUT_SECONDS
         )
 
     def sample(self):
@@ -63,7 +64,7 @@ class Subject:
         print({name: round(seen[-1]) for name, seen in self.samples.items()}, file=sys.stderr)
 
     def fill(self):
-        """The processes are stopped meanwhile, and then start cold on the full cluster."""
+        """Creates the large cluster while both processes are stopped, so that they start cold on it."""
         pods = range(self.flags.pods)
         in_parallel(self._create, map(pod_group, gang_names(pods)))
         for process in self.processes.values():
@@ -91,15 +92,16 @@ class Subject:
             assert urllib3.request("POST", url, json=offer | {"Pod": pod}, timeout=120).status == 200
 
     def relist(self):
-        """The next round of churn waits for the lists to end."""
+        """Makes both list every object again. The next round of churn waits until they have done so."""
         extender = self.processes["extender"]
         before = extender.output().count(_EXPIRED)
+        # After its restart, the API server can resume no watch from before this write.
         self._create({"kind": "ConfigMap", "metadata": {"generateName": "later-than-any-pod-"}})
         self.rig.restart_api_server()
-        extender.wait_until(lambda: extender.output().count(_EXPIRED) > before, PATIENCE_SECONDS)
+        extender.wait_until(lambda: extender.output().count(_EXPIRED) > before, TIMEOUT_SECONDS)
 
     def _replace_admitted_gangs(self, number):
-        """Returns once both processes have seen them, and so all that came before."""
+        """Returns once both processes have seen the new gangs, and so every earlier change too."""
         for name in self._gangs:
             for kind, each in (("Pod", f"{name}-0"), ("Pod", f"{name}-1"), ("PodGroup", name)):
                 self.api.delete(kind, each, grace_seconds=0)
@@ -114,7 +116,7 @@ class Subject:
             admitted = keys.ADMITTED in self.api.get("Pod", member)["metadata"].get("annotations", {})
             return admitted and cached == self.flags.pods + 2 * NEW_GANGS
 
-        wait_for(caught_up, "both processes to catch up", PATIENCE_SECONDS)
+        wait_for(caught_up, "both processes to catch up", TIMEOUT_SECONDS)
 
     def _create_pod(self, index):
         self.api.create(full_pod(index, self.flags.nodes))
@@ -133,25 +135,25 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=5000)
     parser.add_argument(
-        "--pods", type=int, default=50_000, help="under 20,000, caches go on filling in churn"
+        "--pods", type=int, default=50_000, help="below 20,000 the caches never fill, so memory grows"
     )
     parser.add_argument("--churn", type=int, default=3000, help="pods replaced in each round")
     parser.add_argument("--rounds", type=int, default=6)
     flags = parser.parse_args()
     half = flags.rounds // 2
     with Rig() as rig:
-        subject = Subject(rig, flags)
-        for step in (subject.start, subject.fill):
+        measured = MeasuredProcesses(rig, flags)
+        for step in (measured.start, measured.fill):
             step()
-            subject.sample()
+            measured.sample()
         for number in range(flags.rounds):
             if number in (0, half):
-                subject.relist()
-            subject.churn(number)
-            subject.sample()
-        peaks = {name: resident_mib(process, "VmHWM") for name, process in subject.processes.items()}
+                measured.relist()
+            measured.churn(number)
+            measured.sample()
+        peaks = {name: resident_mib(process, "VmHWM") for name, process in measured.processes.items()}
     figures = {
-        name: [*seen[:2], seen[1 + half], seen[-1], peaks[name]] for name, seen in subject.samples.items()
+        name: [*seen[:2], seen[1 + half], seen[-1], peaks[name]] for name, seen in measured.samples.items()
     }
     replaced = [f"{rounds * flags.churn:,} pods replaced" for rounds in (half, flags.rounds)]
     print_table(

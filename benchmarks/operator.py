@@ -1,7 +1,8 @@
-"""The installed chart on the sandbox: pods bound per second, and how long a recreated class is absent.
+"""Measures the installed chart: pods bound per second, and how long a recreated PriorityClass is absent.
 
-"From the gate" creates the pods in a closed queue, and runs the clock from its opening to the last
-binding. "From creation" also counts creating them, through the webhook if they are queued.
+"From the gate" creates the pods in a closed Queue, where they wait behind their scheduling gate, and runs
+the clock from the Queue's opening to the last binding. "From creation" also counts creating the pods,
+through the webhook if they are queued.
 """
 
 import argparse

@@ -1,4 +1,8 @@
-"""Runs a whole process, and measures its time and its peak memory."""
+"""Runs a command, measures its time and its peak memory, and prints Markdown tables.
+
+Benchmarks time whole processes, because start-up and reading the input are part of what a user waits for.
+`benchmarks.against_release` reads the tables, and matches figures across releases by their headings.
+"""
 
 import json
 import os

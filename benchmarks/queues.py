@@ -1,4 +1,7 @@
-"""Philly's tenants as queues on a tight fleet, with and without a penalty, and fair share under backlog."""
+"""Times admission on the Philly trace, and checks that queues get shares in proportion to their weights.
+
+Philly's tenants are the queues, on a fleet too small for them, with and without a priority penalty.
+"""
 
 import argparse
 import csv
@@ -51,7 +54,7 @@ def penalised_tenants():
 
 def philly(folder, max_pods):
     arguments = ["--cluster", FLEET, "--workload", TRACE]
-    replay(*arguments, "--max-pods", 1000)  # The first run after an install compiles the kernels.
+    replay(*arguments, "--max-pods", 1000)  # Compiles Numba's kernels, outside the timed runs.
     arguments += ["--max-pods", max_pods] if max_pods else []
     runs = {
         "No penalty": replay(*arguments),

@@ -1,4 +1,7 @@
-"""Reading a workload table into ordered jobs, against a bare loop of `csv.reader` that checks nothing."""
+"""Times the reading of a workload table into ordered jobs.
+
+The baseline is a bare loop over `csv.reader` that checks nothing, so the target holds on any machine.
+"""
 
 import argparse
 import csv

@@ -1,4 +1,7 @@
-"""How many pods of a recording of the sandbox replay on the node that they really got."""
+"""Records the sandbox, replays the recording, and counts the pods that get the node that they really got.
+
+Pods that arrive one at a time must all match. In a burst, the order of the live decisions depends on timing.
+"""
 
 import argparse
 import sys

@@ -1,4 +1,9 @@
-"""The whole `wattif replay` process against a bare NumPy loop over every node, on the same pods."""
+"""Times whole `wattif replay` processes on generated pods that never have to wait.
+
+The baseline, or yardstick, is a bare NumPy loop that scores every node for each of the same pods, so the
+targets hold on any machine. Such a replay takes the simulator's compiled fast path. "Engine alone" is the
+rate of the general event loop, which every other replay uses.
+"""
 
 import argparse
 import sys
@@ -10,14 +15,15 @@ from tests.shared import SHARED
 
 YARDSTICK = SHARED / "bench" / "replay_baseline.py"
 CASES = ((1000, 30, 1.5), (5000, 30, 4), (5000, 500, 3))
+"""Nodes, distinct pod sizes, and the least ratio of our rate to the yardstick's."""
 MAX_GROWTH, MAX_MIB = 12, 1024
-
+"""With ten times the pods: how many times as long a replay may take, and its peak memory."""
 
 # Writes the yardstick's inputs without timing its loop, which would take minutes.
 ONLY_WRITE = "import sys, replay_baseline as it; it.scan_rate = lambda *_: 0; it.main(*sys.argv[1:])"
 
 
-def race(folder, nodes, pods, sizes, timed=True):
+def run_both(folder, nodes, pods, sizes, timed=True):
     script = (
         [YARDSTICK]
         if timed
@@ -31,7 +37,7 @@ def race(folder, nodes, pods, sizes, timed=True):
 
 
 def engine_alone(folder):
-    """One brief pod of another priority at time 0 keeps the replay out of the express."""
+    """The fast path supports only one priority, so a brief pod of another keeps the replay off it."""
     (folder / "first.csv").write_text("name,submit,duration,cpu,memory,priority\nfirst,0,0,1m,1Mi,1\n")
     workloads = "--workload", folder / "first.csv", "--workload", folder / "workload.csv"
     return replay("--cluster", folder / "cluster.json", *workloads)
@@ -43,10 +49,10 @@ def main():
     pods = parser.parse_args().pods
     rows, missed, runs = [], [], []
     with tempfile.TemporaryDirectory() as name:
-        race(Path(name), 100, 20_000, 30)  # The first runs after an install compile the kernels.
+        run_both(Path(name), 100, 20_000, 30)  # Compiles Numba's kernels, outside the timed runs.
         engine_alone(Path(name))
         for nodes, sizes, target in CASES:
-            yardstick, ours = race(Path(name), nodes, pods, sizes)
+            yardstick, ours = run_both(Path(name), nodes, pods, sizes)
             rate = pods / ours.seconds
             runs.append(ours)
             figures = f"{ours.seconds:.1f}", f"{rate:,.0f}", f"{yardstick:,}", f"{rate / yardstick:.1f}"
@@ -77,7 +83,7 @@ def main():
             rows,
         )
         nodes, sizes, _ = CASES[0]
-        _, tenfold = race(Path(name), nodes, 10 * pods, sizes, timed=False)
+        _, tenfold = run_both(Path(name), nodes, 10 * pods, sizes, timed=False)
     growth = tenfold.seconds / runs[0].seconds
     print(
         f"\nTen times the pods on {nodes:,} nodes: {growth:.1f} times as long, in {tenfold.peak_mib:.0f} MiB."
