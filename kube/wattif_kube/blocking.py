@@ -24,6 +24,7 @@ from wattif_kube.client import (
     api_path,
     decode_manifest,
 )
+from wattif_kube.credentials import TokenCredentials
 from wattif_kube.watch import Event, Watch
 
 T = TypeVar("T")
@@ -42,8 +43,8 @@ class _ServedKind(NamedTuple):
 class BlockingClient:
     """Threads may share one. Every failure is an `ApiError`. Close it, or use it in a `with` block."""
 
-    def __init__(self, kubeconfig: Path) -> None:
-        self._client = Client(kubeconfig)
+    def __init__(self, access: Path | TokenCredentials) -> None:
+        self._client = Client(access)
         self._kinds: dict[str, _ServedKind] = {}
         self._closed = False
         self._lock = threading.Lock()

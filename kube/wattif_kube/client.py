@@ -15,7 +15,7 @@ import aiohttp
 import msgspec
 
 from wattif.errors import WattifError
-from wattif_kube.credentials import Credentials
+from wattif_kube.credentials import Credentials, TokenCredentials
 from wattif_kube.nesting import decode
 
 Manifest = dict[str, Any]
@@ -77,8 +77,9 @@ def api_path(
 class Client:
     """Use it as `async with Client(kubeconfig) as client`. Every failure is an `ApiError`."""
 
-    def __init__(self, kubeconfig: Path | None = None, user_agent: str = "wattif") -> None:
-        self.credentials = Credentials(kubeconfig)
+    def __init__(self, access: Path | TokenCredentials | None = None, user_agent: str = "wattif") -> None:
+        """`access` is a kubeconfig file or a token. Without it, the kubeconfig is found as kubectl does."""
+        self.credentials = access if isinstance(access, TokenCredentials) else Credentials(access)
         self._headers = {"User-Agent": user_agent, "Accept-Encoding": "identity"}
 
     async def __aenter__(self) -> Self:
@@ -184,7 +185,7 @@ class Client:
 
     async def _reload_credentials(self, request: str) -> None:
         try:
-            self.credentials = await asyncio.to_thread(Credentials, self.credentials.kubeconfig)
+            self.credentials = await asyncio.to_thread(lambda: self.credentials.reloaded())
         except WattifError as error:
             raise ApiError(request, 401, f"Unauthorized, and {error}", "Unauthorized") from error
 

@@ -16,7 +16,7 @@ class Credentials:
     """From `kubeconfig`, else $KUBECONFIG, else ~/.kube/config, else the pod's service account."""
 
     def __init__(self, kubeconfig: Path | None = None) -> None:
-        from kubernetes import client, config  # Slow to import, and some users of this package need none.
+        from kubernetes import client, config  # Slow to import, and `TokenCredentials` doesn't need it.
 
         self.kubeconfig = kubeconfig
         files = _files(kubeconfig)
@@ -40,6 +40,28 @@ class Credentials:
         """The Authorization header's value. A token that has expired is renewed first."""
         bearer = self._settings.auth_settings().get("BearerToken")
         return bearer["value"].strip() if bearer and bearer["value"] else None
+
+    def reloaded(self) -> "Credentials":
+        """Reads the files again, since a token or a certificate may have been rotated."""
+        return Credentials(self.kubeconfig)
+
+
+class TokenCredentials:
+    """For a caller that knows the server and a fixed token, as the sandbox does. No file is read."""
+
+    server_name: str | None = None
+
+    def __init__(self, server: str, authority_pem: str, token: str) -> None:
+        self.server = server
+        self.tls = ssl.create_default_context(cadata=authority_pem)
+        self.proxy = proxy_for(server)
+        self._token = token
+
+    def authorization(self) -> str:
+        return f"Bearer {self._token}"
+
+    def reloaded(self) -> "TokenCredentials":
+        return self
 
 
 def _files(kubeconfig: Path | None) -> str | None:

@@ -13,12 +13,9 @@ from pathlib import Path
 from typing import Self
 
 from wattif_kube import BlockingClient
-from wattif_sandbox.credentials import (
-    write_kubeconfig,
-    write_private,
-    write_serving_certificate,
-    write_signing_key,
-)
+from wattif_kube.credentials import TokenCredentials
+from wattif_sandbox.certificates import write_serving_certificate, write_signing_key
+from wattif_sandbox.credentials import write_kubeconfig, write_private
 from wattif_sandbox.ports import LOOPBACK, claim_port
 from wattif_sandbox.processes import Process, ProcessGroup
 from wattif_sandbox.programs import Programs
@@ -49,11 +46,10 @@ _GO = {"GOGC": "300"}
 
 
 class AdminClient(BlockingClient):
-    """The administrator's client. It writes its own kubeconfig, and keeps what other kubeconfigs need."""
+    """The administrator's client. It keeps what is needed to write kubeconfigs for the same server."""
 
-    def __init__(self, kubeconfig: Path, server: str, authority: str, token: str) -> None:
-        write_kubeconfig(kubeconfig, server, authority, token)
-        super().__init__(kubeconfig)
+    def __init__(self, server: str, authority: str, token: str) -> None:
+        super().__init__(TokenCredentials(server, authority, token))
         self.server = server
         self.authority = authority
         """The certificate authority, as PEM."""
@@ -98,8 +94,7 @@ class ControlPlane:
     def start_kubelet(self) -> Process:
         """Starts the simulated kubelet, which makes every Node Ready and pretends to run its pods."""
         command = [sys.executable, "-P", "-m", "wattif_sandbox.kubelet", self.kubeconfig]
-        # Reading a kubeconfig makes temporary files, which a killed process would leave behind.
-        return self.processes.start("stand-in-kubelet", command, {"TMPDIR": str(self.dir)})
+        return self.processes.start("stand-in-kubelet", command)
 
     def start_controller_manager(self, controllers: Sequence[str] = CONTROLLERS) -> Process:
         return self._start(
@@ -173,7 +168,8 @@ class ControlPlane:
             "--allow-privileged",
             "--profiling=false",
         )
-        self.api = AdminClient(self.kubeconfig, f"https://{LOOPBACK}:{port}", authority, token)
+        self.api = AdminClient(f"https://{LOOPBACK}:{port}", authority, token)
+        write_kubeconfig(self.kubeconfig, self.api.server, authority, token)
         server.wait_until(lambda: self.api.ready() and self.api.get("Namespace", "default"))
 
     def _write_egress_config(self) -> Path:

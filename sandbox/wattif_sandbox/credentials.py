@@ -1,14 +1,13 @@
-"""Writes the control plane's certificate and keys, and the kubeconfig files with which clients reach it."""
+"""Writes and reads the kubeconfig files with which clients reach the sandbox's API server."""
 
 import base64
 import json
 import os
 from pathlib import Path
 
-import trustme
 import yaml
 
-from wattif_sandbox.ports import LOOPBACK
+from wattif_kube.credentials import TokenCredentials
 
 _NAME = "wattif-sandbox"
 
@@ -19,20 +18,6 @@ def write_private(path: Path, text: str) -> None:
     with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
         file.write(text)
     draft.replace(path)
-
-
-def write_serving_certificate(certificate: Path, key: Path) -> str:
-    """Writes a certificate for the loopback address. Returns that of the new authority that signed it."""
-    authority = trustme.CA(organization_name=_NAME)
-    issued = authority.issue_cert(LOOPBACK, organization_name=_NAME)
-    write_private(key, issued.private_key_pem.bytes().decode())
-    issued.cert_chain_pems[0].write_to_path(certificate)
-    return authority.cert_pem.bytes().decode()
-
-
-def write_signing_key(path: Path) -> None:
-    """A new key, with which the API server signs the tokens of service accounts."""
-    write_private(path, trustme.CA().private_key_pem.bytes().decode())
 
 
 def write_kubeconfig(path: Path, server: str, authority: str, token: str, namespace: str = "default") -> None:
@@ -47,6 +32,14 @@ def write_kubeconfig(path: Path, server: str, authority: str, token: str, namesp
         "current-context": _NAME,
     }
     write_private(path, json.dumps(document, indent=2) + "\n")
+
+
+def read_kubeconfig(path: Path) -> TokenCredentials:
+    """Only for a file from `write_kubeconfig`. It starts faster than the `kubernetes` package's loader."""
+    document = json.loads(path.read_text())
+    cluster = document["clusters"][0]["cluster"]
+    authority = base64.b64decode(cluster["certificate-authority-data"]).decode()
+    return TokenCredentials(cluster["server"], authority, document["users"][0]["user"]["token"])
 
 
 def is_sandbox_kubeconfig(path: Path) -> bool:

@@ -21,6 +21,7 @@ from wattif.errors import InputError
 from wattif_kube import ApiError, BlockingClient, Manifest
 from wattif_kube.retry import Backoff, retry_blocking
 from wattif_sandbox import pod_status
+from wattif_sandbox.credentials import read_kubeconfig
 from wattif_sandbox.host import runs_on_host
 
 _DEFAULT_MAX_PODS = "110"
@@ -171,4 +172,4 @@ def _start_seconds(pod: Manifest) -> float:
 
 if __name__ == "__main__":
     logging.basicConfig(format="%(asctime)s %(message)s")
-    Kubelet(BlockingClient(Path(sys.argv[1]))).run()
+    Kubelet(BlockingClient(read_kubeconfig(Path(sys.argv[1])))).run()
