@@ -12,7 +12,7 @@ from wattif_sim.core.job import Job
 from wattif_sim.engine import Engine
 from wattif_sim.fast_path import loop
 from wattif_sim.fast_path.shapes import UNSUPPORTED, ShapeTable
-from wattif_sim.fast_path.support import supports, supports_replay
+from wattif_sim.fast_path.support import supported_prefix, supports_replay
 from wattif_sim.results.collector import Collector
 from wattif_sim.results.files import PodsFile
 
@@ -64,24 +64,14 @@ class FastPath:
 
     def _table(self, jobs: list[Job]) -> Floats:
         """A row of submit, end, number and shape for each job. The shape is UNSUPPORTED if it can't play."""
-        numbers = self._shapes.numbers
-        shapes = []
-        for job in jobs:
-            if not supports(job):
-                break
-            if (number := numbers.get(job.shape)) is None:
-                self._shapes.learn(job.shape)
-                number = numbers[job.shape]
-            if number == UNSUPPORTED:
-                break
-            shapes.append(number)
+        shapes = self._shapes.numbers_of([job.shape for job in supported_prefix(jobs)])
         table = np.full((len(jobs), 4), UNSUPPORTED, np.float64)
-        table[:, 0] = [job.submit for job in jobs]
-        ends = table[:, 0] + [job.duration for job in jobs]
+        table[:, 0] = np.fromiter([job.submit for job in jobs], np.float64, len(jobs))
+        ends = table[:, 0] + np.fromiter([job.duration for job in jobs], np.float64, len(jobs))
         finite = ends < math.inf
         table[finite, 1] = np.maximum(table[finite, 0], without_float_error(ends[finite]))
         table[:, 2] = np.arange(len(jobs)) + self._engine.jobs_read
-        table[: len(shapes), 3] = shapes
+        table[: len(shapes), 3] = np.fromiter(shapes, np.int64, len(shapes))
         table[~finite, 3] = UNSUPPORTED
         return table
 

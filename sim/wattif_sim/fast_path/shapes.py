@@ -24,7 +24,7 @@ class ShapeTable:
         self._cluster = cluster
         self._frameworks = frameworks
         self._is_queued = is_queued
-        self.numbers: dict[PodShape, int] = {}
+        self._numbers: dict[PodShape, int] = {}
         """Each shape's index in the arrays below, or UNSUPPORTED for one that needs the engine."""
         self.shapes: list[PodShape] = []
         nodes = len(cluster.nodes)
@@ -36,11 +36,21 @@ class ShapeTable:
         self.programs: Ints = np.zeros((self._most, 1, 1, 1), np.int64)
         self.amounts: Ints = np.zeros((self._most, 1, 2), np.int64)
 
-    def learn(self, shape: PodShape) -> None:
-        """Gives the shape its entry in `numbers`."""
+    def numbers_of(self, shapes: list[PodShape]) -> list[int]:
+        """The shapes' numbers, up to the first shape that needs the engine."""
+        for shape in dict.fromkeys(shapes):
+            if shape not in self._numbers:
+                self._learn(shape)
+            if self._numbers[shape] == UNSUPPORTED:
+                shapes = shapes[: shapes.index(shape)]
+                break
+        return list(map(self._numbers.__getitem__, shapes))
+
+    def _learn(self, shape: PodShape) -> None:
+        """Gives the shape its entry in `_numbers`."""
         number, pod = len(self.shapes), Pod("", "", shape)
         framework = self._frameworks.get(shape.scheduler_name)
-        self.numbers[shape] = UNSUPPORTED
+        self._numbers[shape] = UNSUPPORTED
         if framework is None or number == self._most or not supports(shape):
             return
         # The scheduler sorts the pods of one instant by priority. The loop doesn't, so it takes only one.
@@ -55,7 +65,7 @@ class ShapeTable:
         self.state[number] = -1, len(program), row
         self.programs = _with(self.programs, number, program)
         self.amounts = _with(self.amounts, number, self._cluster.tables.amounts(shape))
-        self.numbers[shape] = number
+        self._numbers[shape] = number
         self.shapes.append(shape)
 
 

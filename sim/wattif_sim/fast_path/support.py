@@ -6,10 +6,9 @@ slower but right. List a field only if the compiled loop gives the engine's resu
 """
 
 import dataclasses
-from collections.abc import Callable
 from functools import cache
-from operator import attrgetter
-from types import SimpleNamespace
+from itertools import takewhile
+from operator import attrgetter, countOf
 from typing import Any
 
 import msgspec
@@ -55,25 +54,26 @@ def supports_replay(scenario: Scenario, config: Config) -> bool:
 
 def supports(value: object) -> bool:
     """Whether each of the value's own fields is listed, or has its default."""
-    read, defaults = _unlisted(type(value))  # type: ignore[arg-type]
-    return read(value) == defaults
+    kind: Any = type(value)
+    return all(getattr(value, name) == default for name, default in unlisted_defaults(kind).items())
 
 
+def supported_prefix(jobs: list[Job]) -> list[Job]:
+    """The jobs up to the first that isn't supported. The usual batch needs no Python call per job."""
+    counts = (
+        countOf(map(attrgetter(name), jobs), default) for name, default in unlisted_defaults(Job).items()
+    )
+    if countOf(map(type, jobs), Job) == len(jobs) and all(count == len(jobs) for count in counts):
+        return jobs
+    return list(takewhile(supports, jobs))
+
+
+@cache
 def unlisted_defaults(kind: Any) -> dict[str, object]:
     """The fields of a dataclass or a Struct that the fast path can't play, each with its default."""
     listed = next((SUPPORTED_FIELDS[base] for base in kind.__mro__ if base in SUPPORTED_FIELDS), "").split()
     fields = msgspec.structs.fields(kind) if issubclass(kind, msgspec.Struct) else dataclasses.fields(kind)
     return {field.name: _default(field) for field in fields if field.name not in listed}
-
-
-@cache
-def _unlisted(kind: type) -> tuple[Callable[[object], object], object]:
-    """A getter and what it must give. It is asked about every job, so it is one call and one comparison."""
-    defaults = unlisted_defaults(kind)
-    if not defaults:
-        return lambda _: None, None
-    read = attrgetter(*defaults)
-    return read, read(SimpleNamespace(**defaults))
 
 
 def _default(field: Any) -> object:
