@@ -10,7 +10,10 @@ from dataclasses import dataclass
 
 from tests.shared import ROOT
 
-PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+PAGES = {
+    path.name: path
+    for path in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+}
 
 OFFLINE = ["what-if.md", "inputs.md", "simulator.md", "plugins.md"]
 """The pages that need no cluster. tests/live/docs follows the others."""
@@ -19,6 +22,7 @@ NOT_RUN = {
     "docker ": "needs Docker",
     "make kind": "needs Docker and kind; tests/live/chart runs its script with stand-ins for the two",
     "make test": "is this suite",
+    "make format lint": "is run by CI, and may change files",
     "make demo": "installs packages; a test runs the rest of it",
     "python -m benchmarks.": "is a benchmark",
     "grpcurl ": "needs grpcurl; a test sends its request",

@@ -29,7 +29,7 @@ def exists(event: kopf.RawEvent, **_: Any) -> bool:
     return not is_deleted(event)
 
 
-class Controller(Protocol):
+class ResourceController(Protocol):
     def known_objects(self) -> Iterable[ObjectRef]:
         """Those that kopf has reported, and not yet as deleted."""
 
@@ -38,10 +38,10 @@ class Controller(Protocol):
 
 
 async def find_missed_deletions(
-    client: Client, controllers: Sequence[Controller], informer_has: Callable[[str], bool]
+    client: Client, controllers: Sequence[ResourceController], informer_has: Callable[[str], bool]
 ) -> None:
     """Runs until it is cancelled. `informer_has` takes a UID."""
-    suspects: dict[ObjectRef, Controller] = {}
+    suspects: dict[ObjectRef, ResourceController] = {}
     while True:
         await asyncio.sleep(SWEEP_SECONDS)
         earlier = suspects

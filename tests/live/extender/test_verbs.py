@@ -12,6 +12,7 @@ from tests.live.extender.stack import metric, start_stack, wait_refused
 from tests.rig import wait_for
 from tests.shared import ROOT
 from wattif.api import keys
+from wattif.api.failures import FailureCode
 
 OURS = [{"name": "EnergyScore", "weight": 2}, {"name": "NotReserved"}, {"name": "Faulty"}]
 PROFILES = [{"schedulerName": keys.SCHEDULER_NAME, "plugins": {"multiPoint": {"enabled": OURS}}}]
@@ -135,6 +136,7 @@ def test_a_gang_that_is_too_large_binds_no_pod_and_says_why(rig):
     rig.create_all(queued_pod(f"m{index}", group="gang", cpu=3) for index in range(3))
     rig.api.create(queued_pod("huge", group="gang", cpu=64))
     wait_refused(rig, "m0", "wattif: the gang is incomplete")
+    wait_refused(rig, "m0", FailureCode.GANG_INCOMPLETE)
     assert not any(pod["spec"].get("nodeName") for pod in rig.api.list("Pod"))
 
     rig.api.patch("PodGroup", "gang", {"status": {"succeeded": 1}}, subresource="status")

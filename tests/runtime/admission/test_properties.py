@@ -7,6 +7,7 @@ import pytest
 
 from tests.runtime.admission.world import World, gpu_nodes, queue
 from wattif.admission.actions import Cause
+from wattif.admission.workload.state import WorkloadState
 from wattif.api.objects import PriorityClass
 from wattif.api.queue import PodGroup
 from wattif.api.resources import GPU
@@ -42,6 +43,22 @@ def check(world, jobs):
         assert present == jobs[name]["members"]
     held = {pod.name: node for pod, node in world.admission.cluster.holds.values()}
     assert held == world.held
+    check_states(world)
+
+
+def check_states(world):
+    """Each workload's state agrees with what its pods show, and with the lists that the cycle goes by."""
+    cycle = world.admission._cycle
+    for workload in cycle.reconciler.workloads.by_serial.values():
+        pods = [pod for pod in world.pods.values() if pod.group == workload.name]
+        runs = any(pod.node_name and not (pod.terminating or pod.finished) for pod in pods)
+        waits = any(not pod.node_name for pod in pods)
+        waiting = {WorkloadState.BLOCKED, WorkloadState.PENDING, WorkloadState.PREEMPTING}
+        assert workload.state in (
+            waiting if waits else {WorkloadState.ADMITTED if runs else WorkloadState.IDLE}
+        )
+        assert (workload in cycle.pending.entries) == (workload.state is WorkloadState.PENDING)
+        assert workload not in cycle.states.incomplete
 
 
 def replace_evicted(world, jobs):
