@@ -41,6 +41,11 @@ def is_queued(pod: Pod) -> bool:
     return queue_of(pod) is not None
 
 
+def names_queue_or_group(pod: Pod) -> bool:
+    """Not the same as being queued: a DaemonSet's pod, for one, stays plain whatever it names."""
+    return bool(pod.queue or pod.group)
+
+
 def queue_of_watched(pod: Pod, cluster: Cluster, queue_all: bool, schedulers: Container[str]) -> str | None:
     """For any pod of the cluster, which may belong to another scheduler.
 

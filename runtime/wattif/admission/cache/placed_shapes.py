@@ -3,15 +3,16 @@
 from wattif.admission.cache.tally import tally
 from wattif.api.pod import Pod, PodShape
 from wattif.cache.cluster import Cluster
-from wattif.cache.membership import is_queued
+from wattif.cache.membership import names_queue_or_group
 
 
 class PlacedShapes:
     """An index that the cluster keeps current: how many pods there are of each shape."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self.queued: dict[PodShape, int] = {}
+        self.labelled: dict[PodShape, int] = {}
+        """Of pods that name a queue or a group."""
         self.plain: dict[PodShape, int] = {}
 
     def update(self, pod: Pod, row: int, change: int) -> None:
-        tally(self.queued if is_queued(pod) else self.plain, pod.shape, change)
+        tally(self.labelled if names_queue_or_group(pod) else self.plain, pod.shape, change)

@@ -115,7 +115,7 @@ class Starvation:
         placed = self.placer.cluster.index(PlacedShapes)
         return len(gang.pods) == 1 and all(
             shape.requests.get(name, 0) >= amount
-            for shape in (*placed.queued, *placed.plain)
+            for shape in (*placed.labelled, *placed.plain)
             for name, amount in gang.pods[0].requests.items()
         )
 
