@@ -217,9 +217,12 @@ class Admission:
         """The pod's queue, or None if it is a plain pod or another scheduler's."""
         return self._pod_tracker.queue_of(pod)
 
-    def group_reports(self, now: float) -> list[GroupReport]:
-        """Every PodGroup and every other workload that waits, as of the last cycle."""
-        return self._status.group_reports(now)
+    def group_reports(self, now: float, name_pods: bool = True) -> list[GroupReport]:
+        """Every PodGroup and every other workload that waits, as of the last cycle.
+
+        Without `name_pods`, a pod that is too large goes unnamed, so that messages can be counted by cause.
+        """
+        return self._status.group_reports(now, name_pods)
 
     def queue_reports(self, now: float) -> list[QueueReport]:
         return self._status.queue_reports(now)

@@ -43,9 +43,10 @@ class StatusReporter:
     quota: QuotaCheck
     _diagnoses: dict[Gang, Why] = field(default_factory=dict)
     """One for each equivalence class, kept for one round of reports."""
+    _name_pods: bool = True
 
-    def group_reports(self, now: float) -> list[GroupReport]:
-        self._diagnoses.clear()
+    def group_reports(self, now: float, name_pods: bool) -> list[GroupReport]:
+        self._diagnoses, self._name_pods = {}, name_pods
         in_order = self.order.sorted(self.pending.subqueues(), now)
         positions = {workload: position for position, workload in enumerate(in_order, 1)}
         return [
@@ -130,7 +131,7 @@ class StatusReporter:
 
     def _why_no_room(self, gang: Gang) -> Why:
         if gang not in self._diagnoses:
-            self._diagnoses[gang] = why_no_room(self.placer, gang)
+            self._diagnoses[gang] = why_no_room(self.placer, gang, self._name_pods)
         return self._diagnoses[gang]
 
 

@@ -1,6 +1,5 @@
 """Explains, for the summary, why pods were still waiting at the end, and counts those deleted unstarted."""
 
-import re
 from functools import cache
 from typing import Any
 
@@ -12,8 +11,6 @@ from wattif_sim.engine import Engine
 
 MAX_EXPLAINED_SHAPES = 200
 MAX_EXAMPLES = 5
-_NAMED_POD = re.compile(r"^pod .+(?= is larger than any node)")
-"""Admission names the pod, which would give each its own reason."""
 
 
 class DeletedBeforeStart:
@@ -55,7 +52,7 @@ def still_waiting(engine: Engine, ran_before: bool) -> list[dict[str, Any]]:
         if templates.nodes and not engine.cluster.nodes and (why := beyond_templates(pod.shape)):
             return why
         if run.queued:
-            return _NAMED_POD.sub("a pod", engine.operator.why(run))
+            return engine.operator.why(run)
         if pod.shape not in by_shape and len(by_shape) < MAX_EXPLAINED_SHAPES:
             by_shape[pod.shape] = explain(engine.cluster, engine.config, pod, now=engine.clock.now).summary
         return by_shape.get(pod.shape, "it fits on no node")

@@ -13,12 +13,12 @@ from wattif.framework.decision import refusals
 from wattif.framework.runtime import Framework
 
 
-def why_no_room(placer: Placer, gang: Gang) -> Why:
+def why_no_room(placer: Placer, gang: Gang, name_pods: bool) -> Why:
     if not placer.cluster.nodes:
         return Reason.NO_ROOM, "the cluster has no nodes"
     possible = placer.could_ever_fit(gang)
     for pod_set in () if possible else gang.pod_sets:
-        if problem := size_problem(placer, pod_set.pods[0]):
+        if problem := size_problem(placer, pod_set.pods[0], name_pods):
             return Reason.TOO_LARGE, problem
     subject = "it fits on no node" if len(gang.pods) == 1 else f"its {len(gang.pods)} pods don't all fit"
     if not possible:
@@ -52,15 +52,16 @@ class _NoteRefusals(BestScore):
         return node
 
 
-def size_problem(placer: Placer, pod: Pod) -> str | None:
+def size_problem(placer: Placer, pod: Pod, name_pod: bool = True) -> str | None:
     """Says so if the pod is larger than every node."""
     capacity = placer.capacity
     if not placer.cluster.nodes or capacity.fit_when_empty(pod, 1):
         return None
+    problem = f"{f'pod {pod.name}' if name_pod else 'a pod'} is larger than any node"
     for resource, amount in capacity.checked_requests(pod).items():
         if amount > (most := capacity.most_allocatable(resource)):
             return (
-                f"pod {pod.name} is larger than any node: it requests {format_amount(resource, amount)} "
+                f"{problem}: it requests {format_amount(resource, amount)} "
                 f"{resource}, and no node has more than {format_amount(resource, most)}"
             )
-    return f"pod {pod.name} is larger than any node: none has all that it requests"
+    return f"{problem}: none has all that it requests"

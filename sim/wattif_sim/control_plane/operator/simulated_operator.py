@@ -210,7 +210,7 @@ class SimulatedOperator:
     def why(self, run: Run) -> str:
         """Why a queued pod is still waiting."""
         if self._reasons is None:
-            reports = self.admission.group_reports(self._clock.now)
+            reports = self.admission.group_reports(self._clock.now, name_pods=False)
             self._reasons = {pod.uid: report.message for report in reports for pod in report.waiting}
         return self._reasons.get(run.pod.uid, "it was admitted, and had yet to start")
 
