@@ -7,10 +7,11 @@ with the trace's length. This is an external merge sort: each batch of rows is s
 
 import heapq
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, repeat
 from operator import attrgetter
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -106,21 +107,17 @@ class JobStore:
 
     def _page(self, offset: int, length: int, shift: float) -> Iterator[Job]:
         rows = Rows(*msgspec.msgpack.decode(self._spool.read(offset, length)))
-        shapes = map(
-            _shape,
-            rows.millicores,
-            rows.memory_bytes or repeat(None),
-            rows.gpus or repeat(0),
-            rows.priorities or repeat(0),
-            rows.priority_classes or repeat(""),
-            rows.gpu_models or repeat(""),
-        )
+        columns: list[Iterable[Any]] = [rows.millicores, rows.memory_bytes or repeat(None)]
+        # Left off where a trace has none of them, since a short key is quicker to find in `_shape`'s cache.
+        if rows.gpus or rows.priorities or rows.priority_classes or rows.gpu_models:
+            columns += [rows.gpus or repeat(0), rows.priorities or repeat(0)]
+            columns += [rows.priority_classes or repeat(""), rows.gpu_models or repeat("")]
         return map(
             Job,
             rows.names,
             (np.array(rows.submits) - shift).round(6).tolist() if shift else rows.submits,
             rows.durations,
-            shapes,
+            map(_shape, *columns),
             rows.members or repeat(1),
             rows.queues or repeat(""),
             rows.expected_seconds or repeat(None),
@@ -143,7 +140,12 @@ def _sorted_pages(pages: list[Rows], order: list[int]) -> list[Rows]:
 
 @lru_cache(maxsize=2**15)
 def _shape(
-    millicores: int, memory_bytes: int | None, gpus: int, priority: int, priority_class: str, gpu_models: str
+    millicores: int,
+    memory_bytes: int | None,
+    gpus: int = 0,
+    priority: int = 0,
+    priority_class: str = "",
+    gpu_models: str = "",
 ) -> PodShape:
     requests = {CPU: millicores} | ({} if memory_bytes is None else {MEMORY: memory_bytes})
     shape = container_shape(requests | ({GPU: gpus} if gpus else {}))
