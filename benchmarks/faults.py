@@ -33,7 +33,8 @@ def main():
     parser.add_argument("--slack-seconds", type=float, default=5, help="allowed beyond a gang's timeout")
     parser.add_argument("--logs", type=Path, help="a folder to copy the processes' logs to")
     flags = parser.parse_args()
-    logging.getLogger("wattif_sandbox").setLevel(logging.ERROR)  # It warns of every kill.
+    for package in ("wattif_sandbox", "wattif_kube"):  # They warn of every kill and every cut watch.
+        logging.getLogger(package).setLevel(logging.ERROR)
     by_kind = {kind: [] for kind in KINDS}
     with fault_run(None, flags.lease_seconds, flags.slack_seconds) as run:
         try:

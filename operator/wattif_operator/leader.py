@@ -24,7 +24,7 @@ from wattif.framework.profile import Profile
 from wattif.framework.runtime import Framework
 from wattif_kube import Client
 from wattif_operator.carbon_source import CarbonSource
-from wattif_operator.controllers.deletions import find_missed_deletions
+from wattif_operator.controllers.missed_deletions import find_missed_deletions
 from wattif_operator.controllers.pod_groups import PodGroupController
 from wattif_operator.controllers.priority_classes import PriorityClassController
 from wattif_operator.controllers.queues import QueueController

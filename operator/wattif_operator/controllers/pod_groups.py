@@ -23,7 +23,7 @@ from wattif.api.types.kinds import parse_object
 from wattif.api.types.pod_groups import group_status_manifest, made_group_manifest
 from wattif.errors import InputError
 from wattif_kube import ApiError, Client, Manifest
-from wattif_operator.controllers.deletions import exists, is_deleted
+from wattif_operator.controllers.missed_deletions import exists, is_deleted
 from wattif_operator.objects import ObjectRef, create_if_absent
 from wattif_operator.status.conditions import condition_in
 from wattif_operator.status.events import EventRecorder

@@ -14,7 +14,7 @@ import kopf
 
 from wattif.admission.actions import ClassChange
 from wattif_kube import Manifest
-from wattif_operator.controllers.deletions import exists, is_deleted
+from wattif_operator.controllers.missed_deletions import exists, is_deleted
 from wattif_operator.objects import ObjectRef
 from wattif_operator.priority_classes.deployment_tools import manager_of
 from wattif_operator.priority_classes.recreation import ClassRecreator

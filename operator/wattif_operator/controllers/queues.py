@@ -24,7 +24,7 @@ from wattif.api.types.kinds import parse_object
 from wattif.api.types.queues import ledger_manifest
 from wattif.errors import InputError
 from wattif_kube import Client, Manifest
-from wattif_operator.controllers.deletions import exists, is_deleted
+from wattif_operator.controllers.missed_deletions import exists, is_deleted
 from wattif_operator.install.definitions import ensure_default_queue
 from wattif_operator.objects import ObjectRef
 from wattif_operator.priority_classes.deployment_tools import managed_warning
@@ -98,10 +98,11 @@ class QueueController:
         """A Queue is gone. It has no finalizer, so nothing delays its deletion, and its ledger goes with it.
 
         Here, its pending write is given up, and the Queue named `default` is created again. Admission hears
-        of the deletion from `event_handlers.py`, and decides the rest:
+        of the deletion from `event_handlers.py`, and decides the rest in `wattif/admission/events/queues.py`:
 
-        - Its running pods run on. Its waiting groups stay, with the reason QueueMissing, until a Queue of
-          that name exists again. `webhook/queues.py` refuses new pods and PodGroups that name it.
+        - Its running pods run on, though without its `deserved` other queues may reclaim their room.
+        - Its waiting groups stay, with the reason QueueMissing, until a Queue of that name exists again.
+          `webhook/queues.py` refuses new pods and PodGroups that name it.
         - Its child queues lose its limits, and their Ready condition turns false.
         - `controllers/priority_classes.py` restores the PriorityClass that its penalty had lowered.
         - `metrics/registry.py` drops its series.

@@ -10,12 +10,12 @@ cycle returns. Start reading at `cycle.py`. Each folder may import only those ab
     preemption/   who may evict whom, and the search for victims
     pending/      the queue of waiting workloads, its order, and who need not be tried again
     reservation/  room held for a starving workload, and backfill
-    tracker/      what an event about a pod, PodGroup or Queue changes
+    events/       what an event about a pod, PodGroup or Queue changes
     lifecycle/    works out a workload's next state: timeouts, lost members, completion
 
 Only the names below are public.
 """
 
-from wattif.admission.policy import CheckPlugin, Moment, OrderPlugin, Standing, Wait, WaitingGroup
+from wattif.admission.interface import CheckPlugin, Moment, OrderPlugin, Standing, Wait, WaitingGroup
 
 __all__ = ["CheckPlugin", "Moment", "OrderPlugin", "Standing", "Wait", "WaitingGroup"]

@@ -15,6 +15,10 @@ from wattif.admission.cache.reservations import Reservations
 from wattif.admission.cache.usage_by_priority import UsageByPriority
 from wattif.admission.cache.workloads import WorkloadCache
 from wattif.admission.cycle import Cycle
+from wattif.admission.events.pod_groups import PodGroupTracker
+from wattif.admission.events.pods import PodTracker
+from wattif.admission.events.queues import QueueTracker
+from wattif.admission.interface import Standing
 from wattif.admission.lifecycle.priority import WorkloadPriority
 from wattif.admission.lifecycle.progress import RunProgress
 from wattif.admission.lifecycle.readiness import Readiness
@@ -28,7 +32,6 @@ from wattif.admission.pending.plugins import PolicyPlugins
 from wattif.admission.pending.queue import PendingQueue
 from wattif.admission.pending.quota_check import QuotaCheck
 from wattif.admission.placement.placer import Placer
-from wattif.admission.policy import Standing
 from wattif.admission.preemption.preemptor import Preemptor
 from wattif.admission.queues.class_recreation import ClassRecreation
 from wattif.admission.queues.fair_share import FairShare
@@ -38,9 +41,6 @@ from wattif.admission.reservation.backfill import Backfill
 from wattif.admission.reservation.forecast import RoomForecast
 from wattif.admission.reservation.starvation import Starvation
 from wattif.admission.status import StatusReporter
-from wattif.admission.tracker.pod_groups import PodGroupTracker
-from wattif.admission.tracker.pods import PodTracker
-from wattif.admission.tracker.queues import QueueTracker
 from wattif.admission.turn import Turns
 from wattif.api.failures import SchedulingFailure
 from wattif.api.node import Node
@@ -203,13 +203,13 @@ class Admission:
 
     # Decisions
 
-    def cycle(self, now: float, floor: float = -math.inf) -> Actions:
+    def cycle(self, now: float, min_priority: float = -math.inf) -> Actions:
         """Call it after any events, and again at the `wake_at` that it gives.
 
-        With `floor`, it stops at the first workload whose pods have a lower priority, penalty included, so
-        that plain pods can go in between. `wake_at` is then `now`.
+        With `min_priority`, it stops at the first workload whose pods have a lower priority, penalty
+        included, so that plain pods can go in between. `wake_at` is then `now`.
         """
-        return self._cycle.run(now, floor)
+        return self._cycle.run(now, min_priority)
 
     # Questions
 

@@ -1,14 +1,15 @@
-"""One cycle of admission, from top to bottom. `turn` has what happens to each workload in step 4.
+"""One cycle of admission, from top to bottom. `turn.py` has one workload's turn in steps 3 to 5.
 
 1. Reconcile the workloads that events or timeouts have changed.
 2. Replan the admitted pods whose node can no longer take them.
-3. Admit those for whom room is kept: replacements of lost members, and preemptors whose victims have left.
-4. Give the pending workloads their turns, in order.
+3. Admit those whose held room is free: replacements of lost members, and preemptors whose victims have left.
+4. Give the pending workloads their turns, in order: check each, ask the placer for nodes, or else preempt.
 5. Hold room for a workload that starves, and let short ones use it meanwhile.
 6. Show what still lacks room to the node autoscaler.
 7. Recreate the PriorityClasses that a penalty has moved.
 
-Steps 3 to 5 are a *pass*. A step that frees room or changes the order makes the pass begin again.
+Steps 3 to 5 are a *pass*. It begins again when a turn in step 4 or 5 frees room or puts its workload back in
+the pending queue, or when an admission may have met a waiting pod's affinity.
 """
 
 import math
@@ -39,7 +40,7 @@ class Cycle:
     cluster: Cluster
     queues: QueueTree
     fair_share: FairShare
-    classes: ClassRecreation
+    priority_classes: ClassRecreation
     reservations: Reservations
     evictions: Evictions
     pending: PendingQueue
@@ -54,57 +55,60 @@ class Cycle:
     node_requests: NodeRequests | None
     outbox: Outbox
     _next_pass_at: float = math.inf
-    """When a pass is due even if nothing changes, as because a queue's window opens."""
+    """When a pass is due even if nothing changes, for example when a queue's window opens."""
     _seen: tuple[int, int] = (-1, -1)
-    """How far the cluster's pods, and its nodes and other objects, had changed by the last pass."""
+    """The cluster's change counters at the last pass: one for pods, and one for nodes and other objects."""
 
-    def run(self, now: float, floor: float) -> Actions:
-        # 1
+    def run(self, now: float, min_priority: float) -> Actions:
+        """Step 4 stops at the first workload below `min_priority`, so that replay can fit plain pods in."""
+        # 1. Reconcile.
         self.states.mark_due(now)
         if self.evictions.deadlines and self.evictions.forget_refused(now):
             self.pending.changed = True
         self.reconciler.reconcile_changed(now)
-        # 2
+        # 2. Replan.
         if self.replanner.disturbed_nodes:
             self.replanner.run(now)
             self.reconciler.reconcile_changed(now)
-        # 3 to 6, unless nothing that they go by has changed
+        # 3 to 6. Schedule, unless nothing that it goes by has changed.
         if self._note_cluster_changes() or self.pending.changed or now >= self._next_pass_at:
-            self._schedule(now, floor)
-        # 7
+            self._schedule(now, min_priority)
+        # 7. Recreate classes.
         actions = self.outbox.take()
         for name in actions.charged:
             self.queues.by_name[name].paid_runs.trim(now)
-        if self.classes.wake_at <= now:
-            actions.classes = self.classes.changes(now)
+        if self.priority_classes.wake_at <= now:
+            actions.classes = self.priority_classes.changes(now)
         actions.wake_at = min(
-            self.states.wake_at, self.evictions.wake_at, self._next_pass_at, self.classes.wake_at
+            self.states.wake_at, self.evictions.wake_at, self._next_pass_at, self.priority_classes.wake_at
         )
         return actions
 
-    def _schedule(self, now: float, floor: float) -> None:
+    def _schedule(self, now: float, min_priority: float) -> None:
         self._next_pass_at = math.inf
-        if self.pending.classes or self.states.incomplete or self.reservations.holders:
+        if self.pending.equivalence_classes or self.states.incomplete or self.reservations.holders:
             self.turns.begin_cycle()
-            while not self._pass(now, floor):
+            while not self._pass(now, min_priority):
                 pass
             self._next_pass_at = min(self._next_pass_at, self.turns.retry_at)
-            # 6, but not while workloads below `floor` have yet to be tried
+            # 6. Ask for nodes, but not while workloads below `min_priority` have yet to be tried.
             if self.node_requests is not None and self._next_pass_at > now:
                 self.node_requests.run(now)
         self.pending.changed = False
         self._seen = self.cluster.changes.position, self.cluster.context
 
-    def _pass(self, now: float, floor: float) -> bool:
+    def _pass(self, now: float, min_priority: float) -> bool:
         """False if it must begin again, because a workload that it had gone past may now fare better."""
-        # 3
+        # 3. Admit to held room.
         if self.states.incomplete or self.reservations.holders:
-            self._admit_to_kept_room(now)
-        # 4
+            self._admit_to_held_room(now)
+        # 4. Give turns in order.
         inadmissible, admitted_near_others = self.inadmissible, False
         candidates = inadmissible.candidates()
         for subqueue in self.order.turns(candidates, inadmissible.still_candidate, now) if candidates else ():
-            if floor > -math.inf and all(shape.priority < floor for shape, _ in subqueue.gang.pod_sets):
+            if min_priority > -math.inf and all(
+                shape.priority < min_priority for shape, _ in subqueue.gang.pod_sets
+            ):
                 inadmissible.retry_all()
                 self._next_pass_at = min(self._next_pass_at, now)
                 return True
@@ -115,21 +119,21 @@ class Cycle:
         if admitted_near_others:  # A waiting pod's affinity or spreading may be met by those just admitted.
             inadmissible.retry_all()
             return False
-        # 5
+        # 5. Hold room, and backfill.
         unsettled = False
-        if self.pending.classes:
+        if self.pending.equivalence_classes:
             self._next_pass_at = min(self._next_pass_at, self.starvation.reserve_for_starving(now))
             if self.reservations.holders and self.pending.with_estimate:
                 for entry, released in self.backfill.candidates(now):
                     unsettled |= self._unsettles_pass(self.turns.as_backfill(entry, released, now))
         return not unsettled
 
-    def _admit_to_kept_room(self, now: float) -> None:
+    def _admit_to_held_room(self, now: float) -> None:
         before = self.cluster.changes.position
         for workload in list(self.states.incomplete):
             if workload.ready:
                 lost_uids = [pod.uid for pod, _ in workload.lost]
-                self.turns.on_kept_room(workload, workload.quota_for_lost or {}, lost_uids, now)
+                self.turns.on_held_room(workload, workload.quota_for_lost or {}, lost_uids, now)
         for workload in list(self.reservations.holders):
             if workload.reservation is not None and workload.reservation.preemptor_quota:
                 self._follow_preemptor(workload, workload.reservation, now)
@@ -140,7 +144,7 @@ class Cycle:
     def _follow_preemptor(self, workload: Workload, reservation: Reservation, now: float) -> None:
         """It starts, or waits on while victims are leaving. Otherwise it goes back to the pending queue."""
         if self.queues.closure(workload.queue, now) is None:
-            if self.turns.on_kept_room(workload, reservation.preemptor_quota or {}, workload.held_uids, now):
+            if self.turns.on_held_room(workload, reservation.preemptor_quota or {}, workload.held_uids, now):
                 return
             pods = (pod for node in reservation.nodes for pod in self.cluster.pods_on(node))
             if any(map(self.evictions.is_leaving, pods)):

@@ -36,7 +36,7 @@ class StatusReporter:
     placer: Placer
     queues: QueueTree
     fair_share: FairShare
-    classes: ClassRecreation
+    priority_classes: ClassRecreation
     workloads: WorkloadCache
     pending: PendingQueue
     order: PendingOrder
@@ -78,7 +78,7 @@ class StatusReporter:
                 allocated=standing.allocated,
                 share=standing.share,
                 penalty=standing.penalty,
-                priority=self.classes.value(queue, now),
+                priority=self.priority_classes.value(queue, now),
                 pending=counts[queue, Phase.PENDING],
                 inqueue=counts[queue, Phase.INQUEUE],
                 running=counts[queue, Phase.RUNNING],

@@ -35,7 +35,8 @@ class TurnResult(Enum):
     REQUEUED = auto()
     """It was admitted, and has further members, with which it is back in the pending queue."""
     ROOM_FREED = auto()
-    """Whatever became of it, someone was evicted or held room was let go."""
+    """Someone was evicted, or held room was let go. The workload itself may have been admitted, set aside,
+    or left to wait for its victims."""
 
 
 @dataclass(eq=False)
@@ -85,8 +86,11 @@ class Turns:
             self.states.on_plugin_error(workload, error, now)
             return TurnResult.WAITS
 
-    def on_kept_room(self, workload: Workload, kept_quota: Amounts, held_uids: list[str], now: float) -> bool:
-        """For replacements and preemptors, which have had their turn. Says whether it was admitted."""
+    def on_held_room(self, workload: Workload, kept_quota: Amounts, held_uids: list[str], now: float) -> bool:
+        """For a lost member's replacement, or a preemptor. Says whether it was admitted.
+
+        These have waited their turn once, so they go ahead of all others, even of those that starve.
+        """
         more = {
             name: max(0, amount - kept_quota.get(name, 0)) for name, amount in workload.gang.quota.items()
         }
@@ -133,7 +137,11 @@ class Turns:
     def _place(
         self, workload: Workload, released: list[str], yielding: list[Workload], now: float
     ) -> TurnResult:
-        """Admits its gang if that fits in free room and the room held for `released`, or else `yielding`."""
+        """Admits its gang if the placer finds nodes for it.
+
+        It may use free room, and the room held for the pod UIDs in `released`. Failing that, it may also
+        take the room held for the `yielding` workloads.
+        """
         gang, displaced = workload.gang, False
         assignment = self.placer.place(gang, released)
         if assignment is None and workload.reservation is not None and len(gang.pods) > 1:

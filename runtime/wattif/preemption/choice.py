@@ -16,8 +16,8 @@ from wattif.cache.nodes import Nodes
 from wattif.framework.decision import active_filters
 from wattif.framework.runtime import Framework
 from wattif.preemption.budgets import Budgets
-from wattif.preemption.evictable import has_lower_priority
 from wattif.preemption.nominations import Nominations
+from wattif.preemption.priority_index import has_lower_priority
 from wattif.preemption.victim_search import VictimSearch
 
 

@@ -16,8 +16,8 @@ from wattif.cache.nodes import Nodes
 from wattif.cache.tables import Ints
 from wattif.framework.interface import FilterPlugin, Reads, RoomFilter
 from wattif.framework.runtime import Framework
-from wattif.preemption.evictable import could_free
 from wattif.preemption.nominations import Nominations, in_tree_filters, passes_beside, supposing
+from wattif.preemption.priority_index import could_free
 
 
 class VictimSearch:

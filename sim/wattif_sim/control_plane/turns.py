@@ -29,5 +29,5 @@ def _interleave(scheduler: SimulatedScheduler, operator: SimulatedOperator, queu
     plain = scheduler.first_ranks()
     for higher, lower in pairwise(queued):
         if any(higher < rank < lower for rank in plain):
-            operator.admit(floor=-higher[0])
+            operator.admit(min_priority=-higher[0])
             scheduler.schedule_ahead_of(lower)

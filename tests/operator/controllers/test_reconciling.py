@@ -11,7 +11,7 @@ from tests.runtime.admission.world import World, queue
 from wattif.admission.actions import ClassChange
 from wattif.api.queue import Queue
 from wattif.errors import WattifError
-from wattif_operator.controllers import deletions, watchdog
+from wattif_operator.controllers import missed_deletions, watchdog
 from wattif_operator.controllers.priority_classes import PriorityClassController
 from wattif_operator.controllers.queues import QueueController
 from wattif_operator.work_queue import WorkQueue
@@ -114,7 +114,7 @@ async def test_a_class_gets_its_latest_value_once_kopf_reports_it_and_its_ledger
 
 @on_loop
 async def test_an_object_that_only_the_informer_lacks_is_kept(monkeypatch):
-    monkeypatch.setattr(deletions, "SWEEP_SECONDS", 0)
+    monkeypatch.setattr(missed_deletions, "SWEEP_SECONDS", 0)
     stored = {"early": event("PriorityClass", "early"), "reused": event("PriorityClass", "reused", uid="new")}
 
     class Server:
@@ -126,7 +126,7 @@ async def test_an_object_that_only_the_informer_lacks_is_kept(monkeypatch):
         for name in ("early", "reused", "gone"):
             await controller.on_changed(event("PriorityClass", name))
         sweeping = asyncio.create_task(
-            deletions.find_missed_deletions(Server(), [controller], lambda _: False)
+            missed_deletions.find_missed_deletions(Server(), [controller], lambda _: False)
         )
         for _ in range(10):
             await asyncio.sleep(0)

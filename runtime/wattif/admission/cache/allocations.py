@@ -18,7 +18,7 @@ class Allocations:
     cluster: Cluster
     workloads: WorkloadCache
     usage_by_priority: UsageByPriority
-    classes: ClassRecreation
+    priority_classes: ClassRecreation
     outbox: Outbox
     recent_binds: deque[tuple[float, float]] = field(default_factory=lambda: deque(maxlen=256))
     """For each of the latest pods to be bound, when it was planned and when it was bound."""
@@ -63,7 +63,7 @@ class Allocations:
         self.usage_by_priority.note(member, 1)
         queue = member.counted_in = member.workload.queue
         if queue.use(pod.shape.requests, 1, now):
-            self.classes.penalty_changed(queue)
+            self.priority_classes.penalty_changed(queue)
 
     def resize(self, member: Member, requests: Amounts, now: float) -> None:
         """Counts the new requests of a pod that was resized in place."""
@@ -82,4 +82,4 @@ class Allocations:
             self.cluster.remove(pod.uid)
             self.usage_by_priority.note(member, -1)
             if queue.use(pod.shape.requests, -1, now):
-                self.classes.penalty_changed(queue)
+                self.priority_classes.penalty_changed(queue)

@@ -12,7 +12,7 @@ from wattif.api.pod import Pod
 
 @dataclass(eq=False)
 class WorkloadPriority:
-    classes: Mapping[str, PriorityClass]
+    priority_classes: Mapping[str, PriorityClass]
     unpenalised_values: Mapping[str, int]
     usage_by_priority: UsageByPriority
 
@@ -20,9 +20,9 @@ class WorkloadPriority:
         """The PriorityClass is its PodGroup's, its pods', or else its queue's. `pod` stands for its pods."""
         spec, shape, run = workload.spec, pod.shape, workload.run
         name = spec.priority_class if spec and spec.priority_class else shape.priority_class
-        named = self.classes.get(name)
+        named = self.priority_classes.get(name)
         if named.global_default if named else not (name or shape.priority):  # Its owner chose none.
-            named = self.classes.get(workload.queue.spec.priority_class) or named
+            named = self.priority_classes.get(workload.queue.spec.priority_class) or named
         priority = self.unpenalised_values[named.name] if named else shape.priority
         if priority != workload.priority and (workload.planned or workload.bound or workload.leaving):
             self.usage_by_priority.clear()

@@ -15,7 +15,7 @@ from wattif.api.queue import Phase, PodGroup
 @dataclass(eq=False)
 class RunProgress:
     workloads: WorkloadCache
-    classes: ClassRecreation
+    priority_classes: ClassRecreation
     priority: WorkloadPriority
     outbox: Outbox
 
@@ -68,7 +68,7 @@ class RunProgress:
         run, queue, charged = workload.run, workload.queue, self.outbox.actions.charged
         run.charged = True
         if queue.charge_run(run.charge_key, run.started, now):
-            self.classes.penalty_changed(queue, for_run=True)
+            self.priority_classes.penalty_changed(queue, for_run=True)
             if queue.name not in charged:
                 charged.append(queue.name)
         if run.started is None:

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 from wattif.admission.cache.reservations import Reservations
 from wattif.admission.cache.workloads import WorkloadCache
+from wattif.admission.events.pod_groups import PodGroupTracker
 from wattif.admission.lifecycle.progress import RunProgress
 from wattif.admission.lifecycle.readiness import Readiness
 from wattif.admission.lifecycle.runs import follow_new_members
 from wattif.admission.lifecycle.state_machine import StateMachine
 from wattif.admission.lifecycle.timeouts import GangTimeouts
-from wattif.admission.tracker.pod_groups import PodGroupTracker
 from wattif.admission.workload.pod_sets import NO_GANG
 from wattif.admission.workload.state import WorkloadState
 from wattif.admission.workload.workload import Workload

@@ -5,9 +5,9 @@ from heapq import heappop, heappush
 
 from wattif.admission.cache.reservations import Reservations
 from wattif.admission.cache.workloads import WorkloadCache
+from wattif.admission.interface import Wait
 from wattif.admission.pending.plugins import PolicyPlugins
 from wattif.admission.pending.queue import PendingQueue
-from wattif.admission.policy import Wait
 from wattif.admission.reason import Reason
 from wattif.admission.workload.pod_sets import NO_GANG
 from wattif.admission.workload.state import WorkloadState

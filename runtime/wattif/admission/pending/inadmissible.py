@@ -53,7 +53,7 @@ class Inadmissible:
             self._masks_version = self.reservations.version, self.cluster.epoch
             masks.clear()
         subqueues: list[Subqueue] = []
-        for each in self.pending.classes.values():
+        for each in self.pending.equivalence_classes.values():
             held = all_held
             if holders:
                 held = masks[each] if each in masks else self._held_against(each)

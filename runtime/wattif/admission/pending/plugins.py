@@ -3,8 +3,8 @@
 import math
 from numbers import Real
 
+from wattif.admission.interface import CheckPlugin, Moment, OrderPlugin, Wait, WaitingGroup
 from wattif.admission.placement.placer import Placer
-from wattif.admission.policy import CheckPlugin, Moment, OrderPlugin, Wait, WaitingGroup
 from wattif.admission.queues.fair_share import FairShare
 from wattif.admission.queues.state import QueueState
 from wattif.admission.workload.workload import Workload

@@ -62,7 +62,7 @@ class Subqueue:
 class PendingQueue:
     def __init__(self) -> None:
         self.entries: dict[Workload, PendingEntry] = {}
-        self.classes: dict[Hashable, EquivalenceClass] = {}
+        self.equivalence_classes: dict[Hashable, EquivalenceClass] = {}
         self.by_queue: dict[QueueState, dict[Subqueue, None]] = {}
         self.changed = False
         """Whether a workload has joined or left since the last cycle, or another may now succeed."""
@@ -76,7 +76,9 @@ class PendingQueue:
         """Classes outlive their last workload, so that what was learnt of them serves the next."""
 
     def subqueues(self) -> Iterator[Subqueue]:
-        return (subqueue for each in self.classes.values() for subqueue in each.subqueues.values())
+        return (
+            subqueue for each in self.equivalence_classes.values() for subqueue in each.subqueues.values()
+        )
 
     def add(self, workload: Workload, plugin_ranks: tuple[float, ...]) -> None:
         subqueue = self._subqueue_for(workload)
@@ -114,7 +116,7 @@ class PendingQueue:
         subqueue = equivalents.subqueues.get(key)
         if subqueue is None:
             if not equivalents.subqueues:
-                self.classes[equivalents.key] = equivalents
+                self.equivalence_classes[equivalents.key] = equivalents
                 self.depending_on_pods += equivalents.gang.depends_on_pods
             subqueue = equivalents.subqueues[key] = Subqueue(*key, equivalents, equivalents.gang)
             self.by_queue.setdefault(workload.queue, {})[subqueue] = None
@@ -123,7 +125,7 @@ class PendingQueue:
 
     def _class_of(self, gang: Gang) -> EquivalenceClass:
         key = tuple([(shape, len(pods)) for shape, pods in gang.pod_sets]), gang.min_resources or None
-        found = self.classes.get(key) or self._remembered.get(key)
+        found = self.equivalence_classes.get(key) or self._remembered.get(key)
         if found is None:
             if len(self._remembered) >= MAX_REMEMBERED_CLASSES:
                 self._remembered.clear()
@@ -136,5 +138,5 @@ class PendingQueue:
         del self.by_queue[subqueue.queue][subqueue]
         tally(self.priorities, subqueue.priority, -1)
         if not equivalents.subqueues:
-            del self.classes[equivalents.key]
+            del self.equivalence_classes[equivalents.key]
             self.depending_on_pods -= equivalents.gang.depends_on_pods

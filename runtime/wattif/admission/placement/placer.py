@@ -1,8 +1,10 @@
 """The placer: the one place where a gang is given nodes.
 
-Admitting, replanning, holding room, searching for victims, asking whether a gang could ever fit, and
-explaining why it doesn't all go through `Placer.assign`, and differ only in their strategy. The placer works
-on a trial of the cluster and changes nothing. Its caller decides what to do with the answer.
+`Placer.assign` is the one loop behind admitting, replanning, holding room, the search for victims, "could it
+ever fit?" and "why doesn't it fit?". They differ only in their strategy. A single pod needs no loop, and
+neither do identical pods on empty nodes, so those take a shortcut.
+
+The placer works on a trial of the cluster and changes nothing. Its caller decides what to do with the answer.
 """
 
 from collections.abc import Sequence

@@ -34,7 +34,7 @@ class BestScore(PlacementStrategy):
 
 
 class FirstFit(PlacementStrategy):
-    """Packs from the first node on, for scores that spread can leave no node whole for a later pod."""
+    """Packs from the first node on, because spreading can leave no node with enough room for a later pod."""
 
     def choose(self, framework: Framework, pod: Pod) -> str | None:
         rows = np.flatnonzero(framework.feasible(pod))
@@ -42,7 +42,7 @@ class FirstFit(PlacementStrategy):
 
 
 class AvoidNodes(PlacementStrategy):
-    """Keeps each pod off the nodes on which it was never bound. Such pods choose first."""
+    """Keeps each pod off the nodes where its bind timed out. Such pods choose first."""
 
     def __init__(self, avoid: Mapping[str, tuple[str, ...]]) -> None:
         self._avoid = avoid

@@ -7,8 +7,11 @@
 A queue's `deserved` protects its workloads from reclaim, and from any preemptor that is itself borrowing. It
 doesn't protect them from a preemptor that has both grounds, or from one in the same queue.
 
-Besides these rules, a workload with `preemptionPolicy: Never` evicts no one, a gang goes whole or not at all,
-and no eviction may break a PodDisruptionBudget (`candidates`).
+Further limits:
+
+- A workload is evicted whole or not at all, and never against a PodDisruptionBudget (`candidates.py`).
+- One with `preemptionPolicy: Never` gets no turn to evict (`pending/inadmissible.py`).
+- `loop_guard.py` and `highest_plain_victim` keep evictions from going round in a loop.
 """
 
 from collections.abc import Iterable

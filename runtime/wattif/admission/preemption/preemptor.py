@@ -21,7 +21,7 @@ from wattif.admission.workload.workload import Workload
 class Preemptor:
     placer: Placer
     queues: QueueTree
-    classes: ClassRecreation
+    priority_classes: ClassRecreation
     workloads: WorkloadCache
     usage_by_priority: UsageByPriority
     evictions: Evictions
@@ -51,7 +51,7 @@ class Preemptor:
             if not capacity.might_fit_beside(gang, out_of_reach, held):
                 return None
         candidates = Candidates(workload, self.placer.cluster, self.workloads, now)
-        candidates.gather(self.evictions, self.classes.originals, self.queues.any_deserved)
+        candidates.gather(self.evictions, self.priority_classes.originals, self.queues.any_deserved)
         freed = {
             node: total_requests([pod for _, pods in victims for pod in pods])
             for node, victims in candidates.on_node.items()

@@ -1,6 +1,6 @@
 """Dominant resource fairness over time: the queue that has lately used least, for its weight, goes first."""
 
-from wattif.admission.policy import Standing
+from wattif.admission.interface import Standing
 from wattif.admission.queues.state import QueueState
 from wattif.admission.queues.tree import QueueTree
 from wattif.api.frozen import FrozenMap

@@ -52,7 +52,10 @@ class QueueTree:
         return True
 
     def delete(self, name: str, now: float) -> None:
-        """Clears the queue's limits, penalty and parent. Its state stays, to count the pods that run on."""
+        """Clears the queue's limits, penalty and parent. Its state stays, to count the pods that run on.
+
+        `events/queues.py` says all that a deletion means.
+        """
         queue = self.get(name, now)
         queue.define(Queue(name=name, uid=queue.spec.uid), now)
         queue.defined = False

@@ -27,7 +27,9 @@ class Backfill:
     def candidates(self, now: float) -> Iterator[tuple[PendingEntry, list[str]]]:
         """Each workload to try, in order, with the UIDs of the pods whose held room it may use."""
         might_fit, none_held = self.capacity.might_fit, self.capacity.none_held()
-        classes = [each for each in self.pending.classes.values() if might_fit(each.gang, none_held)]
+        classes = [
+            each for each in self.pending.equivalence_classes.values() if might_fit(each.gang, none_held)
+        ]
         starving = self.reservations.of_starving() if classes else {}
         free_at = {
             holder: at for holder, each in starving.items() if (at := self.forecast.free_at(each, now))

@@ -110,7 +110,7 @@ class Starvation:
         gang = subqueue.gang
         if len(subqueue.equivalents.subqueues) == 1 and len(subqueue.entries) == 1:
             return False
-        if not all(other.gang.covers(gang) for other in self.pending.classes.values()):
+        if not all(other.gang.covers(gang) for other in self.pending.equivalence_classes.values()):
             return False
         placed = self.placer.cluster.index(PlacedShapes)
         return len(gang.pods) == 1 and all(

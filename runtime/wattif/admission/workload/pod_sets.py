@@ -46,7 +46,7 @@ class Gang:
         self.min_resources = min_resources
         """What the whole cluster must have free before the gang starts."""
         self.avoid = avoid
-        """By UID, the nodes on which a pod was planned before and never bound."""
+        """By UID, the nodes where a pod's bind timed out."""
         self.needs: list[tuple[Ints, int]] | None = None
         """Kept here by `Capacity.needs`."""
         self.fits_empty: tuple[int, bool] = (-1, False)

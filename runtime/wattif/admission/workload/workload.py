@@ -38,7 +38,7 @@ class Member:
     failure: SchedulingFailure | None = None
     """What kube-scheduler last said against it."""
     avoid: tuple[str, ...] = ()
-    """Nodes on which it was planned and never bound."""
+    """Nodes where its bind timed out."""
     succeeded: bool = False
 
     def waiting_plan(self) -> Plan:

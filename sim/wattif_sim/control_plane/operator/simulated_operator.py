@@ -61,7 +61,7 @@ class SimulatedOperator:
         self.waiting = WaitingQueuedPods()
         self.changed = False
         """Whether admission has been told of anything since its last cycle."""
-        self._stopped_at_floor = False
+        self._stopped_early = False
         self._seen = (-1, -1)
         self._alarm = Alarm(clock)
         self._gangs = TraceGangs(self.admission)
@@ -141,24 +141,24 @@ class SimulatedOperator:
 
     # What admission decides
 
-    def admit(self, floor: float = -math.inf) -> None:
-        """Runs admission until nothing changes. Pods of a priority below `floor` wait for the next call."""
+    def admit(self, min_priority: float = -math.inf) -> None:
+        """Runs admission until nothing changes. Pods below `min_priority` wait for the next call."""
         cluster, alarm = self._cluster, self._alarm
         now = self._clock.now
         if self.changed or self._seen != (cluster.changes.position, cluster.context):
             alarm.idle_wakes = 0
         elif now >= alarm.time:
             alarm.idle_wakes += 1
-        elif not self._stopped_at_floor:
+        elif not self._stopped_early:
             return
         self.changed, self._reasons = True, None
         while self.changed:
             self.changed = False
-            actions = self.admission.cycle(now, floor)
+            actions = self.admission.cycle(now, min_priority)
             self._carry_out(actions, now)
         self._seen = cluster.changes.position, cluster.context
-        self._stopped_at_floor = floor > -math.inf
-        if self._stopped_at_floor:
+        self._stopped_early = min_priority > -math.inf
+        if self._stopped_early:
             return
         alarm.set(actions.wake_at, needed=self._pods.waiting > 0)
         if now >= self._history.next_at:

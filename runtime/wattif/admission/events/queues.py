@@ -17,7 +17,7 @@ from wattif.cache.cluster import Cluster
 class QueueTracker:
     cluster: Cluster
     queues: QueueTree
-    classes: ClassRecreation
+    priority_classes: ClassRecreation
     workloads: WorkloadCache
     pending: PendingQueue
 
@@ -25,7 +25,7 @@ class QueueTracker:
         """New limits apply to the next admission. A lower capability evicts nothing."""
         if self.queues.put(spec, now):
             self.cluster.put(replace(spec, ledger=None))
-            self.classes.queues_changed()
+            self.priority_classes.queues_changed()
             self._reconsider_all()
 
     def delete(self, spec: Queue, now: float) -> None:
@@ -44,17 +44,17 @@ class QueueTracker:
         self.cluster.delete(Queue, spec.key)
         self.queues.delete(spec.name, now)
         self._forget_unused_queues()
-        self.classes.queues_changed()
+        self.priority_classes.queues_changed()
         self._reconsider_all()
 
     def put_class(self, item: PriorityClass) -> None:
         self.cluster.put(item)
-        if self.classes.put(item):
+        if self.priority_classes.put(item):
             self._reconsider_all()
 
     def delete_class(self, item: PriorityClass) -> None:
         self.cluster.delete(PriorityClass, item.key)
-        self.classes.delete(item.name)
+        self.priority_classes.delete(item.name)
 
     def _forget_unused_queues(self) -> None:
         """A deleted queue's state lasts while a pod or PodGroup names it, and until the next deletion."""
