@@ -86,8 +86,8 @@ def _encoding(sample: bytes, name: str) -> str:
         )
     if found["encoding"] == "cp1252" and (word := _WORD_BEYOND_ASCII.search(sample)):
         log.warning(
-            "%s is not UTF-8, so it is read as Windows-1252. If %r is garbled, the file has another "
-            "encoding, such as Windows-1251: save it as UTF-8.",
+            "%s is not UTF-8, so it is read as Windows-1252. If %r is garbled, the file mixes UTF-8 with "
+            "another encoding, or is in one such as Windows-1251: save it as UTF-8.",
             name,
             word[0].decode("cp1252", "replace"),
         )

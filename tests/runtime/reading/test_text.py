@@ -108,3 +108,9 @@ def test_a_change_of_encoding_is_shown(tmp_path, caplog):
     (tmp_path / "file").write_bytes("Zoë\n".encode() * 2**16 + "name: José\n".encode("cp1252"))
     assert read_text(tmp_path / "file").endswith("Zoë\nname: Jos\ufffd\n")
     assert "file has bytes that are not utf-8, first at 'name: Jos\ufffd': save it as UTF-8" in caplog.text
+
+
+def test_one_windows_1252_row_in_a_utf8_file_is_named_as_a_possible_cause(tmp_path, caplog):
+    (tmp_path / "file").write_bytes("équipe\n".encode() * 40 + "équipe\n".encode("cp1252"))
+    assert read_text(tmp_path / "file").count("\n") == 41
+    assert "the file mixes UTF-8 with another encoding" in caplog.text
