@@ -1,13 +1,15 @@
 """Runs kopf inside our own event loop, on our own credentials.
 
-A replica runs two instances. One serves the webhook and watches nothing, so no watch error can stop it.
-The other runs the controllers, and only while the replica leads. kopf's peering is not a lock, so both
-are `standalone`, and our own Lease chooses the leader.
+One instance serves the webhook and watches nothing, so no watch error can stop it. While the replica leads,
+each controller has an instance too. They don't share one, because a failed watch stops its whole instance,
+and leaves that instance's other watches running with no way to end them.
+
+kopf's peering is not a lock, so all are `standalone`, and our own Lease chooses the leader.
 """
 
 import asyncio
 import logging
-from collections.abc import Callable, Collection, Coroutine
+from collections.abc import Callable, Collection, Coroutine, Set
 from typing import Any
 
 import kopf
@@ -40,11 +42,13 @@ class KopfRunner:
     async def run(
         self,
         registry: kopf.OperatorRegistry,
+        custom_resources: Set[str],
         webhook_server: kopf.WebhookServerProtocol | None = None,
         watchdog: Callable[[], Coroutine[Any, Any, None]] | None = None,
     ) -> None:
         """Runs the registry's handlers until it is cancelled, and starts kopf again whenever it stops.
 
+        `custom_resources` are the plurals of the CRDs that its handlers name, which it waits for.
         `watchdog` runs beside kopf, and raises to have it restarted.
 
         `kopf.operator` would cancel every task in the loop as it ends, so this holds kopf's tasks itself.
@@ -55,7 +59,7 @@ class KopfRunner:
             return open_session(self._client)
 
         while True:
-            await wait_served(self._client)
+            await wait_served(self._client, custom_resources)
             # Shielded: if it were cancelled halfway, kopf's tasks would run on with no one to stop them.
             spawning = asyncio.create_task(self._spawn(registry, _settings(webhook_server)))
             watching = [asyncio.create_task(watchdog())] if watchdog else []

@@ -11,6 +11,7 @@ import logging
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 
 import kopf
 
@@ -24,6 +25,7 @@ from wattif.framework.profile import Profile
 from wattif.framework.runtime import Framework
 from wattif_kube import Client
 from wattif_operator.carbon_source import CarbonSource
+from wattif_operator.controllers.interface import ResourceController
 from wattif_operator.controllers.missed_deletions import find_missed_deletions
 from wattif_operator.controllers.pod_groups import PodGroupController
 from wattif_operator.controllers.priority_classes import PriorityClassController
@@ -80,6 +82,13 @@ async def lead(
             logger.warning("%s; starting over from the API objects", errors.exceptions[0])
 
 
+async def _run_on_kopf(controller: ResourceController, kopf_runner: KopfRunner) -> None:
+    registry = kopf.OperatorRegistry()
+    controller.register(registry)
+    watchdog = partial(fail_when_stalled, controller.unreported)
+    await kopf_runner.run(registry, controller.custom_resources, watchdog=watchdog)
+
+
 class _Term:
     def __init__(
         self,
@@ -114,22 +123,17 @@ class _Term:
         self, tasks: asyncio.TaskGroup, kopf_runner: KopfRunner, leading: Callable[[], bool]
     ) -> None:
         controllers = (self._queues, self._groups, self._classes)
-        registry = kopf.OperatorRegistry()
-        for controller in controllers:
-            controller.register(registry)
         await self._classes.resume()
-        running_kopf = tasks.create_task(kopf_runner.run(registry, watchdog=self._watch_kopf))
+        running_kopf = [tasks.create_task(_run_on_kopf(each, kopf_runner)) for each in controllers]
         try:
             await self._informer.start(tasks)
             tasks.create_task(find_missed_deletions(self._client, controllers, self._informer.has))
             await self._carbon.start(tasks, self._admission.ask_checks_again)
             await self._admit_then_drain(leading)
         finally:  # kopf stops first, so that no handler submits to a work queue that has closed.
-            running_kopf.cancel()
-            await asyncio.wait([running_kopf])
-
-    async def _watch_kopf(self) -> None:
-        await fail_when_stalled(lambda: self._queues.unreported_uids() | self._groups.unreported_uids())
+            for task in running_kopf:
+                task.cancel()
+            await asyncio.wait(running_kopf)
 
     async def _admit_then_drain(self, leading: Callable[[], bool]) -> None:
         self._metrics.energy = EnergyMetrics(self._admission, self._carbon)

@@ -9,7 +9,6 @@ import numpy as np
 from wattif.energy.power import Floats
 from wattif.errors import InputError, WattifError
 from wattif.reading.urls import split_server_url
-from wattif_kube.proxies import proxy_for
 
 
 class PrometheusError(WattifError):
@@ -41,7 +40,7 @@ class _Answer(msgspec.Struct):
 
 
 class Prometheus:
-    """A user and password may be part of the URL. They are never shown."""
+    """A user and password may be part of the URL. They are never shown, or sent to a proxy."""
 
     def __init__(self, url: str, timeout_seconds: float = 120) -> None:
         if (parts := split_server_url(url)) is None:
@@ -55,7 +54,7 @@ class Prometheus:
         try:
             async with (
                 aiohttp.ClientSession(timeout=self._timeout) as session,
-                session.get(self._url, params=params, proxy=proxy_for(self._url)) as response,
+                session.get(self._url, params=params) as response,
             ):
                 body = await response.read()
         except (aiohttp.ClientError, OSError, ValueError) as error:

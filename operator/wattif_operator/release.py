@@ -19,6 +19,7 @@ from wattif.cache.membership import is_queued
 from wattif.config.schema import DEFAULT_SCHEDULER
 from wattif.errors import WattifError
 from wattif_kube import Client, Election, InformerCache
+from wattif_kube.retry import Backoff
 from wattif_operator.objects import LEASE, NAMESPACE, lease_path
 from wattif_operator.pods import writes
 from wattif_operator.priority_classes.recreation import ClassRecreator
@@ -28,6 +29,7 @@ from wattif_operator.work_queue import WorkQueue
 
 RELEASED = "wattif.dev/released"
 _LEASE_SECONDS = 10
+_LOOK_AGAIN = Backoff.fixed(0.5)
 _CONCURRENCY = 16
 
 
@@ -86,7 +88,7 @@ async def _release(client: Client, namespace: str, released: Released) -> None:
             work_queue.submit(name, partial(classes.finish, name))
         # Look again until nothing is new: the webhook may have been gating a pod as it was removed.
         while _submit_new(client, informer, classes, work_queue, released) or len(work_queue):
-            await asyncio.sleep(0.5)
+            await _LOOK_AGAIN.sleep()
             await informer.snapshot()
 
 

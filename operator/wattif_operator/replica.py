@@ -100,7 +100,7 @@ class _Replica:
             registry = webhook_registry(self._lookup, list(self._profiles), self._metrics)
             await _first_to_end(
                 self._lookup.informer.run(),
-                self._kopf_runner.run(registry, self._server),
+                self._kopf_runner.run(registry, definitions.CUSTOM_RESOURCES, self._server),
                 self._work_until_released(registration),
             )
 

@@ -94,7 +94,7 @@ class ControlPlane:
     def start_kubelet(self) -> Process:
         """Starts the simulated kubelet, which makes every Node Ready and pretends to run its pods."""
         command = [sys.executable, "-P", "-m", "wattif_sandbox.kubelet", self.kubeconfig]
-        return self.processes.start("stand-in-kubelet", command)
+        return self.processes.start("simulated-kubelet", command)
 
     def start_controller_manager(self, controllers: Sequence[str] = CONTROLLERS) -> Process:
         return self._start(

@@ -106,4 +106,5 @@ async def test_clients_obey_no_proxy_unless_the_kubeconfig_names_a_proxy(
         url = f"http://{HOST}:{server}"
         assert await who_answers({"server": url}) == expected
         assert await who_answers({"server": url, "proxy-url": f"http://127.0.0.1:{named}"}) == "proxy-url"
-        assert (await Prometheus(url).query_range("up", 0, 1, 1))[0].labels == {"by": expected}
+        # Its URL may hold a password, which a proxy would see.
+        assert (await Prometheus(url).query_range("up", 0, 1, 1))[0].labels == {"by": "server"}

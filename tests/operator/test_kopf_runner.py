@@ -30,7 +30,9 @@ async def test_the_watchdog_restarts_kopf_and_a_handlers_exception_is_logged(rig
 
     async with Client(rig.kubeconfig) as client, asyncio.timeout(60):
         await apply_definitions(client)
-        running = asyncio.create_task(KopfRunner(client, lambda: None).run(registry, watchdog=watchdog))
+        running = asyncio.create_task(
+            KopfRunner(client, lambda: None).run(registry, {"queues"}, watchdog=watchdog)
+        )
         await restarted.wait()
         running.cancel()
         await asyncio.wait([running])
@@ -41,12 +43,12 @@ async def test_the_watchdog_restarts_kopf_and_a_handlers_exception_is_logged(rig
 @pytest.mark.parametrize("turns", range(1, 6))
 @on_loop
 async def test_kopf_stops_if_it_is_cancelled_while_it_starts(rig, monkeypatch, turns):
-    async def served(_):
+    async def served(*_):
         return None
 
     monkeypatch.setattr("wattif_operator.kopf_runner.wait_served", served)
     async with Client(rig.kubeconfig) as client, asyncio.timeout(60):
-        running = asyncio.create_task(KopfRunner(client, lambda: None).run(kopf.OperatorRegistry()))
+        running = asyncio.create_task(KopfRunner(client, lambda: None).run(kopf.OperatorRegistry(), set()))
         for _ in range(turns):
             await asyncio.sleep(0)
         running.cancel()

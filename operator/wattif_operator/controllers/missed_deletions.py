@@ -7,13 +7,14 @@ is gone, the controller's delete handler is called as kopf would have called it.
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Any
 
 import kopf
 
 from wattif_kube import ApiError, Client
+from wattif_operator.controllers.interface import ResourceController
 from wattif_operator.objects import ObjectRef
 
 logger = logging.getLogger(__name__)
@@ -27,14 +28,6 @@ def is_deleted(event: kopf.RawEvent, **_: Any) -> bool:
 
 def exists(event: kopf.RawEvent, **_: Any) -> bool:
     return not is_deleted(event)
-
-
-class ResourceController(Protocol):
-    def known_objects(self) -> Iterable[ObjectRef]:
-        """Those that kopf has reported, and not yet as deleted."""
-
-    async def on_deleted(self, uid: str | None, **_: Any) -> None:
-        """It may be called twice for one object."""
 
 
 async def find_missed_deletions(

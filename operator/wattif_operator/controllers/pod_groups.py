@@ -48,6 +48,8 @@ class _KnownGroup:
 class PodGroupController:
     """`creations` is a second work queue, so that a new group never waits behind explanations."""
 
+    custom_resources = frozenset({"podgroups"})
+
     def __init__(self, client: Client, work_queue: WorkQueue, creations: WorkQueue) -> None:
         self._client = client
         self._work_queue = work_queue
@@ -60,8 +62,7 @@ class PodGroupController:
     def known_objects(self) -> Iterable[ObjectRef]:
         return (known.subresource.ref for known in self._known.values())
 
-    def unreported_uids(self) -> set[str]:
-        """Of the objects that admission knows, and kopf has yet to report."""
+    def unreported(self) -> set[str]:
         return self._wanted.keys() - self._known.keys()
 
     # What kopf reports

@@ -31,6 +31,8 @@ class _WantedValue(NamedTuple):
 class PriorityClassController:
     """`on_recreated` is called after each recreation, with the seconds for which the class was absent."""
 
+    custom_resources: frozenset[str] = frozenset()
+
     def __init__(
         self,
         recreator: ClassRecreator,
@@ -49,9 +51,14 @@ class PriorityClassController:
     def known_objects(self) -> Iterable[ObjectRef]:
         return self._known.values()
 
-    def manager_of(self, name: str) -> str:
-        """The deployment tool, such as Helm, that manages the class. Empty if there is none."""
-        return self._managers.get(name, "")
+    def unreported(self) -> set[str]:
+        return self._wanted.keys() - {ref.name for ref in self._known.values()}
+
+    def manager_of(self, name: str) -> str | None:
+        """The deployment tool, such as Helm, that manages the class. Empty if none does, None if unknown."""
+        if name in self._managers or any(ref.name == name for ref in self._known.values()):
+            return self._managers.get(name, "")
+        return None
 
     async def resume(self) -> None:
         """Finishes the recreations that an earlier leader began. kopf can't list a missing class."""

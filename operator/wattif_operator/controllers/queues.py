@@ -36,6 +36,7 @@ from wattif_operator.work_queue import WorkQueue
 logger = logging.getLogger(__name__)
 
 CONDITION = "Ready"
+_MANAGED = "ClassManagedElsewhere"
 COUNTS_SECONDS = 0.5
 """The least time between two writes for a change of counts or usage."""
 DECAY_SECONDS = 2.0
@@ -56,7 +57,11 @@ class _KnownQueue:
 class QueueController:
     """`manager_of_class` names the deployment tool, such as Helm, that manages a PriorityClass, if any."""
 
-    def __init__(self, client: Client, work_queue: WorkQueue, manager_of_class: Callable[[str], str]) -> None:
+    custom_resources = frozenset({"queues"})
+
+    def __init__(
+        self, client: Client, work_queue: WorkQueue, manager_of_class: Callable[[str], str | None]
+    ) -> None:
         self._client = client
         self._work_queue = work_queue
         self._events = EventRecorder(client, work_queue)
@@ -69,8 +74,7 @@ class QueueController:
     def known_objects(self) -> Iterable[ObjectRef]:
         return (known.subresource.ref for known in self._known.values())
 
-    def unreported_uids(self) -> set[str]:
-        """Of the objects that admission knows, and kopf has yet to report."""
+    def unreported(self) -> set[str]:
         return self._wanted.keys() - self._known.keys()
 
     # What kopf reports
@@ -158,9 +162,12 @@ class QueueController:
     def _condition(self, known: _KnownQueue, spec: Queue, report: QueueReport) -> StatusCondition:
         """The Ready condition. A new message is also logged, and posted as an Event."""
         last = known.condition
-        managed = managed_warning(spec, self._manager_of_class(spec.priority_class))
+        manager = self._manager_of_class(spec.priority_class) if spec.priority_class else ""
+        if manager is None and last is not None and last.reason == _MANAGED and not report.problem:
+            return last  # The class exists, and kopf has yet to tell this leader who manages it.
+        managed = managed_warning(spec, manager or "")
         message = report.problem or managed or ""
-        reason = "Misconfigured" if report.problem else "ClassManagedElsewhere" if managed else "Ready"
+        reason = "Misconfigured" if report.problem else _MANAGED if managed else "Ready"
         known.condition = following(last, CONDITION, not report.problem, reason, message)
         if message and (last is None or last.message != known.condition.message):
             self._warn(known.subresource.ref, reason, message)

@@ -13,10 +13,10 @@ PATIENCE_SECONDS = 60.0
 """Longer than kopf takes to replace a silent watch by itself."""
 
 
-async def fail_when_stalled(unreported_uids: Callable[[], Set[str]]) -> None:
+async def fail_when_stalled(unreported: Callable[[], Set[str]]) -> None:
     """Raises if admission has known an object for `PATIENCE_SECONDS` and kopf has still not reported it."""
     while True:
-        earlier = unreported_uids()
+        earlier = unreported()
         await asyncio.sleep(PATIENCE_SECONDS)
-        if overdue := earlier & unreported_uids():
+        if overdue := earlier & unreported():
             raise WattifError(f"it has not reported {len(overdue)} objects in {PATIENCE_SECONDS:g} s")

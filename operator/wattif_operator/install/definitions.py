@@ -1,6 +1,7 @@
 """Creates what must exist before queues work: the namespace, the two CRDs and the default Queue."""
 
 import logging
+from collections.abc import Set
 from contextlib import suppress
 from importlib.resources import files
 
@@ -12,6 +13,8 @@ from wattif_kube.retry import Backoff, poll
 from wattif_operator.objects import MANAGER, create_if_absent, path_of
 
 logger = logging.getLogger(__name__)
+
+CUSTOM_RESOURCES = frozenset({"queues", "podgroups"})
 
 
 def definitions() -> list[Manifest]:
@@ -27,9 +30,8 @@ async def apply_definitions(client: Client) -> None:
         await client.apply(path, definition, MANAGER)
 
 
-async def wait_served(client: Client) -> None:
-    """Waits until discovery lists both CRDs. kopf reads discovery only once, as it starts."""
-    wanted = {definition["spec"]["names"]["plural"] for definition in definitions()}
+async def wait_served(client: Client, wanted: Set[str] = CUSTOM_RESOURCES) -> None:
+    """Waits until discovery lists these CRDs. kopf reads discovery only once, as it starts."""
 
     async def are_served() -> bool:
         with suppress(ApiError):

@@ -114,7 +114,7 @@ class StatusReporter:
         )
 
     def _why_pending(self, entry: PendingEntry, now: float) -> Why:
-        """A cause that waiting won't mend comes first."""
+        """A cause that waiting won't fix comes first."""
         workload, gang = entry.workload, entry.subqueue.gang
         if not self.placer.could_ever_fit(gang) and self.placer.cluster.nodes:
             return self._why_no_room(gang)

@@ -9,6 +9,7 @@ import pytest
 from tests.loops import on_loop
 from tests.runtime.admission.world import World, queue
 from wattif.admission.actions import ClassChange
+from wattif.api.objects import PriorityClass
 from wattif.api.queue import Queue
 from wattif.errors import WattifError
 from wattif_operator.controllers import missed_deletions, watchdog
@@ -78,6 +79,26 @@ async def test_nothing_waits_for_the_ledger_of_a_queue_that_goes_before_kopf_rep
         world.remove(Queue, "q")
         want(controller, world)
     assert saved.is_set()
+
+
+@on_loop
+async def test_a_new_leader_keeps_the_warning_about_a_managed_class_until_kopf_reports_the_class():
+    spec = {"priorityClassName": "batch", "penalty": {"perRun": 1, "recreate": True}}
+    world, server, managers = World(PriorityClass("batch", 10), queue("q", **spec)), StatusServer(), {}
+    warned = {
+        "type": "Ready",
+        "status": "True",
+        "reason": "ClassManagedElsewhere",
+        "message": "Helm manages it",
+    }
+    async with working() as work_queue:
+        controller = QueueController(server, work_queue, managers.get)
+        await controller.on_changed(event("Queue", "q", status={"conditions": [warned]}))
+        await want(controller, world, save=["q"])["q"].wait()
+        managers["batch"] = ""
+        await want(controller, world, save=["q"])["q"].wait()
+    reasons = [status["conditions"][0]["reason"] for status in server.statuses]
+    assert reasons == ["ClassManagedElsewhere", "Ready"]
 
 
 @on_loop
