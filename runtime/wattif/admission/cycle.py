@@ -30,7 +30,7 @@ from wattif.admission.queues.fair_share import FairShare
 from wattif.admission.queues.tree import QueueTree
 from wattif.admission.reservation.backfill import Backfill
 from wattif.admission.reservation.starvation import Starvation
-from wattif.admission.turn import TurnResult, Turns
+from wattif.admission.turn import ADMITTED, ROOM_FREED, WAITS, TurnResult, Turns
 from wattif.admission.workload.workload import Reservation, Workload
 from wattif.cache.cluster import Cluster
 
@@ -106,16 +106,14 @@ class Cycle:
         inadmissible, admitted_near_others = self.inadmissible, False
         candidates = inadmissible.candidates()
         for subqueue in self.order.turns(candidates, inadmissible.still_candidate, now) if candidates else ():
-            if min_priority > -math.inf and all(
-                shape.priority < min_priority for shape, _ in subqueue.gang.pod_sets
-            ):
+            if min_priority > -math.inf and all(pod.priority < min_priority for pod in subqueue.gang.pods):
                 inadmissible.retry_all()
                 self._next_pass_at = min(self._next_pass_at, now)
                 return True
             result = self.turns.in_order(subqueue.entries[0], now)
             if self._unsettles_pass(result):
                 return False
-            admitted_near_others |= self.pending.depending_on_pods > 0 and result is TurnResult.ADMITTED
+            admitted_near_others |= self.pending.depending_on_pods > 0 and result is ADMITTED
         if admitted_near_others:  # A waiting pod's affinity or spreading may be met by those just admitted.
             inadmissible.retry_all()
             return False
@@ -130,11 +128,11 @@ class Cycle:
 
     def _admit_to_held_room(self, now: float) -> None:
         before = self.cluster.changes.position
-        for workload in list(self.states.incomplete):
+        for workload in [*self.states.incomplete]:
             if workload.ready:
                 lost_uids = [pod.uid for pod, _ in workload.lost]
                 self.turns.on_held_room(workload, workload.quota_for_lost or {}, lost_uids, now)
-        for workload in list(self.reservations.holders):
+        for workload in [*self.reservations.holders]:
             if workload.reservation is not None and workload.reservation.preemptor_quota:
                 self._follow_preemptor(workload, workload.reservation, now)
         self.starvation.review(now)
@@ -153,12 +151,12 @@ class Cycle:
         self.reconciler.reconcile(workload, now)
 
     def _unsettles_pass(self, result: TurnResult) -> bool:
-        if result is TurnResult.ADMITTED:
+        if result is ADMITTED:
             self.inadmissible.room_was_taken()
             return False
-        if result is TurnResult.ROOM_FREED:
+        if result is ROOM_FREED:
             self.inadmissible.retry_all()
-        return result is not TurnResult.WAITS
+        return result is not WAITS
 
     def _note_cluster_changes(self) -> bool:
         if self._seen == (self.cluster.changes.position, self.cluster.context):

@@ -39,6 +39,9 @@ class TurnResult(Enum):
     or left to wait for its victims."""
 
 
+WAITS, ADMITTED, REQUEUED, ROOM_FREED = TurnResult
+
+
 @dataclass(eq=False)
 class Turns:
     placer: Placer
@@ -78,13 +81,13 @@ class Turns:
         try:
             if workload.reservation or yielding or subqueue.equivalents.unfit_in != inadmissible.generation:
                 result = self._place(workload, workload.held_uids, yielding, now)
-                if result is not TurnResult.WAITS:
+                if result is not WAITS:
                     return result
             subqueue.equivalents.unfit_in = inadmissible.generation
-            return self._preempt(entry, yielding, now) if may_evict else TurnResult.WAITS
+            return self._preempt(entry, yielding, now) if may_evict else WAITS
         except PluginError as error:
             self.states.on_plugin_error(workload, error, now)
-            return TurnResult.WAITS
+            return WAITS
 
     def on_held_room(self, workload: Workload, kept_quota: Amounts, held_uids: list[str], now: float) -> bool:
         """For a lost member's replacement, or a preemptor. Says whether it was admitted.
@@ -97,10 +100,7 @@ class Turns:
         if not within_capabilities(workload.queue, more):
             return False
         try:
-            return (
-                self._place(workload, held_uids, [*self.reservations.of_starving()], now)
-                is not TurnResult.WAITS
-            )
+            return self._place(workload, held_uids, [*self.reservations.of_starving()], now) is not WAITS
         except PluginError as error:
             self.states.on_plugin_error(workload, error, now)
             return False
@@ -113,7 +113,7 @@ class Turns:
             return self._place(entry.workload, released, [], now)
         except PluginError as error:
             self.states.on_plugin_error(entry.workload, error, now)
-            return TurnResult.WAITS
+            return WAITS
 
     # Check
 
@@ -123,14 +123,14 @@ class Turns:
         if workload.queue.limited:
             if (closure := self.queues.closure(workload.queue, now)) is not None:
                 self.retry_at = min(self.retry_at, closure.until)
-                return TurnResult.WAITS
+                return WAITS
             if self.quota.excess(entry, now) is not None:
-                return TurnResult.WAITS
+                return WAITS
         if not self.plugins.has_checks or (wait := self.plugins.check(workload, now)) is None:
             return None
         held_room = workload.reservation is not None
         self.states.set_aside(workload, wait, now)
-        return TurnResult.ROOM_FREED if held_room else TurnResult.WAITS
+        return ROOM_FREED if held_room else WAITS
 
     # Place
 
@@ -153,15 +153,15 @@ class Turns:
             )
             displaced = assignment is not None and self._displace(yielding, workload, assignment, now)
         if assignment is None:
-            return TurnResult.WAITS
+            return WAITS
         held_room = workload.reservation is not None or bool(workload.lost)
         if held_room:
             self.reservations.cancel(workload)
             self.reservations.release_lost(workload)
         self._admit(workload, assignment, now)
         if held_room or displaced:
-            return TurnResult.ROOM_FREED
-        return TurnResult.REQUEUED if workload in self.pending.entries else TurnResult.ADMITTED
+            return ROOM_FREED
+        return REQUEUED if workload in self.pending.entries else ADMITTED
 
     def _admit(self, workload: Workload, assignment: Assignment, now: float) -> None:
         if not (workload.planned or workload.bound):
@@ -215,11 +215,11 @@ class Turns:
             if penalty.reaches(penalty.points(now) - 0.5, now) < math.inf:
                 # Its penalty is wearing off, so it may come to outrank someone.
                 self.retry_at = min(self.retry_at, now + RECOVERY_POLL_SECONDS)
-            return TurnResult.WAITS
+            return WAITS
         self._preemptors.add(workload)
         self._displace(yielding, workload, assignment, now)
         self.reservations.cancel(workload)
         self.reservations.reserve_for_preemptor(workload, assignment, now)
         self.states.enter(workload, WorkloadState.PREEMPTING, workload.reconcile_at)
         self.reconciler.reconcile_changed(now)
-        return TurnResult.ROOM_FREED
+        return ROOM_FREED

@@ -7,7 +7,7 @@ from wattif.admission.actions import Outbox, Plan
 from wattif.admission.cache.usage_by_priority import UsageByPriority
 from wattif.admission.cache.workloads import WorkloadCache
 from wattif.admission.queues.class_recreation import ClassRecreation
-from wattif.admission.workload.state import MemberState
+from wattif.admission.workload.state import BOUND, ENDED, PLANNED, WAITING
 from wattif.admission.workload.workload import Member
 from wattif.api.resources import Amounts
 from wattif.cache.cluster import Cluster
@@ -25,7 +25,7 @@ class Allocations:
 
     def admit(self, member: Member, node: str, now: float) -> None:
         """Gives a waiting member its room at once, and asks for its pod to be sent there."""
-        self.workloads.move(member, MemberState.PLANNED)
+        self.workloads.move(member, PLANNED)
         member.planned_at, member.ungated, member.failure = now, True, None
         self.take_room(member, node, now)
         plans = self.outbox.actions.plans
@@ -35,18 +35,18 @@ class Allocations:
     def withdraw(self, member: Member, now: float) -> None:
         """Takes back the admission of a member that isn't bound, so that it waits again."""
         self._give_up_room(member, now)
-        self.workloads.move(member, MemberState.WAITING)
+        self.workloads.move(member, WAITING)
         self.outbox.actions.plans[member.pod.uid] = member.waiting_plan()
 
     def mark_bound(self, member: Member, now: float) -> None:
-        if member.state is MemberState.PLANNED:
+        if member.state is PLANNED:
             self.recent_binds.append((member.planned_at, now))
-        self.workloads.move(member, MemberState.BOUND)
+        self.workloads.move(member, BOUND)
         self.outbox.actions.plans.pop(member.pod.uid, None)
 
     def end(self, member: Member, now: float) -> None:
         self._give_up_room(member, now)
-        self.workloads.move(member, MemberState.ENDED)
+        self.workloads.move(member, ENDED)
         self.outbox.actions.plans.pop(member.pod.uid, None)
 
     def take_room(self, member: Member, node: str, now: float) -> None:

@@ -24,7 +24,7 @@ class Evictions:
 
     @property
     def wake_at(self) -> float:
-        return next(iter(self.deadlines.values()), math.inf)
+        return next(iter(self.deadlines.values())) if self.deadlines else math.inf
 
     def is_leaving(self, pod: Pod) -> bool:
         return pod.terminating or pod.uid in self.deadlines

@@ -33,7 +33,7 @@ class Reservations:
 
     def reserve_for_preemptor(self, workload: Workload, assignment: Assignment, now: float) -> None:
         """Holds the room that its victims are leaving, and keeps the quota to use it."""
-        quota = total_requests(member.pod for member in workload.ready)
+        quota = workload.gang.requests
         add_amounts(workload.queue.reserved, quota)
         self.reserve(workload, Reservation(workload.ready, now, quota), assignment)
 

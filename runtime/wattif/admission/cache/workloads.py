@@ -21,7 +21,8 @@ class WorkloadCache:
         """The workloads with planned or bound members, in the order of admission, each with its priority."""
         self.admitted_priorities: dict[int, int] = {}
         """How many of those there are of each priority."""
-        self._changed: dict[Workload, None] = {}
+        self.changed: dict[Workload, None] = {}
+        """Those that must be reconciled, in the order of their first change."""
         self._serials = count()
 
     # Workloads
@@ -57,7 +58,7 @@ class WorkloadCache:
         workload = member.workload
         workload.waiting_is_sorted = not workload.waiting
         self.members[member.pod.uid] = workload.waiting[member.pod.uid] = member
-        self._changed[workload] = None
+        self.changed[workload] = None
 
     def move(self, member: Member, state: MemberState, to: Workload | None = None) -> None:
         """Changes the member's state, or its workload too, and notes that workload as changed."""
@@ -67,7 +68,7 @@ class WorkloadCache:
         member.workload, member.state = workload, state
         if uid in workload.waiting:
             workload.waiting_is_sorted = False
-        self._changed[workload] = None
+        self.changed[workload] = None
 
     def remove_member(self, member: Member) -> None:
         """For a member that has ended, once its pod is deleted."""
@@ -78,7 +79,7 @@ class WorkloadCache:
     def mark_changed(self, workloads: Iterable[Workload]) -> None:
         """For a change other than a member's move: a spec was edited, say, or a timeout is due."""
         for workload in workloads:
-            self._changed[workload] = None
+            self.changed[workload] = None
 
     def mark_all_changed(self) -> None:
         """A Queue or PriorityClass has changed, and with it perhaps any workload's priority."""
@@ -86,8 +87,6 @@ class WorkloadCache:
         self.admitted.clear()  # Reconciling adds each again, with its new priority.
         self.admitted_priorities.clear()
 
-    def take_changed(self) -> dict[Workload, None] | None:
-        if not self._changed:
-            return None
-        changed, self._changed = self._changed, {}
+    def take_changed(self) -> dict[Workload, None]:
+        changed, self.changed = self.changed, {}
         return changed

@@ -10,15 +10,13 @@ from wattif.admission.cache.workloads import WorkloadCache
 from wattif.admission.preemption.loop_guard import note_end
 from wattif.admission.queues.state import QueueState
 from wattif.admission.queues.tree import QueueTree
-from wattif.admission.workload.state import MemberState
+from wattif.admission.workload.state import BOUND, ENDED, LEAVING, PLANNED, WAITING
 from wattif.admission.workload.workload import Member, Workload
 from wattif.api import keys
 from wattif.api.failures import SchedulingFailure
 from wattif.api.pod import Pod
 from wattif.cache.cluster import Cluster
 from wattif.cache.membership import queue_of_watched
-
-_WAITING, _PLANNED, _BOUND, _LEAVING, _ENDED = MemberState
 
 
 @dataclass(eq=False)
@@ -104,7 +102,7 @@ class PodTracker:
         """
         node = member.pod.planned_node
         if member.pod.admitted:
-            self.workloads.move(member, _PLANNED)
+            self.workloads.move(member, PLANNED)
             member.planned_at = member.workload.admitted_at = now
             self.allocations.take_room(member, node, now)
             self.disturbed_nodes.add(node)
@@ -113,13 +111,13 @@ class PodTracker:
 
     def _update(self, member: Member, pod: Pod, now: float) -> None:
         old, run = member.pod, member.workload.run
-        if member.state is _ENDED:
+        if member.state is ENDED:
             return
         if old.shape is not pod.shape and old.shape.requests != pod.shape.requests:
             self.allocations.resize(member, pod.shape.requests, now)
         member.pod = pod
         if pod.finished or (pod.terminating and not pod.node_name):
-            if pod.finished and member.state is not _LEAVING and pod.created >= run.since:
+            if pod.finished and member.state is not LEAVING and pod.created >= run.since:
                 member.succeeded = pod.phase == "Succeeded"
                 run.succeeded += member.succeeded
                 run.failed += not member.succeeded
@@ -136,18 +134,18 @@ class PodTracker:
             self.allocations.take_room(member, pod.node_name, now)
         elif _differs(old, pod):
             self.allocations.take_room(member, pod.node_name, now)
-        if member.state is _WAITING or member.state is _PLANNED:
+        if member.state is WAITING or member.state is PLANNED:
             self.allocations.mark_bound(member, now)
-        if pod.terminating and member.state is _BOUND:
+        if pod.terminating and member.state is BOUND:
             _note_lost(member)
-            self.workloads.move(member, _LEAVING)
+            self.workloads.move(member, LEAVING)
 
     def _end(self, member: Member, now: float) -> None:
         workload, pod = member.workload, member.pod
         run = workload.run
         if pod.owner_uid and pod.node_name and not workload.lone and pod.created >= run.since:
             run.owners |= {pod.owner_uid}
-        if member.state is _BOUND and not member.succeeded:
+        if member.state is BOUND and not member.succeeded:
             _note_lost(member)
         if not run.charge_key:
             run.charge_key = workload.charge_key(pod)

@@ -11,6 +11,8 @@ from wattif.admission.workload.run import FINISHED
 from wattif.admission.workload.workload import Workload
 from wattif.api.queue import Phase, PodGroup
 
+_PENDING, _INQUEUE, _RUNNING, _COMPLETED, _FAILED = Phase
+
 
 @dataclass(eq=False)
 class RunProgress:
@@ -30,13 +32,13 @@ class RunProgress:
             if not run.charged:
                 workload.queue.promise_charge(run.charge_key)
         if missing + len(workload.planned) <= 0:
-            run.phase = Phase.RUNNING
+            run.phase = _RUNNING
             if not workload.planned:
                 run.rollbacks, run.retry_at, run.last_failure = 0, None, ""
             if not run.charged and (workload.spec or workload.lone):
                 self._charge(workload, now)
-        elif run.phase is not Phase.RUNNING:
-            run.phase = Phase.INQUEUE
+        elif run.phase is not _RUNNING:
+            run.phase = _INQUEUE
 
     def follow_unadmitted(self, workload: Workload, now: float) -> float:
         """For any other: Pending, Completed or Failed. Says when to look at it again."""
@@ -46,15 +48,15 @@ class RunProgress:
         if spec is not None:
             workload.min_member = spec.min_member
         if run.phase not in FINISHED:
-            run.phase = Phase.PENDING
+            run.phase = _PENDING
         if workload.waiting or workload.leaving:
             workload.empty_since = None
             return math.inf
-        if run.phase is Phase.PENDING:
+        if run.phase is _PENDING:
             if run.successes >= workload.min_member:
-                run.phase, run.finished = Phase.COMPLETED, now
+                run.phase, run.finished = _COMPLETED, now
             elif run.failed or (run.saved_failed and workload.ended):
-                run.phase, run.finished = Phase.FAILED, now
+                run.phase, run.finished = _FAILED, now
         # It may have run while the operator was down, or its status was saved and its queue's ledger not.
         if not run.charged and run.charge_key and (spec or workload.lone) and _has_run(workload):
             self._charge(workload, now)
@@ -91,7 +93,7 @@ class RunProgress:
 def _has_run(workload: Workload) -> bool:
     """Whether it has finished, having once had all its members."""
     run, spec = workload.run, workload.spec
-    if run.phase is not Phase.FAILED:
-        return run.phase is Phase.COMPLETED
+    if run.phase is not _FAILED:
+        return run.phase is _COMPLETED
     all_ended = run.started is not None and run.successes + run.failed >= workload.min_member
     return all_ended or bool(spec and spec.status.started)

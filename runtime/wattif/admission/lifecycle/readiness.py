@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import attrgetter
 
 from wattif.admission.actions import REPEAT_SECONDS, NewGroup, Outbox
 from wattif.admission.cache.reservations import Reservations
@@ -20,6 +21,8 @@ from wattif.api.frozen import EMPTY
 from wattif.api.pod import Pod
 from wattif.api.queue import Queue
 from wattif.cache.cluster import Cluster
+
+_held_node = attrgetter("held_node")
 
 
 @dataclass(eq=False)
@@ -48,7 +51,7 @@ class Readiness:
             is_replacement = workload.incomplete_since is not None
             if not is_replacement and (wait := self.plugins.check(workload, now, joining=True)) is not None:
                 retry_at = self.states.delay(workload, wait, now)
-        if workload.reservation is None and (workload.obstacle or any(each.held_node for each in members)):
+        if workload.reservation is None and (workload.obstacle or any(map(_held_node, members))):
             self._adopt_held_room(workload, now)
         if workload.reservation is not None and workload.reservation.members != workload.ready:
             self.reservations.cancel(workload)
@@ -101,11 +104,17 @@ class Readiness:
 
 
 def _form_gang(workload: Workload, members: list[Member]) -> None:
-    pods = [member.pod for member in members]
+    pods, avoid, estimates, complete_at = [], {}, [], -math.inf
+    for member in members:
+        pod = member.pod
+        pods.append(pod)
+        complete_at = pod.created if pod.created > complete_at else complete_at
+        if member.avoid:
+            avoid[pod.uid] = member.avoid
+        if pod.expected_seconds is not None:
+            estimates.append(pod.expected_seconds)
     spec, is_first_start = workload.spec, not (workload.planned or workload.bound)
-    avoid = {member.pod.uid: member.avoid for member in members if member.avoid}
     workload.ready = members
     workload.gang = Gang(pods, spec.min_resources if spec and is_first_start else EMPTY, avoid or EMPTY)
-    workload.starves_at = max([pod.created for pod in pods]) + workload.queue.spec.hold_room_after_seconds
-    estimates = [pod.expected_seconds for pod in pods if pod.expected_seconds is not None]
+    workload.starves_at = complete_at + workload.queue.spec.hold_room_after_seconds
     workload.expected_seconds = max(estimates) if len(estimates) == len(pods) else None

@@ -16,7 +16,15 @@ from wattif.admission.lifecycle.runs import follow_new_members
 from wattif.admission.lifecycle.state_machine import StateMachine
 from wattif.admission.lifecycle.timeouts import GangTimeouts
 from wattif.admission.workload.pod_sets import NO_GANG
-from wattif.admission.workload.state import WorkloadState
+from wattif.admission.workload.state import (
+    ADMITTED,
+    BLOCKED,
+    IDLE,
+    INCOMPLETE,
+    PENDING,
+    PREEMPTING,
+    WorkloadState,
+)
 from wattif.admission.workload.workload import Workload
 
 
@@ -31,8 +39,8 @@ class Reconciler:
     states: StateMachine
 
     def reconcile_changed(self, now: float) -> None:
-        while changed := self.workloads.take_changed():
-            for workload in changed:
+        while self.workloads.changed:
+            for workload in self.workloads.take_changed():
                 self.reconcile(workload, now)
 
     def reconcile(self, workload: Workload, now: float) -> None:
@@ -67,11 +75,11 @@ class Reconciler:
 
 def _state_of(workload: Workload) -> WorkloadState:
     if workload.incomplete_since is not None:
-        return WorkloadState.INCOMPLETE
+        return INCOMPLETE
     if not workload.waiting:
-        return WorkloadState.ADMITTED if workload.planned or workload.bound else WorkloadState.IDLE
+        return ADMITTED if workload.planned or workload.bound else IDLE
     if workload.obstacle is not None:
-        return WorkloadState.BLOCKED
+        return BLOCKED
     if workload.reservation is not None and workload.reservation.preemptor_quota:
-        return WorkloadState.PREEMPTING
-    return WorkloadState.PENDING
+        return PREEMPTING
+    return PENDING

@@ -10,11 +10,9 @@ from wattif.admission.pending.plugins import PolicyPlugins
 from wattif.admission.pending.queue import PendingQueue
 from wattif.admission.reason import Reason
 from wattif.admission.workload.pod_sets import NO_GANG
-from wattif.admission.workload.state import WorkloadState
+from wattif.admission.workload.state import BLOCKED, INCOMPLETE, PENDING, WorkloadState
 from wattif.admission.workload.workload import Workload
 from wattif.errors import PluginError
-
-_PENDING, _INCOMPLETE = WorkloadState.PENDING, WorkloadState.INCOMPLETE
 
 
 class StateMachine:
@@ -37,13 +35,13 @@ class StateMachine:
     def enter(self, workload: Workload, state: WorkloadState, reconcile_at: float) -> None:
         """`reconcile_at` is when to work out its state again, if nothing about it changes before."""
         old, workload.state = workload.state, state
-        if old is _PENDING:  # Also if it stays so, since its pod sets, queue or priority may be new.
+        if old is PENDING:  # Also if it stays so, since its pod sets, queue or priority may be new.
             self._pending.remove(workload)
-        elif old is _INCOMPLETE and state is not _INCOMPLETE:
+        elif old is INCOMPLETE and state is not INCOMPLETE:
             del self.incomplete[workload]
-        if state is _PENDING:
+        if state is PENDING:
             self._pending.add(workload, self._plugins.ranks(workload))
-        elif state is _INCOMPLETE:
+        elif state is INCOMPLETE:
             self.incomplete[workload] = None
             self._pending.changed = True
         if reconcile_at != workload.reconcile_at:
@@ -64,7 +62,7 @@ class StateMachine:
     def set_aside(self, workload: Workload, wait: Wait, now: float) -> None:
         """For a workload that a plugin stops in the middle of a cycle. It loses any room held for it."""
         self._reservations.cancel(workload)
-        state = _INCOMPLETE if workload.state is _INCOMPLETE else WorkloadState.BLOCKED
+        state = INCOMPLETE if workload.state is INCOMPLETE else BLOCKED
         self.enter(workload, state, min(workload.reconcile_at, self.delay(workload, wait, now)))
 
     def on_plugin_error(self, workload: Workload, error: PluginError, now: float) -> None:

@@ -34,6 +34,8 @@ class Inadmissible:
     may_use_held: set[EquivalenceClass] = field(default_factory=set)
     _might_fit: list[EquivalenceClass] = field(default_factory=list)
     _masks: dict[EquivalenceClass, HeldMask] = field(default_factory=dict)
+    _unfit_in_held_room: dict[EquivalenceClass, int] = field(default_factory=dict)
+    """The last generation in which the class did not fit even with the held room that its mask opens."""
     _masks_version: tuple[int, int] = (-1, -1)
     _recheck_lazily: bool = False
 
@@ -44,7 +46,7 @@ class Inadmissible:
     def candidates(self) -> list[Subqueue]:
         """The subqueues that get a turn in this pass."""
         generation, might_fit, holders = self.generation, self.capacity.might_fit, self.reservations.holders
-        masks, all_held = self._masks, self.capacity.all_held()
+        masks, ruled_out, all_held = self._masks, self._unfit_in_held_room, self.capacity.all_held()
         self.may_evict = self._possible_preemptors()
         self.may_use_held.clear()
         self._might_fit.clear()
@@ -52,18 +54,22 @@ class Inadmissible:
         if self._masks_version != (self.reservations.version, self.cluster.epoch) or not holders:
             self._masks_version = self.reservations.version, self.cluster.epoch
             masks.clear()
+            ruled_out.clear()
         subqueues: list[Subqueue] = []
         for each in self.pending.equivalence_classes.values():
-            held = all_held
+            held, worth_a_look = all_held, each.unfit_in != generation
             if holders:
                 held = masks[each] if each in masks else self._held_against(each)
-            if (each.unfit_in != generation or held is not all_held) and might_fit(each.gang, held):
+                worth_a_look = worth_a_look or (held is not all_held and ruled_out.get(each) != generation)
+            if worth_a_look and might_fit(each.gang, held):
                 if held is not all_held:
                     self.may_use_held.add(each)
                 self._might_fit.append(each)
                 subqueues += each.subqueues.values()
                 continue
             each.unfit_in = generation
+            if held is not all_held:
+                ruled_out[each] = generation
             if self.may_evict:
                 subqueues += [subqueue for subqueue in each.subqueues.values() if subqueue in self.may_evict]
         return subqueues

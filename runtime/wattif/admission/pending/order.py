@@ -69,6 +69,13 @@ class PendingOrder:
 
         A subqueue comes up again only if its head has left, and only while it is `wanted`.
         """
+        if len(subqueues) == 1:
+            return _turns_of_one(subqueues[0], wanted)
+        return self._turns_of_several(subqueues, wanted, now)
+
+    def _turns_of_several(
+        self, subqueues: list[Subqueue], wanted: Callable[[Subqueue], bool], now: float
+    ) -> Iterator[Subqueue]:
         heads: _HeadsByQueue = {}
         for subqueue in subqueues:
             heads.setdefault(subqueue.queue, []).append((-subqueue.priority, subqueue.entries[0]))
@@ -101,3 +108,11 @@ class PendingOrder:
         queues = [(self.key(heap[0][1], now), queue) for queue, heap in heads.items()]
         heapify(queues)
         return queues
+
+
+def _turns_of_one(subqueue: Subqueue, wanted: Callable[[Subqueue], bool]) -> Iterator[Subqueue]:
+    """The usual case, which needs no sorting."""
+    last = None
+    while subqueue.entries and subqueue.entries[0] is not last and wanted(subqueue):
+        last = subqueue.entries[0]
+        yield subqueue

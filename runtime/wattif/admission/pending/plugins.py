@@ -67,10 +67,10 @@ class PolicyPlugins:
         self.ranks(workload)
         if self._orders:
             self._queue_ranks(workload.queue, now)
-        for _, pods in workload.gang.pod_sets:
-            framework = self._placer.framework(pods[-1])
+        for pod_set in workload.gang.pod_sets:
+            framework = self._placer.framework(pod_set.pods[0])
             if not all(plugin.in_tree for plugin in framework.profile.filters):
-                framework.feasible(pods[-1])
+                framework.feasible(pod_set.pods[0])
 
     def _queue_ranks(self, queue: QueueState, now: float) -> tuple[float, ...]:
         standing, moment = self._fair_share.standing(queue, now), self._moment(now)

@@ -8,8 +8,8 @@ Queue and priority form a *subqueue*, in which their order never changes, so onl
 import math
 from bisect import bisect_left, insort
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from wattif.admission.cache.tally import tally
 from wattif.admission.queues.state import QueueState
@@ -19,7 +19,7 @@ from wattif.admission.workload.workload import Workload
 MAX_REMEMBERED_CLASSES = 1024
 
 
-class PendingEntry(NamedTuple):
+class PendingEntry(Struct, order=True):
     """Sorts as workloads stand within a subqueue. `serial` is unique, so later fields are never compared."""
 
     plugin_ranks: tuple[float, ...]
@@ -32,8 +32,7 @@ class PendingEntry(NamedTuple):
     has_estimate: bool
 
 
-@dataclass(eq=False, slots=True)
-class EquivalenceClass:
+class EquivalenceClass(Struct, eq=False):
     key: Hashable
     gang: Gang
     """That of its first workload, which stands for them all."""
@@ -44,8 +43,7 @@ class EquivalenceClass:
     """No room could be found to hold for it, and none is looked for again before this time."""
 
 
-@dataclass(eq=False, slots=True)
-class Subqueue:
+class Subqueue(Struct, eq=False):
     queue: QueueState
     priority: int
     preempts: bool
@@ -124,7 +122,7 @@ class PendingQueue:
         return subqueue
 
     def _class_of(self, gang: Gang) -> EquivalenceClass:
-        key = tuple([(shape, len(pods)) for shape, pods in gang.pod_sets]), gang.min_resources or None
+        key = gang.key
         found = self.equivalence_classes.get(key) or self._remembered.get(key)
         if found is None:
             if len(self._remembered) >= MAX_REMEMBERED_CLASSES:

@@ -71,9 +71,10 @@ class Capacity:
         """For each distinct request in the gang, its `need`, and how many pods make it."""
         if gang.needs is None:
             by_request: dict[Resources, tuple[Ints, int]] = {}
-            for shape, pods in gang.pod_sets:
-                earlier = by_request[shape.requests][1] if shape.requests in by_request else 0
-                by_request[shape.requests] = self._need(pods[0]), earlier + len(pods)
+            for pod_set in gang.pod_sets:
+                requests, pods = pod_set.shape.requests, pod_set.pods
+                earlier = by_request[requests][1] if requests in by_request else 0
+                by_request[requests] = self._need(pods[0]), earlier + len(pods)
             gang.needs = list(by_request.values())
         return gang.needs
 

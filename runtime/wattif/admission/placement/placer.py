@@ -83,12 +83,12 @@ class Placer:
 
     def _place_one(self, pod: Pod) -> Assignment | None:
         """One pod needs no trial."""
-        node = _BEST_SCORE.choose(self.framework(pod), pod)
+        node = self.framework(pod).select(pod)
         return None if node is None else {pod.uid: node}
 
     def _pack(self, gang: Gang) -> Assignment | None:
         assignment = self.assign(gang, _BEST_SCORE)
-        if assignment is None and len({shape.requests for shape, _ in gang.pod_sets}) > 1:
+        if assignment is None and len({each.shape.requests for each in gang.pod_sets}) > 1:
             return self.assign(gang, _FIRST_FIT)
         return assignment
 
@@ -124,5 +124,6 @@ class Placer:
 
 def _alike(gang: Gang) -> bool:
     """Whether its pods need the same of a node, and only compete for its resources."""
-    kinds = {(shape.requests, shape.node_requirements, shape.tolerations) for shape, _ in gang.pod_sets}
-    return len(kinds) == 1 and not any(shape.host_ports for shape, _ in gang.pod_sets)
+    shapes = [each.shape for each in gang.pod_sets]
+    kinds = {(shape.requests, shape.node_requirements, shape.tolerations) for shape in shapes}
+    return len(kinds) == 1 and not any(shape.host_ports for shape in shapes)

@@ -56,7 +56,7 @@ def highest_plain_victim(preemptor: Workload, admitted: Iterable[Workload], any_
     outrank a lone pod of a queue with `deserved`: it would evict that pod, which would then reclaim from the
     preemptor.
     """
-    highest = min(preemptor.priority, *(shape.priority for shape, _ in preemptor.gang.pod_sets)) - 1
+    highest = min(preemptor.priority, *(each.shape.priority for each in preemptor.gang.pod_sets)) - 1
     if any_deserved and not may_reclaim(preemptor.queue, preemptor.gang.requests):
         for workload in admitted:
             if workload.lone and any(each.spec.deserved for each in workload.queue.chain):

@@ -118,4 +118,5 @@ class QueueState:
     def _advance(self, now: float) -> None:
         if now > self.usage.at:
             self.usage.advance(now)
-            self.penalty.advance(now)
+            if self.spec.penalty is not None:
+                self.penalty.advance(now)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Mapping
 from heapq import heapify, heappop, heappush
+from operator import itemgetter
 
 import numpy as np
 
@@ -20,6 +21,7 @@ PERMANENT_SECONDS = 7 * 86400
 _SERVICE_OWNERS = frozenset({"DaemonSet", "Node", "ReplicaSet", "ReplicationController", "StatefulSet"})
 _NEVER = -math.inf
 """Stands for the start of a pod that is not expected to end: it is infinitely old."""
+_is_guess = itemgetter(1)
 
 _RowTime = tuple[float, bool, int]
 """When a node has room, whether that is a guess, and the node's row. The lowest is the best."""
@@ -59,7 +61,8 @@ class RoomForecast:
         """For each of `rows` that will ever have room for `wanted`, on top of what `beside` has for it."""
         times, key = [], frozenset(wanted.items())
         for row in rows:
-            started = None if row in beside else self._deciding_starts.get(row, {}).get(key)
+            starts = self._deciding_starts.get(row)
+            started = starts.get(key) if starts and row not in beside else None
             if started is None:
                 amounts = dict(beside.get(row, ()))
                 add_amounts(amounts, wanted)
@@ -92,9 +95,9 @@ class RoomForecast:
         if not short:
             return now, False, None
         ends = sorted([self._end(pod, now) for pod in self._cluster.pods_on(self._cluster.names[row])])
-        all_guessed, guessed = all(end[1] for end in ends), False
+        all_guessed, guessed = all(map(_is_guess, ends)), False
         for at, is_guess, _, started, pod in ends:
-            for name in list(short):
+            for name in [*short]:
                 if amount := 1 if name == PODS else pod.shape.requests.get(name, 0):
                     guessed |= is_guess
                     short[name] -= amount
@@ -156,4 +159,4 @@ class _SoonestFree(PlacementStrategy):
 def _guess_end(started: float, now: float) -> float:
     """Run times are heavy-tailed, so a pod with no estimate is taken to be halfway through."""
     age = now - started
-    return math.inf if age > PERMANENT_SECONDS else now + max(0, age)
+    return math.inf if age > PERMANENT_SECONDS else now + age if age > 0 else now

@@ -41,9 +41,9 @@ class Starvation:
         """Ends reservations that may no longer be used, and moves those that have lasted to better nodes."""
         epoch = self.placer.cluster.epoch
         nodes_changed, self._epoch = self._epoch != epoch, epoch
-        for workload, reservation in self.reservations.of_starving().items():
+        for workload, reservation in [*self.reservations.holders.items()]:
             stale = nodes_changed or reservation.review_at <= now
-            if not (stale or workload.queue.limited):
+            if reservation.preemptor_quota or not (stale or workload.queue.limited):
                 continue
             entry = self.pending.entries.get(workload)
             try:

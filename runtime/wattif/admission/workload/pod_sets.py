@@ -4,10 +4,12 @@ A launcher and eight workers are two pod sets, of one pod and of eight. Each set
 that must start: members above `minMember` follow afterwards, each as a gang of one.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from itertools import groupby
+from operator import attrgetter
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from wattif.api.frozen import EMPTY
@@ -19,11 +21,11 @@ Assignment = dict[str, str]
 """A node for each pod of a gang, by the pod's UID."""
 
 
-class PodSet(NamedTuple):
+class PodSet(Struct, eq=False, gc=False):
     """Pods of one shape, which look the same to every plugin."""
 
     shape: PodShape
-    pods: list[Pod]
+    pods: Sequence[Pod]
 
 
 class Gang:
@@ -36,13 +38,14 @@ class Gang:
         avoid: Mapping[str, tuple[str, ...]] = EMPTY,
     ) -> None:
         self.pods = pods
-        self.pod_sets: list[PodSet] = []
-        shape = None
-        for pod in pods:
-            if pod.shape is not shape and pod.shape != shape:
-                shape = pod.shape
-                self.pod_sets.append(PodSet(shape, []))
-            self.pod_sets[-1].pods.append(pod)
+        if len(pods) == 1:  # By far the most common case.
+            self.pod_sets = [PodSet(pods[0].shape, pods)]
+            counts: Hashable = pods[0].shape
+        else:
+            self.pod_sets = [PodSet(shape, [*like]) for shape, like in groupby(pods, attrgetter("shape"))]
+            counts = tuple([(each.shape, len(each.pods)) for each in self.pod_sets])
+        self.key = (counts, min_resources) if min_resources else counts
+        """Equal for gangs that the placer can't tell apart."""
         self.min_resources = min_resources
         """What the whole cluster must have free before the gang starts."""
         self.avoid = avoid
@@ -65,7 +68,7 @@ class Gang:
     @cached_property
     def depends_on_pods(self) -> bool:
         """Whether it cares where other pods are, through affinity, anti-affinity or spreading."""
-        return any(shape.pod_affinity or shape.spread for shape, _ in self.pod_sets)
+        return any(each.shape.pod_affinity or each.shape.spread for each in self.pod_sets)
 
     def covers(self, other: "Gang") -> bool:
         """Whether it is at least as large in every resource."""

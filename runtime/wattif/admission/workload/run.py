@@ -5,15 +5,15 @@ is charged anew. `lifecycle.runs` says when a new one begins.
 """
 
 import math
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from wattif.api.queue import GroupStatus, Phase
 
 FINISHED = (Phase.COMPLETED, Phase.FAILED)
 
 
-@dataclass(eq=False, slots=True)
-class WorkloadRun:
+class WorkloadRun(Struct, eq=False, gc=False):
     number: int = 0
     since: float = math.inf
     """When the first pod of this run was created. Older ones that have ended count for nothing."""
@@ -43,7 +43,7 @@ class WorkloadRun:
 
     @property
     def successes(self) -> int:
-        return max(self.succeeded, self.saved_succeeded)
+        return self.succeeded if self.succeeded > self.saved_succeeded else self.saved_succeeded
 
     def restore(self, status: GroupStatus) -> None:
         """Adds what a PodGroup's status saved to what its pods have shown so far."""

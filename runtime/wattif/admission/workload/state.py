@@ -34,3 +34,8 @@ class MemberState(StrEnum):
     LEAVING = "leaving"
     """Being evicted or deleted. It still takes room."""
     ENDED = "ended"
+
+
+# For code that runs for every pod, where looking a member up on its class would cost 100 ns each time.
+IDLE, BLOCKED, PENDING, PREEMPTING, ADMITTED, INCOMPLETE = WorkloadState
+WAITING, PLANNED, BOUND, LEAVING, ENDED = MemberState

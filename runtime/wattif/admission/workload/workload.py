@@ -1,8 +1,8 @@
 """A workload is what admission admits as one: the pods of a PodGroup, or a lone queued pod."""
 
 import math
-from dataclasses import dataclass, field
-from itertools import islice
+
+from msgspec import Struct, field
 
 from wattif.admission.actions import Plan
 from wattif.admission.queues.paid_runs import WORKFLOW
@@ -20,8 +20,7 @@ _WORKFLOW_LABELS = ("workflows.argoproj.io/workflow", "pipeline/runid")
 _NO_OTHER_GATE = ((), (keys.GATE,))
 
 
-@dataclass(eq=False, slots=True)
-class Member:
+class Member(Struct, eq=False):
     """One pod of a workload."""
 
     pod: Pod
@@ -45,8 +44,7 @@ class Member:
         return Plan(self.pod, self.held_node, False, self.ungated)
 
 
-@dataclass(eq=False, slots=True)
-class Reservation:
+class Reservation(Struct, eq=False):
     """Room that is held for a waiting workload, either because it starves or because it has evicted."""
 
     members: list[Member]
@@ -60,8 +58,7 @@ class Reservation:
         return {member.held_node for member in self.members}
 
 
-@dataclass(eq=False, slots=True)
-class Workload:
+class Workload(Struct, eq=False):
     namespace: str
     name: str
     serial: int
@@ -136,7 +133,13 @@ class Workload:
             self.waiting.clear()
             self.waiting.update(ordered)
             self.waiting_is_sorted = True
-        return list(islice((m for m in self.waiting.values() if m.pod.gates in _NO_OTHER_GATE), count))
+        oldest = []
+        for member in self.waiting.values():
+            if member.pod.gates in _NO_OTHER_GATE:
+                oldest.append(member)
+                if len(oldest) == count:
+                    break
+        return oldest
 
     def charge_key(self, pod: Pod) -> str:
         """What `perRun` is charged to: the workflow that the pod is a step of, or else this run."""

@@ -167,9 +167,8 @@ class SimulatedOperator:
     def _carry_out(self, actions: Actions, now: float) -> None:
         pods, admission = self._pods, self.admission
         for eviction in actions.evictions:
-            self.changed = (
-                True  # Admission hears of no plain pod, so nothing else would tell it that one went.
-            )
+            # Admission hears of no plain pod, so nothing else would tell it that one went.
+            self.changed = True
             for pod in eviction.pods:
                 pods.stop(pods.runs[pod.uid], "evicted")
         if actions.plans:
