@@ -22,12 +22,15 @@ from wattif_sim.inputs.source import Source
 from wattif_sim.recordings.format import (
     OBJECT_DECODERS,
     AnyLine,
+    Bound,
     ConfigLine,
     Delete,
     End,
+    Ended,
     Header,
     Put,
     Synced,
+    Terminating,
     Unread,
 )
 from wattif_sim.recordings.lines import read_lines
@@ -89,7 +92,7 @@ class _Reader:
             self._in_snapshot = False
         elif isinstance(line, End):
             recording.complete = True
-        else:
+        elif isinstance(line, Bound | Terminating | Ended):
             with located(where):
                 self._pods.progress(line, self._in_snapshot)
 
