@@ -6,7 +6,7 @@ from wattif.admission.queues.usage import QueueUsage
 from wattif.api import keys
 from wattif.api.frozen import FrozenMap
 from wattif.api.queue import Ledger, Queue
-from wattif.api.resources import PODS, Amounts, Resources
+from wattif.api.resources import PODS, Amounts, Resources, add_amounts
 
 
 class QueueState:
@@ -85,6 +85,10 @@ class QueueState:
             return False
         self.penalty.set_use(requested)
         return True
+
+    def reserve(self, amounts: Amounts, change: int) -> None:
+        """Keeps (1) or lets go of (-1) quota for pods that don't run yet."""
+        add_amounts(self.reserved, amounts, change)
 
     def catch_up(self, requests: Amounts, started: float, now: float) -> None:
         """Adds what a pod that was found running has used since the ledger was saved."""
