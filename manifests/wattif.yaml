@@ -301,6 +301,10 @@ rules:
     resources: [leases]
     resourceNames: [wattif-operator]
     verbs: [get, update, patch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [wattif-cycles]
+    verbs: [list, watch, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -75,4 +75,8 @@ rules:
     resources: [leases]
     resourceNames: [wattif-operator]
     verbs: [get, update, patch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [wattif-cycles]
+    verbs: [list, watch, patch]
 {{- end }}
