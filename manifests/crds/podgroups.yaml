@@ -92,6 +92,9 @@ spec:
                 succeeded: {type: integer, minimum: 0, description: "Members that succeeded, deleted ones too."}
                 succeededDeleted: {type: integer, minimum: 0, description: How many of those were deleted.}
                 failed: {type: integer, minimum: 0, description: Members that failed.}
+                lost: {type: integer, minimum: 0, description: Members that failed or were deleted. Each doubles a Job's back-off.}
+                interrupted: {type: integer, minimum: 0, description: "Members that were told to stop, and may or may not be made again."}
+                presumedSucceeded: {type: integer, minimum: 0, description: Interrupted members that count as succeeded.}
                 run: {type: integer, minimum: 0, description: How often it was used again after finishing.}
                 runSince: {type: string, format: date-time, description: When this run's first pod was created.}
                 startTime: {type: string, format: date-time, description: When this run started.}

@@ -19,6 +19,10 @@ MIN_MEMBER = "wattif.dev/min-member"
 EXPECTED_DURATION = "wattif.dev/expected-duration"
 MAX_DELAY = "wattif.dev/max-delay"
 RUN_FOR = "wattif.dev/run-for"
+SIGTERM_DELAY = "wattif.dev/sigterm-delay"
+SIGTERM_EXIT_CODE = "wattif.dev/sigterm-exit-code"
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 
 # On pods, written by the operator alone.
 PLANNED_NODE = "wattif.dev/node"

@@ -98,6 +98,10 @@ class Pod(Struct, eq=False, gc=False):
     owner_uid: str = ""
     fault: str = ""
     """What is wrong with one of wattif's annotations on it, which is then read as absent."""
+    grace_seconds: int = 0
+    """While it is terminating: how long it was given to stop."""
+    job_tracked: bool = False
+    """While it is terminating: whether its Job has yet to count it as succeeded or failed."""
 
     @property
     def namespace(self) -> str:

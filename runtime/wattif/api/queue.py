@@ -103,6 +103,12 @@ class GroupStatus(Struct, frozen=True, kw_only=True):
     rollbacks: int = 0
     retry_at: float | None = None
     last_failure: str = ""
+    lost: int = 0
+    """Members of this run that failed or were deleted. Each doubles a Job's back-off."""
+    interrupted: int = 0
+    """Members that were told to stop, and that their owner may or may not make again."""
+    presumed_succeeded: int = 0
+    """Those of `succeeded` that were told to stop, and are taken to be done."""
 
 
 class PodGroup(Struct, frozen=True, kw_only=True):

@@ -37,6 +37,8 @@ class Run(Struct, eq=False, gc=False):
     """How often the pod has started before."""
     resident: bool = False
     """Whether the cluster files show it as already bound. It takes room and power, but isn't counted."""
+    counts_as_success: bool = False
+    """Whether its Job takes it as done though it was evicted, because it exited 0 on SIGTERM."""
 
     @property
     def first_uid(self) -> str:

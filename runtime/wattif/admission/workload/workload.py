@@ -118,6 +118,11 @@ class Workload(Struct, eq=False):
         return self.min_member - len(self.planned) - len(self.bound) - self.run.successes
 
     @property
+    def has_live_members(self) -> bool:
+        """Whether any pod waits or is admitted. A PodGroup outlasts its pods, and then counts in no queue."""
+        return bool(self.waiting or self.planned or self.bound)
+
+    @property
     def held_uids(self) -> list[str]:
         """The pods for which its reservation holds room."""
         return [member.pod.uid for member in self.reservation.members] if self.reservation else []

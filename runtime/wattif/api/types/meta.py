@@ -35,6 +35,8 @@ class ObjectMeta(ApiType):
     creation_timestamp: datetime | None = None
     deletion_timestamp: datetime | None = None
     owner_references: tuple[OwnerReference, ...] = ()
+    deletion_grace_period_seconds: int | None = None
+    finalizers: tuple[str, ...] = ()
 
     def controller(self) -> OwnerReference | None:
         for owner in self.owner_references:

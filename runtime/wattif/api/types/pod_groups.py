@@ -42,6 +42,9 @@ class ApiGroupStatus(ApiType):
     rollbacks: Count = 0
     retry_at: datetime | None = field(default=None, name="retryTime")
     last_failure: str = ""
+    lost: Count = 0
+    interrupted: Count = 0
+    presumed_succeeded: Count = 0
 
 
 _TIMES = [name for name, kind in ApiGroupStatus.__annotations__.items() if kind == datetime | None]

@@ -19,6 +19,8 @@ COSCHEDULING_GROUP = "scheduling.x-k8s.io/pod-group"
 KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 KUEUE_GROUP = "kueue.x-k8s.io/pod-group-name"
 KUEUE_GROUP_SIZE = "kueue.x-k8s.io/pod-group-total-count"
+JOB_TRACKING = "batch.kubernetes.io/job-tracking"
+"""The finalizer that the Job controller removes from a pod once it has counted it."""
 
 
 def convert_pod(written: ApiPod) -> Pod:
@@ -41,6 +43,9 @@ def convert_pod(written: ApiPod) -> Pod:
         owner_kind=owner.kind if owner else "",
         owner_uid=owner.uid if owner else "",
     )
+    if pod.terminating:
+        pod.grace_seconds = meta.deletion_grace_period_seconds or 0
+        pod.job_tracked = JOB_TRACKING in meta.finalizers
     _read_batch_keys(pod, shape.labels, meta.annotations)
     return pod
 

@@ -15,6 +15,8 @@ _PLACES = {
     keys.EXPECTED_DURATION: "annotations",
     keys.MAX_DELAY: "annotations",
     keys.RUN_FOR: "annotations",
+    keys.SIGTERM_DELAY: "annotations",
+    keys.SIGTERM_EXIT_CODE: "annotations",
     keys.CPU_WATTS: "annotations",
     keys.GPU_WATTS: "annotations",
     **dict.fromkeys((SUBMIT_AT, *LOAD.values(), *USAGE.values()), "annotations"),
