@@ -14,7 +14,8 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from wattif.api.types.kinds import KINDS
+from wattif.api.types.kinds import KINDS, Kind
+from wattif.api.types.objects import ApiObject
 from wattif.errors import WattifError
 from wattif_kube.client import ApiError, Client, api_path, status_error
 from wattif_kube.nesting import decode
@@ -69,12 +70,15 @@ class _Line(Struct, gc=False):
 _OBJECT = msgspec.json.Decoder(_WatchedObject)
 _PAGE = msgspec.json.Decoder(_Page)
 _LINE = msgspec.json.Decoder(_Line)
+_LEASE = Kind("coordination.k8s.io/v1", "leases", True, ApiObject, lambda written: written.metadata)
+"""No decision reads a Lease, so it is not in `KINDS`. Its typed value is its metadata."""
 
 
 class Watch:
     """Calls `on_event` for every object of a kind in `KINDS`, and then for every change.
 
     `namespace` and `field_selector` narrow it. With `typed=False`, an event's value is the plain manifest.
+    `on_listed` gets the resource version of each whole list, after that list's events.
     """
 
     def __init__(
@@ -87,24 +91,27 @@ class Watch:
         namespace: str = "",
         field_selector: str = "",
         typed: bool = True,
+        on_listed: Callable[[str], object] = lambda _: None,
     ) -> None:
         self.kind = kind
         self.synced = asyncio.Event()
         """Set after the first list, or on finding that the kind isn't served, as when a CRD is missing."""
         self.served = False
+        self.listing = False
+        """True while only a part of a list has been reported, which is no state that the cluster was in."""
         self.failures = 0
         """Lists and watches that ended in an error."""
         self.unreadable = 0
         """Object versions that could not be parsed."""
         self._client = client
         self._on_event = on_event
+        self._on_listed = on_listed
         self._silence_seconds = silence_seconds
-        self._path = api_path(
-            KINDS[kind].api_version, KINDS[kind].plural, namespace if KINDS[kind].namespaced else ""
-        )
+        served = _LEASE if kind == "Lease" else KINDS[kind]
+        self._path = api_path(served.api_version, served.plural, namespace if served.namespaced else "")
         self._selector = {"fieldSelector": field_selector} if field_selector else {}
-        self._decoder = msgspec.json.Decoder(KINDS[kind].api_type if typed else dict)
-        self._convert: Callable[[Any], Any] = KINDS[kind].convert if typed else dict
+        self._decoder = msgspec.json.Decoder(served.api_type if typed else dict)
+        self._convert: Callable[[Any], Any] = served.convert if typed else dict
         self._known: dict[tuple[str, str], tuple[str, str]] = {}
         self._version = ""
         self._heard = time.monotonic()
@@ -140,15 +147,16 @@ class Watch:
         gone = set(self._known)
         version = ""
         async for page in self._pages():
-            version = page.metadata.resource_version
+            version, self.listing = page.metadata.resource_version, True
             for raw in page.items or ():
                 metadata = decode(_OBJECT, raw).metadata
                 gone.discard((metadata.namespace, metadata.name))
                 self._changed(metadata, raw)
         for key in sorted(gone):
             self._vanished(key)
-        self._version = version
+        self._version, self.listing = version, False
         self._heard = time.monotonic()
+        self._on_listed(version)
         self.synced.set()
 
     async def _pages(self) -> AsyncIterator[_Page]:
