@@ -2,14 +2,17 @@
 
 Writes run concurrently, and each is retried until it lands. A newer write with the same key replaces one
 that has yet to land, so an object that changes fast costs one write for its latest state.
+
+Each write is in a lane, such as its tenant's, so that thousands in one lane don't delay another lane's.
 """
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 
 from wattif_kube import ApiError
 from wattif_kube.retry import Backoff
+from wattif_operator.lanes import Lanes
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +33,8 @@ class WorkQueue:
         on_failure: Callable[[], object] = lambda: None,
     ) -> None:
         self._tasks = tasks
-        self._slots = asyncio.Semaphore(concurrency)
+        self._slots = Lanes(concurrency)
+        self._lane_of: dict[str, Hashable] = {}
         self._may_write = may_write
         self._on_failure = on_failure
         self._next: dict[str, Write] = {}
@@ -44,12 +48,15 @@ class WorkQueue:
     def __contains__(self, key: str) -> bool:
         return key in self._draining
 
-    def submit(self, key: str, write: Write, landed: asyncio.Event | None = None) -> asyncio.Event:
+    def submit(
+        self, key: str, write: Write, landed: asyncio.Event | None = None, lane: Hashable = ""
+    ) -> asyncio.Event:
         """Returns an event that is set once this write, or one that replaced it, has landed or been dropped.
 
         `landed` is set at the same moment.
         """
-        self._next[key] = write
+        self._next[key], self._lane_of[key] = write, lane
+        self._slots.move(key, lane)
         events = self._landed.setdefault(key, [asyncio.Event()])
         if landed is not None:
             events.append(landed)
@@ -60,7 +67,7 @@ class WorkQueue:
     def drop(self, key: str) -> None:
         """Gives up the write with this key, as when its object has been deleted."""
         if key in self._draining:
-            self.submit(key, _nothing)
+            self.submit(key, _nothing, lane=self._lane_of[key])
 
     async def idle(self) -> None:
         while self._draining:
@@ -70,7 +77,7 @@ class WorkQueue:
         failures = 0
         try:
             while key in self._next:
-                async with self._slots:
+                async with self._slots.slot(key, self._lane_of[key]):
                     error = await self._attempt(key)
                 if error is None:
                     failures = 0
@@ -81,7 +88,7 @@ class WorkQueue:
                     logger.warning("a write keeps failing, and will be tried again: %s", error)
                 await _AFTER_REFUSAL.sleep(failures)
         finally:
-            del self._draining[key]
+            del self._draining[key], self._lane_of[key]
 
     async def _attempt(self, key: str) -> ApiError | None:
         """Returns the error if this one write was refused.

@@ -22,9 +22,8 @@ class EventRecorder:
 
     def post(self, subject: ObjectRef, reason: str, message: str, warning: bool) -> None:
         """It replaces any Event of the same subject and reason that has yet to be written."""
-        self._work_queue.submit(
-            f"{subject.uid}/{reason}", partial(self._write, subject, reason, message, warning)
-        )
+        write = partial(self._write, subject, reason, message[:MAX_MESSAGE_LENGTH], warning)
+        self._work_queue.submit(f"{subject.uid}/{reason}", write, lane="events")
 
     async def _write(self, subject: ObjectRef, reason: str, message: str, warning: bool) -> None:
         """An Event that is refused, as in a namespace that is being deleted, is not tried again."""
@@ -36,7 +35,7 @@ class EventRecorder:
             "involvedObject": {"apiVersion": KINDS[subject.kind].api_version} | structs.asdict(subject),
             "type": "Warning" if warning else "Normal",
             "reason": reason,
-            "message": message[:MAX_MESSAGE_LENGTH],
+            "message": message,
             "source": {"component": MANAGER},
             "reportingComponent": MANAGER,
             "firstTimestamp": now,

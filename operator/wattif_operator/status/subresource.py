@@ -39,7 +39,7 @@ class StatusSubresource:
 
     def replace(self, status: Manifest, landed: asyncio.Event | None = None) -> None:
         """Replaces the status whole. `landed` is set once it is stored, or the object is gone."""
-        self._work_queue.submit(self.ref.uid, partial(self._write, status), landed)
+        self._work_queue.submit(self.ref.uid, partial(self._write, status), landed, self.ref.namespace)
 
     def abandon(self) -> None:
         """Gives up a write that has yet to land."""
