@@ -14,6 +14,7 @@ from functools import partial
 from types import TracebackType
 from typing import Any, Protocol, Self, TypeVar
 
+from wattif.api.bounded import BoundedCache
 from wattif.api.node import Node
 from wattif.api.pod import Pod, PodShape
 from wattif.cache.changes import Changes
@@ -68,7 +69,7 @@ class Cluster:
         self._holds: dict[str, tuple[Pod, str]] = {}
         self._objects: dict[type, dict[str, Any]] = {}
         self._indexes: dict[type, Index] = {}
-        self._memos: dict[Hashable, Any] = {}
+        self._memos = BoundedCache[Hashable, Any](MAX_MEMOS)
         self._undo: list[Callable[[], object]] | None = None
 
     # Nodes
@@ -249,9 +250,7 @@ class Cluster:
     def memo(self, key: Hashable, compute: Callable[[], T]) -> T:
         """A value that depends on the Node objects alone, kept until the epoch ends."""
         if key not in self._memos:
-            if len(self._memos) >= MAX_MEMOS:
-                del self._memos[next(iter(self._memos))]
-            self._memos[key] = compute()
+            self._memos.keep(key, compute())
         value: T = self._memos[key]
         return value
 

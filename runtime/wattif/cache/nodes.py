@@ -47,8 +47,7 @@ class Nodes:
 
     def requested(self, resource: str) -> Ints:
         """What the pods already placed request, in the units of `allocatable`."""
-        column = self.cluster.tables.column(resource)
-        return np.asarray(self.cluster.tables.requested[column][self.rows])
+        return self.cluster.tables.requested_of(resource, self.rows)
 
     def column(self, key: Hashable, function: Callable[[Node], Any], dtype: DTypeLike) -> NDArray[Any]:
         """`function(node)` for each node, worked out once for each `key` until a node changes.

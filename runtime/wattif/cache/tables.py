@@ -1,18 +1,28 @@
 """Each node's allocatable, requested and reserved resources, as int64 tables of `[resource, node row]`.
 
 With one array for each resource, a filter checks thousands of nodes in one pass.
+
+A pod may name any number of resources, so only one that a node has offered gets a column. All others share
+the column `UNOFFERED`, which stays zero: a pod that needs any of it fits nowhere.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import islice
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wattif.api.bounded import BoundedCache
+from wattif.api.frozen import EMPTY
 from wattif.api.node import Node
 from wattif.api.pod import Pod, PodShape
-from wattif.api.resources import CPU, MEMORY, PODS, Resources
+from wattif.api.resources import CPU, GPU, MEMORY, PODS, Amounts, Resources
 from wattif.kernel import kernel
 
+T = TypeVar("T")
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
@@ -21,17 +31,47 @@ NON_ZERO = {CPU: "non-zero cpu", MEMORY: "non-zero memory"}
 
 ALLOCATABLE, REQUESTED, HELD = range(3)
 
+_STANDARD = (PODS, CPU, MEMORY, *NON_ZERO.values(), GPU, "resources that no node offers")
+UNOFFERED = len(_STANDARD) - 1
+
+EAGER_COLUMNS = 32
+"""Beyond this many, a resource that a node offers gets its column only once something asks for it."""
 MAX_SHAPES = 16_384
+
+_OUTSIZED = 2**46
+"""A pod can be bound to a node whatever it requests. Amounts above this are summed as Python integers."""
+_MOST_OUTSIZED = 2**61
+"""What those add to a cell at most, so that sums and differences of cells stay within an int64."""
+
+
+class _UnusualPods:
+    """Those of one node's pods that request something unoffered, or an outsized amount."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[tuple[int, PodShape]] = Counter()
+        """By table and shape."""
+        self.outsized: Counter[tuple[int, int]] = Counter()
+        """The exact sums, by table and column."""
+
+    def requested(self, resource: str) -> int:
+        placed = ((shape, count) for (table, shape), count in self.counts.items() if table == REQUESTED)
+        return sum(count * shape.requests.get(resource, 0) for shape, count in placed)
 
 
 class Tables:
     """A resource keeps its column for good, but the arrays are replaced when they grow."""
 
     def __init__(self, nodes: Sequence[Node]) -> None:
-        self.columns = {name: i for i, name in enumerate([PODS, CPU, MEMORY, *NON_ZERO.values()])}
-        self._amounts: dict[PodShape, Ints] = {}
-        self._demands: dict[tuple[Callable[..., Ints], PodShape], Ints] = {}
+        self.columns = {name: i for i, name in enumerate(_STANDARD)}
+        self.layout = 0
+        """Grows when a node offers a new resource. Whoever keeps column numbers must then ask again."""
+        self._without_column: dict[str, None] = {}
+        """Offered by a node, and not yet asked for."""
+        self._amounts = BoundedCache[PodShape, Ints](MAX_SHAPES)
+        self._demands = BoundedCache[tuple[Callable[..., Any], PodShape], Any](MAX_SHAPES)
+        self._unusual: list[_UnusualPods | None] = [None] * len(nodes)
         self._adopt(np.zeros((3, len(self.columns), len(nodes)), np.int64))
+        self._offers: list[Resources] = [EMPTY] * len(nodes)
         for row, node in enumerate(nodes):
             self.set_allocatable(row, node.allocatable)
 
@@ -42,29 +82,86 @@ class Tables:
         self.requested: Ints = self.block[REQUESTED]
         self.held: Ints = self.block[HELD]
 
-    def column(self, resource: str) -> int:
-        """The resource's column, added if it is new. Read the tables only after calling this."""
-        if resource not in self.columns:
-            self.columns[resource] = len(self.columns)
-            self._adopt(np.pad(self.block, ((0, 0), (0, 1), (0, 0))))
-        return self.columns[resource]
+    # Columns
 
-    def demand(self, shape: PodShape, compute: Callable[[PodShape, "Tables"], Ints]) -> Ints:
-        """`compute(shape, self)`, remembered: a shape's numbers by column, as a kernel wants them."""
-        demand = self._demands.get((compute, shape))
+    def offers(self, resource: str) -> bool:
+        """Whether the resource has a column of its own, or would get one."""
+        return resource in self.columns or resource in self._without_column
+
+    def column(self, resource: str) -> int:
+        """The resource's column, or `UNOFFERED`. It may add columns, so read the tables only afterwards."""
+        if resource in self._without_column:
+            # Doubling, so that asking for thousands one by one copies the tables only a few times.
+            self._add_columns([resource, *islice(self._without_column, len(self.columns))])
+        return self.columns.get(resource, UNOFFERED)
+
+    def _add_columns(self, resources: Iterable[str]) -> None:
+        added = {name: len(self.columns) + i for i, name in enumerate(dict.fromkeys(resources))}
+        self.columns |= added
+        for name in added:
+            del self._without_column[name]
+        self._adopt(np.pad(self.block, ((0, 0), (0, len(added)), (0, 0))))
+        for row, allocatable in enumerate(self._offers):
+            for name in added.keys() & allocatable.keys():
+                self.allocatable[added[name], row] = allocatable[name]
+
+    def _offer(self, resources: Iterable[str]) -> None:
+        """Pods may have been placed with these resources before any node offered them."""
+        unusual = [
+            (table, shape, row, count)
+            for row, pods in enumerate(self._unusual)
+            for (table, shape), count in (pods.counts.items() if pods else ())
+        ]
+        for table, shape, row, count in unusual:
+            self._add(table, shape, row, -count)
+        self.layout += 1
+        self._amounts.clear()
+        self._demands.clear()
+        self._without_column |= dict.fromkeys(resources)
+        if len(self.columns) < EAGER_COLUMNS:
+            self._add_columns(list(islice(self._without_column, EAGER_COLUMNS - len(self.columns))))
+        for table, shape, row, count in unusual:
+            self._add(table, shape, row, count)
+
+    # What a shape asks for
+
+    def demand(self, shape: PodShape, compute: Callable[[PodShape, "Tables"], T]) -> T:
+        """`compute(shape, self)`, remembered until `layout` changes: a shape's numbers, for a kernel."""
+        demand: T | None = self._demands.get((compute, shape))
         if demand is None:
-            if len(self._demands) >= MAX_SHAPES:
-                self._demands.clear()
-            demand = self._demands[compute, shape] = compute(shape, self)
+            demand = compute(shape, self)
+            self._demands.keep((compute, shape), demand)
         return demand
 
+    def decisive(self, amounts: Amounts) -> dict[str, int]:
+        """`amounts` with only the first of the resources that no node offers, which alone rules all out."""
+        first = next((name for name, amount in amounts.items() if amount and not self.offers(name)), None)
+        return {name: amount for name, amount in amounts.items() if name == first or self.offers(name)}
+
+    def by_column(self, amounts: Amounts) -> Ints:
+        """Rows of column and amount."""
+        return np.array([(self.column(name), n) for name, n in amounts.items()], np.int64).reshape(-1, 2)
+
+    def amounts(self, shape: PodShape) -> Ints:
+        """What a placed pod adds to `requested`, as rows of column and amount."""
+        return self.by_column(
+            {name: n for name, n in _counted(REQUESTED, shape).items() if self.offers(name)}
+        )
+
+    # Nodes
+
     def set_allocatable(self, row: int, allocatable: Resources) -> None:
-        columns = [self.column(resource) for resource in allocatable]
+        self._offers[row] = allocatable
+        if new := [name for name, amount in allocatable.items() if amount and not self.offers(name)]:
+            self._offer(new)
+        names = [name for name in allocatable if name in self.columns]
         self.allocatable[:, row] = 0
-        self.allocatable[columns, row] = list(allocatable.values())
+        self.allocatable[[self.columns[name] for name in names], row] = [allocatable[name] for name in names]
 
     def insert(self, row: int, placed: Iterable[Pod], holding: Iterable[Pod]) -> None:
         self._adopt(np.insert(self.block, row, 0, axis=2))
+        self._offers.insert(row, EMPTY)
+        self._unusual.insert(row, None)
         for pod in placed:
             self.add_requested(pod.shape, row, 1)
         for pod in holding:
@@ -72,26 +169,65 @@ class Tables:
 
     def delete(self, row: int) -> None:
         self._adopt(np.delete(self.block, row, axis=2))
+        del self._offers[row], self._unusual[row]
+
+    # Pods
+
+    def requested_of(self, resource: str, rows: Ints) -> Ints:
+        """What the pods on these rows request, also of a resource that no node offers."""
+        if resource in self.columns:
+            return np.asarray(self.requested[self.columns[resource]][rows])
+        sums = np.zeros(len(rows), np.int64)
+        if any(self._unusual):
+            for index, row in enumerate(rows.tolist()):
+                if pods := self._unusual[row]:
+                    sums[index] = min(pods.requested(resource), _MOST_OUTSIZED)
+        return sums
 
     def add_requested(self, shape: PodShape, row: int, change: int) -> None:
         amounts = self._amounts.get(shape)
         if amounts is None:
-            amounts = self.amounts(shape)
-        add_to_row(self.requested, amounts, row, change)
+            self._add(REQUESTED, shape, row, change)
+        else:
+            add_to_row(self.requested, amounts, row, change)
 
     def add_held(self, shape: PodShape, row: int, change: int) -> None:
-        for resource, amount in {**shape.requests, PODS: 1}.items():
-            column = self.column(resource)
-            self.held[column, row] += change * amount
+        self._add(HELD, shape, row, change)
 
-    def amounts(self, shape: PodShape) -> Ints:
-        """What a placed pod adds to `requested`, as rows of column and amount."""
-        if len(self._amounts) >= MAX_SHAPES:
-            self._amounts.clear()
-        non_zero = {NON_ZERO[resource]: amount for resource, amount in shape.non_zero_requests.items()}
-        amounts = {**shape.requests, **non_zero, PODS: 1}
-        self._amounts[shape] = np.array([(self.column(name), n) for name, n in amounts.items()], np.int64)
-        return self._amounts[shape]
+    def _add(self, table: int, shape: PodShape, row: int, change: int) -> None:
+        ordinary, outsized, is_unusual = self.demand(shape, _PARTS[table])
+        add_to_row(self.block[table], ordinary, row, change)
+        if not is_unusual:
+            if table == REQUESTED:
+                self._amounts.keep(shape, ordinary)
+            return
+        pods = self._unusual[row] or _UnusualPods()
+        for column, amount in outsized.items():
+            before = min(pods.outsized[table, column], _MOST_OUTSIZED)
+            pods.outsized[table, column] += change * amount
+            self.block[table, column, row] += min(pods.outsized[table, column], _MOST_OUTSIZED) - before
+        pods.counts[table, shape] += change
+        if not pods.counts[table, shape]:
+            del pods.counts[table, shape]
+        self._unusual[row] = pods if pods.counts else None
+
+
+def _counted(table: int, shape: PodShape) -> dict[str, int]:
+    """All that one pod adds to a table."""
+    non_zero = shape.non_zero_requests if table == REQUESTED else {}
+    return {**shape.requests, **{NON_ZERO[name]: amount for name, amount in non_zero.items()}, PODS: 1}
+
+
+def _parts(table: int, shape: PodShape, tables: Tables) -> tuple[Ints, dict[int, int], bool]:
+    """A pod's ordinary amounts and its outsized ones, by column, and whether any isn't ordinary."""
+    counted = _counted(table, shape)
+    offered = {name: amount for name, amount in counted.items() if tables.offers(name)}
+    outsized = {tables.column(name): amount for name, amount in offered.items() if amount > _OUTSIZED}
+    ordinary = tables.by_column({name: amount for name, amount in offered.items() if amount <= _OUTSIZED})
+    return ordinary, outsized, len(ordinary) < len(counted)
+
+
+_PARTS = {table: partial(_parts, table) for table in (REQUESTED, HELD)}
 
 
 @kernel

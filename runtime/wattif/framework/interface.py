@@ -137,10 +137,14 @@ class RoomFilter(FilterPlugin):
             passed &= amount <= nodes.allocatable(resource) - nodes.requested(resource)
         return passed
 
+    def checked_amounts(self, shape: PodShape, tables: Tables) -> dict[str, int]:
+        """What decides in `required_room`. The pod count is last, as it refuses fewest nodes."""
+        amounts = tables.decisive(self.required_room(Pod("", "", shape)))
+        return dict(sorted(amounts.items(), key=lambda item: item[0] == PODS))
+
     def required_columns(self, shape: PodShape, tables: Tables) -> Ints:
-        """`required_room` as rows of column and amount. The pod count is last, as it refuses fewest nodes."""
-        amounts = sorted(self.required_room(Pod("", "", shape)).items(), key=lambda item: item[0] == PODS)
-        return np.array([(tables.column(name), amount) for name, amount in amounts], np.int64).reshape(-1, 2)
+        """`checked_amounts` as rows of column and amount."""
+        return tables.by_column(self.checked_amounts(shape, tables))
 
 
 class ScorePlugin(Plugin):

@@ -7,7 +7,9 @@ and scored again. Tests check that it always agrees with `decision`, which has n
 import numpy as np
 from numpy.typing import NDArray
 
+from wattif.api.bounded import BoundedCache
 from wattif.api.pod import Pod, PodShape
+from wattif.api.resources import Amounts
 from wattif.cache.cluster import Cluster
 from wattif.cache.nodes import Nodes
 from wattif.cache.tables import Ints
@@ -27,7 +29,7 @@ class Framework:
         self.cluster = cluster
         self.profile = profile
         self.calls = Calls() if observe is None else ObservedCalls(observe)
-        self._shapes: dict[PodShape, ShapeCache] = {}
+        self._shapes = _empty_cache(cluster)
         self._epoch = cluster.epoch
 
     def select(self, pod: Pod, among: Mask | None = None) -> str | None:
@@ -71,10 +73,19 @@ class Framework:
         return all(self.calls.filter(plugin, pod, nodes)[0] for plugin in filters)
 
     def need(self, pod: Pod) -> Ints:
-        """What a node must have free for the pod, as rows of column and amount. Empty if nothing checks."""
+        """What a node must have free for the pod, as rows of column and amount. Empty if nothing checks.
+
+        Of the resources that no node offers, it has only one. It holds until `tables.layout` changes.
+        """
         if (plugin := self.profile.room_filter) is None:
             return np.zeros((0, 2), np.int64)
         return self.cluster.tables.demand(pod.shape, plugin.required_columns)
+
+    def checked_requests(self, pod: Pod) -> Amounts:
+        """The rows of `need`, in their order, by the names of the resources."""
+        if (plugin := self.profile.room_filter) is None:
+            return {}
+        return self.cluster.tables.demand(pod.shape, plugin.checked_amounts)
 
     def filters_read_cluster(self, pod: Pod) -> bool:
         """Whether a change on one node can alter this pod's feasibility on another."""
@@ -95,16 +106,17 @@ class Framework:
         cluster = self.cluster
         if self._epoch != cluster.epoch:
             self._epoch = cluster.epoch
-            self._shapes.clear()
+            self._shapes = _empty_cache(cluster)
         nodes = Nodes(cluster)
         plugins = active_filters(self.profile, pod, nodes), active_scorers(self.profile, pod, nodes)
-        cache = self._shapes.pop(pod.shape, None)
+        cache = self._shapes.get(pod.shape)
         if cache is None or cache.plugins != plugins:
             cache = ShapeCache(self.calls, cluster, pod, *plugins)
             if self._shapes:
                 cache.share_with(next(reversed(self._shapes.values())))
         cache.context = cluster.context
-        if len(self._shapes) >= min(MAX_CACHED_SHAPES, MAX_CACHED_CELLS // (len(nodes) + 1) + 1):
-            del self._shapes[next(iter(self._shapes))]
-        self._shapes[pod.shape] = cache
-        return cache
+        return self._shapes.keep(pod.shape, cache)
+
+
+def _empty_cache(cluster: Cluster) -> BoundedCache[PodShape, ShapeCache]:
+    return BoundedCache(min(MAX_CACHED_SHAPES, MAX_CACHED_CELLS // (len(cluster.nodes) + 1) + 1))

@@ -5,8 +5,6 @@ Every profile gets it as one of its `reservation_filters`, and a config can't na
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from wattif.api.failures import FailureCode
 from wattif.api.pod import Pod, PodShape
 from wattif.api.resources import PODS
@@ -43,7 +41,7 @@ class HeldRoom(CompiledFilter):
 
     def filter_demand(self, shape: PodShape, tables: Tables) -> Ints:
         amounts = {**shape.requests, PODS: 1}
-        return np.array([(tables.column(name), n) for name, n in amounts.items() if n], np.int64)
+        return tables.by_column({name: n for name, n in amounts.items() if n and tables.offers(name)})
 
     def refusals(self, pod: Pod, nodes: Nodes) -> Sequence[Refusal]:
         return [ROOM_HELD] * len(nodes)

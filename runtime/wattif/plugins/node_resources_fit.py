@@ -18,6 +18,8 @@ from wattif.plugins.resource_weights import ResourceWeight, scored_resources
 
 _NATIVE = (CPU, MEMORY, EPHEMERAL_STORAGE)
 _EXACT_IN_FLOATS = 2**45
+MAX_REASONS = 16
+"""For one node. kube-scheduler names every resource that is short, and a pod may request thousands."""
 
 
 class Point(Struct, frozen=True, forbid_unknown_fields=True):
@@ -61,9 +63,14 @@ class NodeResourcesFit(CompiledFilter, RoomFilter, CompiledScore):
     def refusals(self, pod: Pod, nodes: Nodes) -> Sequence[Refusal]:
         reasons: list[list[str]] = [[] for _ in range(len(nodes))]
         too_large = np.zeros(len(nodes), np.bool_)
+        counts = np.zeros(len(nodes), np.int64)
         for resource, amount in self.required_room(pod).items():
+            if counts.min(initial=MAX_REASONS) >= MAX_REASONS and (too_large.all() or self.kube_minor < 34):
+                break
             allocatable = nodes.allocatable(resource)
-            for index in np.flatnonzero(amount > allocatable - nodes.requested(resource)):
+            short = amount > allocatable - nodes.requested(resource)
+            counts += short
+            for index in np.flatnonzero(short & (counts <= MAX_REASONS)):
                 reasons[index].append("Too many pods" if resource == PODS else f"Insufficient {resource}")
             if resource != PODS and self.kube_minor >= 34:
                 too_large |= amount > allocatable

@@ -1,9 +1,10 @@
 """Works out a pod's `PodShape`. Pods whose specs are alike share one, which is worked out only once."""
 
-from functools import lru_cache
+import threading
 
 import msgspec
 
+from wattif.api.bounded import BoundedCache
 from wattif.api.constraints import ANY_ADDRESS, HostPort, Toleration
 from wattif.api.pod import PodShape
 from wattif.api.types.constraints import Affinity
@@ -28,7 +29,10 @@ _DEFAULT_TOLERATED = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreac
 _DEFAULT_TOLERATED_SECONDS = 300
 
 _encode = msgspec.json.Encoder().encode
-_by_writing: dict[bytes, PodShape] = {}
+_by_writing = BoundedCache[bytes, PodShape](MAX_SHAPES)
+_interned = BoundedCache[PodShape, PodShape](MAX_SHAPES)
+_keeping = threading.Lock()
+"""The operator's webhook and its admission read pods on different threads."""
 
 
 def shape_of(pod: ApiPod) -> PodShape:
@@ -42,14 +46,9 @@ def shape_of(pod: ApiPod) -> PodShape:
     writing = _encode((spec, meta.namespace, meta.labels, annotations, controller, resized, not meta.uid))
     shape = _by_writing.get(writing)
     if shape is None:
-        if len(_by_writing) >= MAX_SHAPES:
-            _by_writing.clear()
-        shape = _by_writing[writing] = _interned(_build(pod, annotations, controller))
-    return shape
-
-
-@lru_cache(maxsize=MAX_SHAPES)
-def _interned(shape: PodShape) -> PodShape:
+        shape = _build(pod, annotations, controller)
+        with _keeping:
+            shape = _by_writing.keep(writing, _interned.get(shape) or _interned.keep(shape, shape))
     return shape
 
 
