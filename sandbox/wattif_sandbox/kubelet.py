@@ -1,7 +1,10 @@
 """A simulated kubelet for all nodes, in a process of its own. It runs no container, and only writes status.
 
-A Node becomes Ready. A bound pod becomes Running, and Succeeded once its `wattif.dev/run-for` has
-passed. A pod that is being deleted, or whose Node was deleted, is marked Failed and removed.
+A Node becomes Ready. A bound pod is refused if it doesn't fit. Otherwise it becomes Running, and Succeeded
+once its `wattif.dev/run-for` has passed. A pod that is being deleted keeps its room until it has stopped,
+which takes its `wattif.dev/sigterm-delay` or its grace period, whichever is shorter.
+
+It also stands in for the pod garbage collector, which would remove wattif's own pods, as they are on no Node.
 """
 
 import datetime
@@ -9,24 +12,30 @@ import logging
 import sys
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from heapq import heappop, heappush
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
 from wattif.api import keys
 from wattif.api.duration import parse_duration
+from wattif.api.node import Node
+from wattif.api.pod import Pod
+from wattif.api.sigterm import KILLED, Exit, exit_on_sigterm
+from wattif.api.types.kinds import parse_node, parse_pod
 from wattif.errors import InputError
 from wattif_kube import ApiError, BlockingClient, Manifest
 from wattif_kube.retry import Backoff, retry_blocking
 from wattif_sandbox import pod_status
 from wattif_sandbox.credentials import read_kubeconfig
 from wattif_sandbox.host import runs_on_host
+from wattif_sandbox.node_room import DEFAULT_MAX_PODS, Rejection, rejection
+from wattif_sandbox.pod_status import TERMINAL_PHASES
 
-_DEFAULT_MAX_PODS = "110"
-_KILLED = 143
-_WRITE_BACKOFF = Backoff.fixed(0.5)
+_BACKOFF = Backoff.fixed(0.5)
 _OBJECT_GONE = (404, 409)
 _INVALID = (400, 422)
 
@@ -40,19 +49,27 @@ class Kubelet:
         self._api = api
         self._events: SimpleQueue[tuple[str, str, Manifest]] = SimpleQueue()
         self._writers = ThreadPoolExecutor(8)
+        self._nodes: dict[str, Node] = {}
+        self._accepted: defaultdict[str, dict[str, Pod]] = defaultdict(dict)
+        """By node and UID, the pods that take room."""
+        self._without_node: defaultdict[str, dict[str, Manifest]] = defaultdict(dict)
+        """By node and UID, the pods that are bound to a Node that doesn't exist yet."""
         self._running: dict[str, Manifest] = {}
         self._starting: dict[str, float] = {}
-        self._ends: list[tuple[float, str]] = []
+        self._stopping: dict[str, float] = {}
+        self._exits: list[tuple[float, str, int]] = []
+        """When, which pod, and with which exit code. Only a pod's first counts."""
 
     def run(self) -> None:
-        for kind, fields in (("Node", ""), ("Pod", "spec.nodeName!=")):
-            threading.Thread(target=self._follow, args=(kind, fields), daemon=True).start()
+        for kind in ("Node", "Pod"):
+            threading.Thread(target=self._follow, args=(kind,), daemon=True).start()
         while True:
-            while self._ends and self._ends[0][0] <= time.time():
-                if pod := self._running.pop(heappop(self._ends)[1], None):
-                    self._write(self._report, pod, "Succeeded")
+            while self._exits and self._exits[0][0] <= time.time():
+                _, uid, exit_code = heappop(self._exits)
+                if pod := self._running.pop(uid, None):
+                    self._write(self._report, pod, exit_code)
             try:
-                timeout = min(60, max(0, self._ends[0][0] - time.time())) if self._ends else None
+                timeout = min(60, max(0, self._exits[0][0] - time.time())) if self._exits else None
                 kind, change, item = self._events.get(timeout=timeout)
             except Empty:
                 continue
@@ -61,41 +78,111 @@ class Kubelet:
             elif not runs_on_host(item):
                 self._on_pod(change, item)
 
-    def _follow(self, kind: str, fields: str) -> None:
-        for change, item in self._api.watch(kind, fields=fields):
+    def _follow(self, kind: str) -> None:
+        for change, item in self._api.watch(kind):
             self._events.put((kind, change, item))
 
+    # Events
+
     def _on_node(self, change: str, node: Manifest) -> None:
+        name = node["metadata"]["name"]
+        if change == "DELETED":
+            self._nodes.pop(name, None)
+            self._write(self._remove_pods_of, name)
+            return
+        self._note_node(name, node)
         if change == "ADDED":
             self._write(self._make_ready, node)
-        elif change == "DELETED":
-            self._write(self._remove_pods_of, node)
+            for pod in self._without_node.pop(name, {}).values():
+                self._on_pod("ADDED", pod)
+
+    def _note_node(self, name: str, node: Manifest | None) -> None:
+        self._nodes.pop(name, None)
+        if node is not None:
+            try:
+                self._nodes[name] = parse_node(node)
+            except InputError as error:
+                log.warning("node %s runs no pods: %s", name, error)
 
     def _on_pod(self, change: str, pod: Manifest) -> None:
-        metadata, phase = pod["metadata"], pod["status"]["phase"]
-        uid = metadata["uid"]
-        if change == "DELETED" or "deletionTimestamp" in metadata or phase in pod_status.TERMINAL_PHASES:
-            self._running.pop(uid, None)
-            self._starting.pop(uid, None)
+        metadata, phase, node = pod["metadata"], pod["status"]["phase"], pod["spec"].get("nodeName", "")
+        uid, deleting = metadata["uid"], "deletionTimestamp" in metadata
+        self._without_node[node].pop(uid, None)
+        if change == "DELETED" or phase in TERMINAL_PHASES:
+            for table in (self._accepted[node], self._running, self._starting, self._stopping):
+                table.pop(uid, None)
             # A pod that has ended and has no grace left waits only for its finalizers.
-            unfinished = metadata.get("deletionGracePeriodSeconds") or phase not in pod_status.TERMINAL_PHASES
-            if change != "DELETED" and unfinished:
-                self._write(self._remove, pod)
-        elif phase == "Pending" and uid not in self._starting:
-            self._starting[uid] = time.time()
-            self._write(self._start, pod)
-        elif phase == "Running" and uid not in self._running:
-            self._running[uid] = pod
+            if change != "DELETED" and metadata.get("deletionGracePeriodSeconds"):
+                self._write(pod_status.finish_deletion, self._api, pod)
+        elif phase == "Running":
+            self._follow_running(pod, node)
+        elif deleting:
+            self._write(self._fail, pod)
+        elif node and uid not in self._starting:
+            self._admit(pod, node)
+
+    def _follow_running(self, pod: Manifest, node: str) -> None:
+        metadata, uid = pod["metadata"], pod["metadata"]["uid"]
+        if uid not in self._running:
             began = self._starting.pop(uid, None) or _start_seconds(pod)
-            if isinstance(seconds := _run_seconds(pod), float):
-                heappush(self._ends, (began + seconds, uid))
+            with suppress(InputError):
+                if (seconds := _run_seconds(pod)) is not None:
+                    heappush(self._exits, (began + seconds, uid, 0))
+        self._running[uid] = pod
+        with suppress(InputError):  # Read each time, as it may have been resized.
+            self._accepted[node][uid] = parse_pod(pod)
+        if "deletionTimestamp" in metadata:  # A second deletion may shorten the grace period.
+            ending = Exit()
+            with suppress(InputError):  # The annotations were sound when it started.
+                ending = exit_on_sigterm(metadata.get("annotations", {}))
+            ending = ending.within(metadata.get("deletionGracePeriodSeconds", 0))
+            since = self._stopping.setdefault(uid, time.time())
+            heappush(self._exits, (since + ending.after_seconds, uid, ending.code))
+
+    # Starting a pod
+
+    def _admit(self, manifest: Manifest, node: str) -> None:
+        uid, refused = manifest["metadata"]["uid"], _bad_annotation(manifest)
+        try:
+            pod = parse_pod(manifest)
+        except InputError as error:
+            refused = Rejection("UnexpectedAdmissionError", str(error))
+        if refused is None:
+            if node not in self._nodes or self._rejection(pod):
+                self._catch_up(node)
+            if node not in self._nodes:
+                self._without_node[node][uid] = manifest
+                return
+            refused = self._rejection(pod)
+        self._starting[uid] = time.time()
+        if refused is None:
+            self._accepted[node][uid] = pod
+            self._write(self._report, manifest, None)
+        else:
+            self._write(self._fail, manifest, refused)
+
+    def _rejection(self, pod: Pod) -> Rejection | None:
+        return rejection(pod, self._nodes[pod.node_name], self._accepted[pod.node_name].values())
+
+    def _catch_up(self, node: str) -> None:
+        """Asks the API server, so that no pod is refused only because a watch is behind."""
+
+        def read() -> tuple[Manifest | None, list[Manifest]]:
+            return self._api.get("Node", node), self._api.list("Pod", fields=f"spec.nodeName={node}")
+
+        manifest, pods = retry_blocking(read, _BACKOFF, on=ApiError, when=lambda error: error.transient)
+        self._note_node(node, manifest)
+        live = {pod["metadata"]["uid"] for pod in pods if pod["status"]["phase"] not in TERMINAL_PHASES}
+        self._accepted[node] = {uid: pod for uid, pod in self._accepted[node].items() if uid in live}
+
+    # Writes
 
     def _write(self, write: Callable[..., None], *arguments: object) -> None:
         def until_done() -> None:
             try:
                 retry_blocking(
                     lambda: write(*arguments),
-                    _WRITE_BACKOFF,
+                    _BACKOFF,
                     on=ApiError,
                     when=lambda error: error.status not in _OBJECT_GONE + _INVALID,
                     before_retry=lambda error: log.warning("%s", error),
@@ -113,36 +200,36 @@ class Kubelet:
         ready = {"type": "Ready", "status": "True", "reason": "KubeletReady"}
         status: Manifest = {"conditions": [ready | {"lastHeartbeatTime": now, "lastTransitionTime": now}]}
         if "pods" not in node["status"].get("allocatable", {}):
-            status |= {room: {"pods": _DEFAULT_MAX_PODS} for room in ("capacity", "allocatable")}
+            status |= {room: {"pods": str(DEFAULT_MAX_PODS)} for room in ("capacity", "allocatable")}
         elif any(ready.items() <= condition.items() for condition in node["status"].get("conditions", ())):
             return
         self._api.patch("Node", node["metadata"]["name"], {"status": status}, subresource="status")
 
-    def _remove_pods_of(self, node: Manifest) -> None:
-        name = node["metadata"]["name"]
-        pods = self._api.list("Pod", fields=f"spec.nodeName={name}")
-        if pods and self._api.get("Node", name) is None:
+    def _remove_pods_of(self, node: str) -> None:
+        pods = self._api.list("Pod", fields=f"spec.nodeName={node}")
+        if pods and self._api.get("Node", node) is None:
             for pod in pods:
-                self._write(self._remove, pod)
+                self._write(self._remove_orphan, pod)
 
-    def _start(self, pod: Manifest) -> None:
-        if isinstance(error := _run_seconds(pod), InputError):
-            self._report(pod, "Failed", reason="InvalidRunFor", message=f"{keys.RUN_FOR}: {error}")
-        else:
-            self._report(pod, "Running")
-
-    def _remove(self, pod: Manifest) -> None:
-        if pod["status"]["phase"] not in pod_status.TERMINAL_PHASES:
-            self._report(pod, "Failed")
+    def _remove_orphan(self, pod: Manifest) -> None:
+        if pod["status"]["phase"] not in TERMINAL_PHASES:
+            disrupted = {"type": "DisruptionTarget", "status": "True", "reason": "DeletionByPodGC"}
+            pod_status.patch_status(self._api, pod, {"conditions": [disrupted]})
+            self._report(pod, KILLED)
         pod_status.finish_deletion(self._api, pod)
 
-    def _report(self, pod: Manifest, phase: str, **why: str) -> None:
-        since, alive = pod["status"].get("startTime") or pod_status.timestamp(), phase == "Running"
-        exit_code = 0 if phase == "Succeeded" else _KILLED
-        state = pod_status.running(since) if alive else pod_status.terminated(exit_code, since)
+    def _fail(self, pod: Manifest, refused: Rejection | None = None) -> None:
+        """For a pod whose containers never started."""
+        why = {"reason": refused.reason, "message": f"Pod was rejected: {refused.message}"} if refused else {}
+        pod_status.patch_status(self._api, pod, {"phase": "Failed"} | why)
+
+    def _report(self, pod: Manifest, exit_code: int | None) -> None:
+        """With no exit code, the pod runs."""
+        since, alive = pod["status"].get("startTime") or pod_status.timestamp(), exit_code is None
+        state = pod_status.running(since) if exit_code is None else pod_status.terminated(exit_code, since)
         done = pod_status.terminated(0, since)
         status = {
-            "phase": phase,
+            "phase": "Running" if alive else "Failed" if exit_code else "Succeeded",
             "startTime": since,
             "initContainerStatuses": [
                 pod_status.container_status(init, state if init.get("restartPolicy") else done, True)
@@ -153,15 +240,24 @@ class Kubelet:
                 for container in pod["spec"]["containers"]
             ],
         }
-        pod_status.write_status(self._api, pod, status | why, ready=alive)
+        pod_status.write_status(self._api, pod, status, ready=alive)
 
 
-def _run_seconds(pod: Manifest) -> float | InputError | None:
+def _run_seconds(pod: Manifest) -> float | None:
     text = pod["metadata"].get("annotations", {}).get(keys.RUN_FOR)
+    return None if text is None else parse_duration(text)
+
+
+def _bad_annotation(pod: Manifest) -> Rejection | None:
     try:
-        return None if text is None else parse_duration(text)
+        _run_seconds(pod)
     except InputError as error:
-        return error
+        return Rejection("InvalidRunFor", f"{keys.RUN_FOR}: {error}")
+    try:
+        exit_on_sigterm(pod["metadata"].get("annotations", {}))
+    except InputError as error:
+        return Rejection("InvalidAnnotation", str(error))
+    return None
 
 
 def _start_seconds(pod: Manifest) -> float:

@@ -49,12 +49,15 @@ def write_status(
         for kind, truth in truths.items()
         if known.get(kind) != str(truth)
     ]
+    patch_status(api, pod, status | {"conditions": conditions}, annotations)
+
+
+def patch_status(
+    api: BlockingClient, pod: Manifest, status: Manifest, annotations: dict[str, str] | None = None
+) -> None:
     metadata = pod["metadata"]
     # The UID keeps the patch off a later pod of the same name.
-    patch = {
-        "metadata": {"uid": metadata["uid"], "annotations": annotations or {}},
-        "status": status | {"conditions": conditions},
-    }
+    patch = {"metadata": {"uid": metadata["uid"], "annotations": annotations or {}}, "status": status}
     path = api.path("Pod", metadata["name"], metadata["namespace"], "status")
     api.request("PATCH", path, patch, STRATEGIC_PATCH)
 

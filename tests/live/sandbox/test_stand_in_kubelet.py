@@ -15,9 +15,14 @@ def working_nodes(rig):
     rig.api.create(node_manifest("a", cpu="64"))
 
 
-def submit(rig, name, run_for=None, **spec):
-    annotations = {keys.RUN_FOR: run_for} if run_for else {}
+def submit(rig, name, run_for=None, annotations=None, **spec):
+    annotations = ({keys.RUN_FOR: run_for} if run_for else {}) | (annotations or {})
     rig.api.create(pod_manifest(name, annotations=annotations, schedulerName="default-scheduler", **spec))
+
+
+def keep(rig, name):
+    """A finalizer, so that the pod's last status can be read after its deletion."""
+    rig.api.patch("Pod", name, {"metadata": {"finalizers": ["example.com/keep"]}})
 
 
 def test_a_bare_node_becomes_ready_with_room_for_pods(rig):
@@ -47,6 +52,86 @@ def test_a_pod_succeeds_after_its_run_and_one_without_runs_until_deleted(rig):
 def test_a_bad_duration_fails_the_pod_and_says_why(rig):
     submit(rig, "vague", "a while")
     assert "'a while' is not a duration" in rig.wait_phase("vague", "Failed")["status"]["message"]
+
+
+def test_a_bad_exit_code_fails_the_pod_and_says_why(rig):
+    submit(rig, "odd", annotations={keys.SIGTERM_EXIT_CODE: "zero"})
+    assert "'zero' is not a number" in rig.wait_phase("odd", "Failed")["status"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("name", "annotations", "phase", "exit_code"),
+    [
+        ("no-handler", {}, "Failed", 143),
+        ("clean", {keys.SIGTERM_EXIT_CODE: "0"}, "Succeeded", 0),
+        ("slow", {keys.SIGTERM_EXIT_CODE: "0", keys.SIGTERM_DELAY: "300ms"}, "Succeeded", 0),
+        ("deaf", {keys.SIGTERM_EXIT_CODE: "0", keys.SIGTERM_DELAY: "1h"}, "Failed", 137),
+    ],
+)
+def test_how_a_deleted_pod_ends(rig, name, annotations, phase, exit_code):
+    submit(rig, name, annotations=annotations, terminationGracePeriodSeconds=1)
+    rig.wait_phase(name, "Running")
+    keep(rig, name)
+    rig.api.delete("Pod", name)
+    (container,) = rig.wait_phase(name, phase)["status"]["containerStatuses"]
+    assert container["state"]["terminated"]["exitCode"] == exit_code
+    wait_for(lambda: rig.api.get("Pod", name)["metadata"]["deletionGracePeriodSeconds"] == 0)
+
+
+def test_a_deleted_pod_keeps_its_room_until_it_has_stopped(rig):
+    rig.api.create(node_manifest("small", cpu=4, unschedulable=True))
+    slow = {"annotations": {keys.SIGTERM_DELAY: "1h"}, "terminationGracePeriodSeconds": 3600}
+    submit(rig, "leaving", cpu=3, nodeName="small", **slow)
+    rig.wait_phase("leaving", "Running")
+    rig.api.delete("Pod", "leaving")
+    submit(rig, "early", cpu=3, nodeName="small")
+    status = rig.wait_phase("early", "Failed")["status"]
+    assert status["reason"] == "OutOfcpu"
+    assert "requested: 3000, used: 3000, capacity: 4000" in status["message"]
+
+    rig.api.delete("Pod", "leaving", grace_seconds=1)
+    wait_for(lambda: rig.api.get("Pod", "leaving") is None)
+    submit(rig, "in-time", cpu=4, nodeName="small")
+    rig.wait_phase("in-time", "Running")
+
+
+_ON_PORT = {"containers": [{"name": "c", "image": "pause", "ports": [{"containerPort": 80, "hostPort": 80}]}]}
+
+
+@pytest.mark.parametrize(
+    ("reason", "node", "pod"),
+    [
+        ("OutOfmemory", {"memory": "1Gi"}, {"memory": "2Gi"}),
+        ("OutOfnvidia.com/gpu", {"gpu": 1}, {"gpu": 2}),
+        ("OutOfpods", {"pods": 1}, {}),
+        ("NodeAffinity", {}, {"nodeSelector": {"disk": "ssd"}}),
+        ("NodePorts", {}, _ON_PORT),
+        ("TaintToleration", {"taints": [{"key": "k", "effect": "NoExecute"}]}, {}),
+    ],
+)
+def test_a_bound_pod_that_does_not_fit_is_refused(rig, reason, node, pod):
+    name = reason.lower().replace("/", "-")
+    rig.api.create(node_manifest(name, unschedulable=True, **node))
+    submit(rig, f"{name}-first", nodeName=name, tolerations=[{"operator": "Exists"}], **_ON_PORT)
+    rig.wait_phase(f"{name}-first", "Running")
+    submit(rig, name, nodeName=name, **pod)
+    assert rig.wait_phase(name, "Failed")["status"]["reason"] == reason
+
+
+def test_a_pod_waits_for_its_node_to_exist(rig):
+    submit(rig, "ahead", nodeName="late")
+    submit(rig, "behind", nodeName="a")
+    rig.wait_phase("behind", "Running")
+    assert rig.api.get("Pod", "ahead")["status"]["phase"] == "Pending"
+    rig.api.create(node_manifest("late", unschedulable=True))
+    rig.wait_phase("ahead", "Running")
+
+
+def test_a_pod_that_is_deleted_before_it_has_a_node_fails(rig):
+    submit(rig, "gated", schedulingGates=[{"name": "example.com/gate"}])
+    keep(rig, "gated")
+    rig.api.delete("Pod", "gated")
+    rig.wait_phase("gated", "Failed")
 
 
 def test_pods_go_with_their_node(rig):
