@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wattif.api.pod import PodShape
-from wattif.cache.tables import ALLOCATABLE, REQUESTED, Ints
+from wattif.cache.tables import ALLOCATABLE, REQUESTED, UNOFFERED, Ints
 from wattif.kernel import kernel
 from wattif_sim.core.run import Run
 
@@ -56,6 +56,7 @@ class UnschedulablePods:
 
     def open(self, shape: PodShape, demand: Ints) -> ShapeQueue:
         """Starts a queue for a shape that has just failed. `demand` has rows of column and amount."""
+        demand = demand[demand[:, 0] != UNOFFERED]  # A node may offer it later, under another column.
         queue = self.shape_queues[shape] = ShapeQueue(shape, len(self._slots))
         self._slots.append(queue)
         more = len(self._heads) if queue.slot == len(self._heads) else 0
