@@ -133,7 +133,7 @@ class SimulatedOperator:
         pod, now = run.pod, self._clock.now
         self.changed = True
         self.waiting.remove(pod)
-        if pod.group and run.outcome == "completed":
+        if pod.group and (run.outcome == "completed" or run.counts_as_success):
             self.admission.put_pod(replace(pod, phase="Succeeded"), now)
         self.admission.delete_pod(pod.uid, now)
         if pod.group and run.job.pod is None and (run.outcome == "completed" or not run.restarts):
