@@ -112,7 +112,7 @@ class Replay:
         self._carbon.add_figures(result.summary, result.timeline)
         result.summary["recording"] = None
         if self._playback:
-            self._playback.add_figures(result.summary)
+            self._playback.add_figures(result.summary, until)
         if self._out is not None and self._pods is not None:
             self._pods.finish()
             self._files.close()

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from wattif_sim.report.answer import answer, sweep_answer
-from wattif_sim.results import formatting
+from wattif_sim.results import agreement, formatting
 from wattif_sim.results.formatting import amount, duration
 from wattif_sim.whatif import figures
 from wattif_sim.whatif.study import Outcome
@@ -46,6 +46,7 @@ def print_comparison(outcomes: Sequence[Outcome]) -> None:
         )
     console.print(answer(outcomes), "", sep="\n")
     console.print(table)
+    _print_agreement(console, {outcome.name: outcome.summary for outcome in outcomes})
     if remarks := formatting.by_run({outcome.name: _remarks(outcome.summary) for outcome in outcomes}):
         console.print("", *remarks, sep="\n", soft_wrap=True)
 
@@ -67,16 +68,26 @@ def print_summary(summary: Mapping[str, Any]) -> None:
     if summary["queues"]:
         console.print()
         console.print(_queues(summary["queues"]))
+    _print_agreement(console, {"Replayed": summary})
     if lines := list(_remarks(summary)):
         console.print("", *lines, sep="\n", soft_wrap=True)
+
+
+def _print_agreement(console: Console, summaries: Mapping[str, Mapping[str, Any]]) -> None:
+    table = _table("", "Recorded", *summaries)
+    for row in agreement.rows(list(summaries.values()), MAX_ROWS, with_shares=len(summaries) > 1):
+        table.add_row(*row)
+    if table.row_count:
+        console.print()
+        console.print(table)
 
 
 def _figures(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     counts = summary["pods"].items()
     shown = ("submitted", "completed", "unschedulable")
     yield "Pods", ", ".join(f"{count:,} {name}" for name, count in counts if count or name in shown)
-    if (recording := summary.get("recording")) and (placements := recording["placements"])["compared"]:
-        yield "As recorded", f"{placements['matched']:,} of {placements['compared']:,} pods on the same node"
+    for index, line in enumerate(agreement.sentences(summary)):
+        yield "" if index else "As recorded", line
     yield "Wait", ", ".join(f"{name} {duration(value)}" for name, value in summary["wait_seconds"].items())
     if summary["evictions"]:
         yield "Evictions", f"{summary['evictions']:,}"

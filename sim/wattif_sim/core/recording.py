@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from wattif.api.pod import PodShape
 from wattif.cache.cluster import Keyed
+from wattif.energy.power import Power
 from wattif_sim.core.job import Job
 from wattif_sim.recordings.format import Ending
 
@@ -31,6 +32,8 @@ class Life(Struct, gc=False):
     terminating: float = math.inf
     ended: float = math.inf
     how: Ending | None = None
+    millicores: int = 0
+    gpus: int = 0
 
 
 class RecordedJob(Job, kw_only=True, gc=False):
@@ -43,6 +46,14 @@ class ObjectChange(NamedTuple):
     time: float
     item: Keyed
     deleted: bool = False
+
+
+class PowerChange(NamedTuple):
+    """A recorded node appeared or changed or, with no `power`, went."""
+
+    time: float
+    node: str
+    power: Power | None
 
 
 class InstalledConfig(NamedTuple):
@@ -63,6 +74,9 @@ class Recording:
     complete: bool = False
     residents: dict[str, Life] = field(default_factory=dict)
     """The pods that were bound before it began, by UID."""
+    lives: list[Life] = field(default_factory=list)
+    """Every pod's. With `powers`, it says what the cluster really did, whatever the replay changes."""
+    powers: list[PowerChange] = field(default_factory=list)
     groups: set[str] = field(default_factory=set)
     """The key of every PodGroup that exists at any time."""
     changes: Callable[[float], list[ObjectChange]] = lambda _: []

@@ -1,13 +1,26 @@
-"""Compares a replay's placements with those that were recorded, and says how it treated the other pods."""
+"""Compares a replay with what was recorded: nodes, start times, waits, evictions and energy.
 
-from collections import Counter
+Only this file and `period_energy` read the recorded node of a pod that the replay places.
+"""
+
+import math
+from collections import Counter, defaultdict
+from dataclasses import dataclass
 from typing import Any
 
-from wattif_sim.core.pods import SimulatedPods
-from wattif_sim.core.recording import RecordedJob, Recording
+from wattif.api.node import Node
+from wattif.api.resources import CPU, GPU
+from wattif.energy.power import power_or_unknown
+from wattif_sim.core.recording import Life, RecordedJob, Recording
 from wattif_sim.core.run import Run
+from wattif_sim.engine import Engine
+from wattif_sim.playback.period_energy import PeriodEnergy, recorded_joules
+from wattif_sim.results.energy import kwh
+from wattif_sim.results.tally import Tally
 
 MAX_DIFFERENCES = 20
+ON_TIME_SECONDS = 1.0
+NO_QUEUE = "(none)"
 
 _NOTES = {
     "bound_before": "Pods bound before the recording began: {:,}. Each holds its room until its end.",
@@ -21,39 +34,70 @@ _NOTES = {
 }
 
 
-class Comparison:
-    """Each pod counts once, by its first run."""
+@dataclass
+class _Waits:
+    """Sums over the pods of one queue that started both in the cluster and in the replay."""
 
-    def __init__(self, recording: Recording, pods: SimulatedPods) -> None:
+    pods: int = 0
+    recorded_seconds: float = 0.0
+    replayed_seconds: float = 0.0
+
+
+class Comparison:
+    """Each recorded pod counts once, by the run of the replay that stands for it."""
+
+    def __init__(self, recording: Recording, engine: Engine) -> None:
         self._recording = recording
-        self._pods = pods
+        self._clock = engine.clock
+        self._begin = recording.on_clock(0, engine.scenario.origin)
+        self._end = self._begin + recording.seconds
         self._counts = Counter(bound_before=len(recording.residents))
         self._differences: list[dict[str, str | None]] = []
-        pods.on_start.append(lambda run: self._count(run, run.node))
+        self._start_errors = Tally()
+        self._waits: defaultdict[str, _Waits] = defaultdict(_Waits)
+        self._energy = PeriodEnergy(self._begin, self._end)
+        self._pods = pods = engine.pods
+        for node in engine.nodes.ready.values():
+            self._powered(node, True)
+        engine.nodes.on_power.append(self._powered)
+        pods.on_start.append(self._started)
         pods.on_stop.append(self._stopped)
 
-    def _stopped(self, run: Run) -> None:
-        if run.start is None and not run.restarts:
-            self._count(run, "")
+    def _powered(self, node: Node, on: bool) -> None:
+        self._energy.set_node(self._clock.now, node.name, power_or_unknown(node) if on else None)
 
-    def _count(self, run: Run, node: str) -> None:
-        job, counts = run.job, self._counts
-        if (
-            not isinstance(job, RecordedJob)
-            or job.pod is None
-            or job.pod.uid != job.life.uid
-            or run.earlier_runs
-        ):
-            return
-        life = job.life
+    def _started(self, run: Run) -> None:
+        self._meter(run, 1)
+        if not run.earlier_runs and (life := _own_life(run)):
+            self._count(run, life, run.start)
+
+    def _stopped(self, run: Run) -> None:
+        if run.start is not None:
+            self._meter(run, -1)
+            self._counts["evictions"] += run.outcome == "evicted" and self._clock.now <= self._end
+        elif not (run.restarts or run.earlier_runs) and (life := _own_life(run)):
+            self._count(run, life, None)
+
+    def _meter(self, run: Run, sign: int) -> None:
+        requests = run.pod.requests
+        amounts = sign * requests.get(CPU, 0), sign * requests.get(GPU, 0)
+        self._energy.add_requests(self._clock.now, run.node, *amounts)
+
+    def _count(self, run: Run, life: Life, start: float | None, until: float = math.inf) -> None:
+        """`start` is None if the replay never started the pod, having played to `until`."""
+        counts, node = self._counts, "" if start is None else run.node
         if life.how is None:
             counts["running_at_end" if life.node else "waiting_at_end"] += 1
         elif not life.node:
             counts["deleted_waiting"] += 1
-        if job.pinned_to:
+        if run.job.pinned_to:
             counts["kept_on_node"] += 1
             return
+        if start is None and self._begin + life.bound / self._recording.speedup > until:
+            return  # It hadn't started in the cluster either.
         counts["compared"] += bool(life.node)
+        if life.node and start is not None:
+            self._count_start(run, life, start)
         if node == life.node:
             counts["matched"] += bool(node)
             return
@@ -62,23 +106,49 @@ class Comparison:
             name = f"{run.pod.namespace}/{run.pod.name}"
             self._differences.append({"pod": name, "recorded": life.node or None, "replayed": node or None})
 
-    def add_figures(self, summary: dict[str, Any]) -> None:
+    def _count_start(self, run: Run, life: Life, start: float) -> None:
+        error = abs(start - self._begin - life.bound)
+        self._start_errors.add(error)
+        self._counts["started_in_both"] += 1
+        if error <= ON_TIME_SECONDS:
+            self._counts["on_time"] += 1
+            self._counts["on_time_and_node"] += run.node == life.node
+        if not run.earlier_runs:
+            waits = self._waits[run.pod.queue or NO_QUEUE]
+            waits.pods += 1
+            waits.recorded_seconds += life.bound - life.arrived
+            waits.replayed_seconds += start - run.job.submit
+
+    def add_figures(self, summary: dict[str, Any], until: float) -> None:
         """Call it once, at the end."""
         for run in self._pods.runs.values():
-            if run.start is None and not run.outcome:
-                self._count(run, "")
+            if run.start is None and not (run.outcome or run.earlier_runs) and (life := _own_life(run)):
+                self._count(run, life, None, until)
         recording, counts = self._recording, self._counts
-        compared, matched = counts["compared"], counts["matched"]
+        compared = counts["compared"]
+        seconds = max(0, min(until, self._end) - self._begin)
+        same_clock = recording.speedup == 1
         summary["recording"] = {
             "seconds": round(recording.seconds, 6),
             "complete": recording.complete,
             "placements": {
                 "compared": compared,
-                "matched": matched,
-                "match_rate": round(matched / compared, 6) if compared else None,
+                "matched": counts["matched"],
+                "match_rate": self._rate("matched"),
                 "only_in_replay": counts["only_in_replay"],
                 "differences": self._differences,
             },
+            "starts": self._starts() if same_clock else None,
+            "mean_wait_seconds": {
+                name: {
+                    "pods": waits.pods,
+                    "recorded": round(waits.recorded_seconds / waits.pods, 6),
+                    "replayed": round(waits.replayed_seconds / waits.pods, 6),
+                }
+                for name, waits in sorted(self._waits.items())
+            },
+            "evictions": self._evictions(seconds) if same_clock else None,
+            "energy_kwh": self._energies(seconds) if same_clock else None,
             "pods": {name: counts[name] for name in _NOTES},
         }
         summary["notes"] += [note.format(counts[name]) for name, note in _NOTES.items() if counts[name]]
@@ -86,3 +156,36 @@ class Comparison:
             summary["notes"].append("--take-over schedules other schedulers' pods with this config.")
         if compared and recording.config is None:
             summary["notes"].append("The recording holds no config of wattif's, as the recorder found none.")
+
+    def _rate(self, count: str) -> float | None:
+        compared = self._counts["compared"]
+        return round(self._counts[count] / compared, 6) if compared else None
+
+    def _starts(self) -> dict[str, Any]:
+        errors = self._start_errors.summary() if self._counts["started_in_both"] else {}
+        return {
+            "within_1s": self._counts["on_time"],
+            "within_1s_rate": self._rate("on_time"),
+            "same_node_within_1s": self._counts["on_time_and_node"],
+            "same_node_within_1s_rate": self._rate("on_time_and_node"),
+            "median_error_seconds": errors.get("p50"),
+            "max_error_seconds": errors.get("max"),
+        }
+
+    def _evictions(self, seconds: float) -> dict[str, int]:
+        lives = self._recording.lives
+        recorded = sum(life.how == "evicted" and bool(life.node) and life.ended <= seconds for life in lives)
+        return {"recorded": recorded, "replayed": self._counts["evictions"]}
+
+    def _energies(self, seconds: float) -> dict[str, float] | None:
+        recorded = recorded_joules(self._recording, seconds)
+        replayed = self._energy.joules(self._begin + seconds)
+        if recorded is None or replayed is None:
+            return None
+        return {"seconds": round(seconds, 6), "recorded": kwh(recorded), "replayed": kwh(replayed)}
+
+
+def _own_life(run: Run) -> Life | None:
+    """None for a pod of another workload, and for a copy that `--scale` made."""
+    job = run.job
+    return job.life if isinstance(job, RecordedJob) and job.pod and job.pod.uid == job.life.uid else None

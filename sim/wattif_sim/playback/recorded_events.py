@@ -26,15 +26,15 @@ class Playback:
         self._recording = recording
         self._collector = collector
         self._engine = engine = collector.engine
-        self._comparison = Comparison(recording, engine.pods)
+        self._comparison = Comparison(recording, engine)
         self._changes = deque(recording.changes(engine.scenario.origin))
         engine.pods.on_start.append(self._started)
         engine.pods.on_stop.append(self._stopped)
         engine.clock.at(self._on_clock(recording.seconds), self._reach_end)
         self._play_changes()
 
-    def add_figures(self, summary: dict[str, Any]) -> None:
-        self._comparison.add_figures(summary)
+    def add_figures(self, summary: dict[str, Any], until: float) -> None:
+        self._comparison.add_figures(summary, until)
 
     def _on_clock(self, at: float) -> float:
         return self._recording.on_clock(at, self._engine.scenario.origin)

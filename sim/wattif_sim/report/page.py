@@ -13,7 +13,7 @@ from wattif.errors import InputError
 from wattif.reading.text import rereadable
 from wattif_sim.report import charts
 from wattif_sim.report.answer import answer, best_of, sweep_answer
-from wattif_sim.results import formatting
+from wattif_sim.results import agreement, formatting
 from wattif_sim.whatif import figures
 from wattif_sim.whatif.study import Outcome, digest
 from wattif_sim.whatif.sweep import Sweep
@@ -66,6 +66,7 @@ def write_report(report: Report, path: Path) -> None:
         outcomes=outcomes,
         runs=_charted(outcomes),
         table=figures.table(outcomes),
+        agreement=agreement.rows([run.summary for run in outcomes], MAX_LISTED),
         sweep=sweep,
         charts=charts,
         unstarted={run.name: [group for _, group in formatting.unstarted(run.summary)] for run in outcomes},

@@ -16,9 +16,9 @@ from wattif.api.node import Node
 from wattif.api.objects import PriorityClass
 from wattif.api.queue import GroupStatus, PodGroup, Queue
 from wattif.cache.cluster import Keyed
-from wattif.energy.power import power_of
+from wattif.energy.power import Power, power_of, power_or_unknown
 from wattif.errors import InputError
-from wattif_sim.core.recording import ObjectChange, Recording
+from wattif_sim.core.recording import ObjectChange, PowerChange, Recording
 from wattif_sim.core.scenario import NodeEvent
 from wattif_sim.inputs.draft import Draft
 from wattif_sim.inputs.reshaping import reshaped_group
@@ -39,6 +39,7 @@ class Objects:
         """The nodes that NodeEvents name. They appear as recorded, and from then on follow those."""
         self.node_names = set(draft.node_places) | added
         self._overridden |= {("Node", name) for name in self.node_names}
+        self._file_nodes = draft.scenario.initial_nodes()
         self._current: dict[tuple[str, str], Any] = {}
         self._changes: list[ObjectChange] = []
         recording.groups = set(draft.cluster.objects(PodGroup))
@@ -48,6 +49,8 @@ class Objects:
         """`at` is None in the snapshot."""
         key = type(item).__name__, item.name if isinstance(item, Node) else item.key
         old = self._current.get(key)
+        if isinstance(item, Node):
+            self._recording.powers.append(PowerChange(at or 0, item.name, self._power_of(item)))
         if key in self._overridden or (old is not None and key in self._scripted):
             if isinstance(item, Queue) and at is None:
                 self._lend_ledger(item)
@@ -67,6 +70,8 @@ class Objects:
 
     def delete(self, line: Delete, where: str) -> None:
         key = line.kind, f"{line.namespace}/{line.name}" if line.namespace else line.name
+        if line.kind == "Node":
+            self._recording.powers.append(PowerChange(line.at, line.name, None))
         if line.kind in _OUTLIVE_DELETION or key in self._scripted or key not in self._current:
             return
         item = self._current.pop(key)
@@ -75,6 +80,13 @@ class Objects:
             self._draft.add_event(event, where, dated=True)
         else:
             self._changes.append(ObjectChange(line.at, item, deleted=True))
+
+    def _power_of(self, node: Node) -> Power:
+        """If the cluster had no curves on a node, those that a cluster file gives it count for it too."""
+        power = power_or_unknown(node)
+        if power.known or node.name not in self._file_nodes:
+            return power
+        return power_or_unknown(replace(node, annotations=self._file_nodes[node.name].annotations))
 
     def _put_node(self, node: Node, is_new: bool, at: float | None, where: str) -> None:
         self.node_names.add(node.name)

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from wattif.api.objects import PriorityClass
 from wattif.api.pod import Pod
+from wattif.api.resources import CPU, GPU
 from wattif.api.types.pod_spec import ApiPod
 from wattif.api.types.pods import convert_pod
 from wattif.errors import InputError
@@ -57,6 +58,7 @@ class Pods:
         if entry.gated and not pod.gates:
             life.arrived = max(life.arrived, line.at)
         entry.gated = bool(pod.gates)
+        life.millicores, life.gpus = pod.requests.get(CPU, 0), pod.requests.get(GPU, 0)
         entry.offset, entry.length = self._spool.write(bytes(line.object))
 
     def progress(self, line: Bound | Terminating | Ended, in_snapshot: bool) -> None:
@@ -80,6 +82,7 @@ class Pods:
         """`nodes` has every node that exists at any time."""
         entries, self._entries = self._entries, []
         self._alive.clear()
+        self._recording.lives = [entry.life for entry in entries]
         for entry in entries:
             life = entry.life
             is_resident = life.uid in self._started
