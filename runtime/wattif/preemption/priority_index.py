@@ -10,6 +10,9 @@ from wattif.cache.cluster import Cluster
 from wattif.cache.tables import Ints
 from wattif.framework.interface import Mask
 
+_MAX_AMOUNT = 2**46
+"""A pod can be bound whatever it requests. It counts as at most this, and its node is never ruled out."""
+
 
 def has_lower_priority(cluster: Cluster, priority: int) -> bool:
     return min(cluster.index(_Priorities).pods, default=priority) < priority
@@ -27,9 +30,8 @@ def could_free(cluster: Cluster, priority: int, wanted: Mapping[str, int]) -> Ma
     mask = freed(PODS) > 0
     for resource, amount in wanted.items():
         column = cluster.tables.column(resource)
-        mask &= (
-            cluster.tables.allocatable[column] - cluster.tables.requested[column] + freed(resource) >= amount
-        )
+        requested, most = cluster.tables.requested[column], freed(resource)
+        mask &= (cluster.tables.allocatable[column] - requested + most >= amount) | (most >= _MAX_AMOUNT)
     return mask
 
 
@@ -51,6 +53,7 @@ class _UsageByPriority(_Priorities):
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self.usage: dict[int, dict[str, Ints]] = {}
+        self._tables = cluster.tables
         self._rows = len(cluster.nodes)
 
     def update(self, pod: Pod, row: int, change: int) -> None:
@@ -61,6 +64,8 @@ class _UsageByPriority(_Priorities):
             return
         usage = self.usage.setdefault(priority, {})
         for resource, amount in (*pod.shape.requests.items(), (PODS, 1)):
+            if not self._tables.offers(resource):  # A node that offers it starts a new epoch, and index.
+                continue
             if resource not in usage:
                 usage[resource] = np.zeros(self._rows, np.int64)
-            usage[resource][row] += change * amount
+            usage[resource][row] += change * min(amount, _MAX_AMOUNT)

@@ -58,9 +58,7 @@ class Allocations:
         self.cluster.place(pod, node)
         member.node = node
         if member.counted_in is not None:
-            self.usage_by_priority.clear()
             return
-        self.usage_by_priority.note(member, 1)
         queue = member.counted_in = member.workload.queue
         if queue.use(pod.shape.requests, 1, now):
             self.priority_classes.penalty_changed(queue)
@@ -68,7 +66,6 @@ class Allocations:
     def resize(self, member: Member, requests: Amounts, now: float) -> None:
         """Counts the new requests of a pod that was resized in place."""
         if member.counted_in is not None:
-            self.usage_by_priority.clear()
             member.counted_in.use(member.pod.shape.requests, -1, now)
             member.counted_in.use(requests, 1, now)
 
@@ -80,6 +77,5 @@ class Allocations:
         if queue is not None:
             member.counted_in = None
             self.cluster.remove(pod.uid)
-            self.usage_by_priority.note(member, -1)
             if queue.use(pod.shape.requests, -1, now):
                 self.priority_classes.penalty_changed(queue)

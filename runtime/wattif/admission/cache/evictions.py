@@ -44,12 +44,14 @@ class Evictions:
         self.outbox.actions.evictions.append(Eviction(pods, cause, message))
         for pod in pods:
             self.deadlines[pod.uid] = now + EVICTION_SECONDS
+            self.allocations.usage_by_priority.note_change(pod.uid)
 
     def forget_refused(self, now: float) -> bool:
         """Counts the pods that never began to go as bound again, and says whether there were any."""
         refused = [uid for uid, deadline in self.deadlines.items() if deadline <= now]
         for uid in refused:
             del self.deadlines[uid]
+            self.allocations.usage_by_priority.note_change(uid)
             member = self.workloads.members.get(uid)
             if member is not None and member.state is MemberState.LEAVING:
                 self.workloads.move(member, MemberState.BOUND)

@@ -34,7 +34,7 @@ class Reservations:
     def reserve_for_preemptor(self, workload: Workload, assignment: Assignment, now: float) -> None:
         """Holds the room that its victims are leaving, and keeps the quota to use it."""
         quota = workload.gang.requests
-        add_amounts(workload.queue.reserved, quota)
+        workload.queue.reserve(quota, 1)
         self.reserve(workload, Reservation(workload.ready, now, quota), assignment)
 
     def cancel(self, workload: Workload) -> None:
@@ -44,7 +44,7 @@ class Reservations:
         del self.holders[workload]
         self.version += 1
         if reservation.preemptor_quota:
-            add_amounts(workload.queue.reserved, reservation.preemptor_quota, -1)
+            workload.queue.reserve(reservation.preemptor_quota, -1)
         for member in reservation.members:
             self.release(member)
 
@@ -67,12 +67,12 @@ class Reservations:
         quota = total_requests(pod for pod, _ in lost)
         # A member that was never seen is taken to be like those that run.
         add_amounts(quota, total_requests([workload.admitted_members[0].pod]), missing - len(lost))
-        add_amounts(workload.queue.reserved, quota)
+        workload.queue.reserve(quota, 1)
         workload.lost, workload.quota_for_lost = lost, quota
 
     def release_lost(self, workload: Workload) -> None:
         for pod, _ in workload.lost:
             self._cluster.release(pod.uid)
         if workload.quota_for_lost:
-            add_amounts(workload.queue.reserved, workload.quota_for_lost, -1)
+            workload.queue.reserve(workload.quota_for_lost, -1)
         workload.lost, workload.quota_for_lost = (), None

@@ -4,17 +4,20 @@ from dataclasses import dataclass
 
 from wattif.admission.actions import Cause
 from wattif.admission.cache.evictions import Evictions
+from wattif.admission.cache.placed_shapes import PlacedShapes
 from wattif.admission.cache.usage_by_priority import UsageByPriority
 from wattif.admission.cache.workloads import WorkloadCache
 from wattif.admission.placement.placer import Placer
 from wattif.admission.preemption.candidates import Candidates, Victim
 from wattif.admission.preemption.loop_guard import note_loss
-from wattif.admission.preemption.policy import may_reclaim
+from wattif.admission.preemption.reach import Reach, deserving_queues
 from wattif.admission.preemption.victim_search import GangVictimSearch
 from wattif.admission.queues.class_recreation import ClassRecreation
+from wattif.admission.queues.state import QueueState
 from wattif.admission.queues.tree import QueueTree
 from wattif.admission.workload.pod_sets import Assignment, total_requests
 from wattif.admission.workload.workload import Workload
+from wattif.api.resources import Amounts
 
 
 @dataclass(eq=False)
@@ -25,6 +28,19 @@ class Preemptor:
     workloads: WorkloadCache
     usage_by_priority: UsageByPriority
     evictions: Evictions
+
+    def reach(self, queue: QueueState, priority: int, requests: Amounts) -> Reach | None:
+        """What such a workload could evict at the most, or None if no one. Call it outside any trial."""
+        cluster = self.placer.cluster
+        if not (
+            any(priority > each for each in self.workloads.admitted_priorities)
+            or any(priority > shape.priority for shape in cluster.index(PlacedShapes).plain)
+            or deserving_queues(queue, requests)
+        ):
+            return None
+        self.usage_by_priority.refresh(self.evictions.deadlines)
+        reach = Reach(cluster, self.usage_by_priority, queue, priority, requests)
+        return reach if reach.running else None
 
     def make_room(self, workload: Workload, released: list[str], now: float) -> Assignment | None:
         """Evicts victims, and gives the nodes on which the workload fits once they have left.
@@ -46,10 +62,9 @@ class Preemptor:
         """Two quick bounds come first, as most searches would fail."""
         gang, capacity = workload.gang, self.placer.capacity
         held = capacity.held_except(released)
-        if not may_reclaim(workload.queue, gang.requests):
-            out_of_reach = self.usage_by_priority.at_or_above(workload.priority)
-            if not capacity.might_fit_beside(gang, out_of_reach, held):
-                return None
+        reach = self.reach(workload.queue, workload.priority, gang.requests)
+        if reach is None or not capacity.might_fit_beside(gang, reach.requested, held):
+            return None
         candidates = Candidates(workload, self.placer.cluster, self.workloads, now)
         candidates.gather(self.evictions, self.priority_classes.originals, self.queues.any_deserved)
         freed = {

@@ -4,6 +4,8 @@
 from others, and beyond it the queue is *borrowing*.
 """
 
+from collections.abc import Container
+
 from wattif.admission.queues.state import QueueState
 from wattif.api.resources import Amounts
 
@@ -29,7 +31,7 @@ def ever_within_capabilities(queue: QueueState, wanted: Amounts) -> bool:
     return all(wanted.get(resource, 0) <= limit for resource, limit in limits)
 
 
-def within_deserved(queue: QueueState, requests: Amounts, change: Amounts) -> bool:
+def within_deserved(queue: QueueState, requests: Container[str], change: Amounts) -> bool:
     """Whether the queue deserves something in `requests`, and stays within that when its use is changed.
 
     This one rule says both who may reclaim and who is safe from it, so two queues never evict each other in
@@ -37,7 +39,7 @@ def within_deserved(queue: QueueState, requests: Amounts, change: Amounts) -> bo
     """
     named = False
     for resource, limit in queue.spec.deserved.items():
-        if requests.get(resource):
+        if resource in requests:
             if queue.committed(resource) + change.get(resource, 0) > limit:
                 return False
             named = True

@@ -1,0 +1,110 @@
+"""Upper bounds on what a workload could gain by evicting, which rule out most searches for victims.
+
+They depend only on its queue, its priority and its total requests. Of two workloads that request the same
+resources, the smaller never reaches less, so one answer can rule out a whole backlog.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+
+from wattif.admission.cache.usage_by_priority import Cohort, UsageByPriority
+from wattif.admission.queues.quota import within_deserved
+from wattif.admission.queues.state import QueueState
+from wattif.admission.workload.workload import Workload
+from wattif.api.resources import Amounts
+from wattif.cache.cluster import Cluster
+from wattif.cache.tables import Ints
+
+
+class Reach:
+    """The cohorts of pods among which a workload might find victims. It holds until the cluster changes."""
+
+    def __init__(
+        self, cluster: Cluster, usage: UsageByPriority, queue: QueueState, priority: int, requests: Amounts
+    ) -> None:
+        self._cluster = cluster
+        self._usage = usage
+        self._queue = queue
+        self._requests = requests
+        deserving = deserving_queues(queue, requests)
+        self.leaving = [each for each in usage.cohorts if each.leaving]
+        self.running = [
+            each
+            for each in usage.cohorts
+            if not each.leaving and _is_within_reach(each, queue, priority, deserving, self._gone)
+        ]
+
+    @cached_property
+    def requested(self) -> Ints:
+        """The cluster's table of requests without all those pods, for the resources that it requests."""
+        tables, usage = self._cluster.tables, self._usage.of(self.leaving + self.running)
+        columns = {name: tables.column(name) for name in self._requests if tables.offers(name)}
+        requested = tables.requested.copy()
+        for name, column in columns.items():
+            requested[column] -= usage.by_node(name)
+        return requested
+
+    def within_capabilities(self, wanted: Amounts) -> bool:
+        """Whether its queue and all ancestors would have quota left for `wanted`, without all those pods."""
+        for capped in self._queue.chain:
+            for resource, limit in capped.spec.capability.items():
+                over = capped.committed(resource) + wanted[resource] - limit if wanted.get(resource) else 0
+                if over > 0 and over > self._sum(self.leaving + self.running, capped, resource):
+                    return False
+        return True
+
+    def leaving_from(self, queue: QueueState, resource: str) -> int:
+        """What the pods of a queue and its descendants request that are leaving anyway."""
+        return self._sum(self.leaving, queue, resource)
+
+    def _gone(self, queue: QueueState) -> Amounts:
+        return {name: -self.leaving_from(queue, name) for name in queue.spec.deserved} if self.leaving else {}
+
+    def _sum(self, cohorts: list[Cohort], queue: QueueState, resource: str) -> int:
+        inside = (each for each in cohorts if each.queue is not None and queue in each.queue.chain)
+        return sum(self._usage.total(each, resource) for each in inside)
+
+
+def deserving_queues(queue: QueueState, requests: Amounts) -> Mapping[QueueState, list[str]]:
+    """The queue and those ancestors that still deserve something in `requests`, each with those resources."""
+    deserving = {}
+    for each in queue.chain:
+        resources = [
+            name
+            for name, limit in each.spec.deserved.items()
+            if (amount := requests.get(name)) and each.committed(name) + amount <= limit
+        ]
+        if resources:
+            deserving[each] = resources
+    return deserving
+
+
+def might_displace(queue: QueueState, priority: int, requests: Amounts, holder: Workload) -> bool:
+    """Whether such a workload might take the room held for `holder`, because it could evict that."""
+    if priority > holder.priority:
+        return True
+    return any(each not in holder.queue.chain for each in deserving_queues(queue, requests))
+
+
+def _is_within_reach(
+    cohort: Cohort,
+    queue: QueueState,
+    priority: int,
+    deserving: Mapping[QueueState, list[str]],
+    gone: Callable[[QueueState], Amounts],
+) -> bool:
+    if cohort.queue is None:
+        return priority > cohort.priority
+    claimed = {name for each, names in deserving.items() if each not in cohort.queue.chain for name in names}
+    if priority > cohort.priority and claimed:
+        return True
+    if not (priority > cohort.priority or claimed):
+        return False
+    # Whatever is short, a queue is safe that is within all it deserves, if that names all that is claimed.
+    return not any(
+        each not in queue.chain
+        and claimed & cohort.resources <= each.spec.deserved.keys()
+        and within_deserved(each, cohort.resources, gone(each))
+        for each in cohort.queue.chain
+        if each.spec.deserved
+    )
