@@ -18,6 +18,10 @@ HeldMask = Ints
 """For each node, 1 if the room held there counts as taken, and 0 if it counts as free."""
 
 
+MAX_NEEDS = 32
+"""A gang with more sizes of pod than this is summed up, so that checking it takes no longer."""
+
+
 @kernel
 def _has_slots(block: Ints, need: Ints, count: int, in_use: int, held: HeldMask) -> bool:
     """Whether `count` pods with one `need` fit. `in_use` is 1 to count requested room as taken."""
@@ -35,6 +39,33 @@ def _has_slots(block: Ints, need: Ints, count: int, in_use: int, held: HeldMask)
         if count <= 0:
             return True
     return False
+
+
+@kernel
+def _count_slots(
+    block: Ints, requested: Ints, need: Ints, count: int, in_use: int, held: HeldMask, rows: Ints, each: Ints
+) -> bool:
+    """The same on `rows`. Unless `each` is empty, it goes through them all and writes each row's slots."""
+    total = 0
+    for row in rows:
+        slots = count
+        for entry in range(len(need)):
+            column, amount = need[entry, 0], need[entry, 1]
+            taken = in_use * requested[column, row] + held[row] * block[HELD, column, row]
+            free = block[ALLOCATABLE, column, row] - taken
+            if free < amount:
+                slots = 0
+                break
+            slots = min(slots, free // amount)
+        total += slots
+        if len(each):
+            each[row] = slots
+        elif total >= count:
+            return True
+    return total >= count
+
+
+_NO_INTS = np.zeros(0, np.int64)
 
 
 class Capacity:
@@ -68,27 +99,81 @@ class Capacity:
     # A gang, in the whole cluster
 
     def needs(self, gang: Gang) -> list[tuple[Ints, int]]:
-        """For each distinct request in the gang, its `need`, and how many pods make it."""
+        """Pairs of a `need` and a count of such pods, each of which must fit if the gang is to.
+
+        There is one for each size of pod, unless there are more than `MAX_NEEDS` sizes.
+        """
         if gang.needs is None:
             by_request: dict[Resources, tuple[Ints, int]] = {}
             for pod_set in gang.pod_sets:
                 requests, pods = pod_set.shape.requests, pod_set.pods
-                earlier = by_request[requests][1] if requests in by_request else 0
-                by_request[requests] = self._need(pods[0]), earlier + len(pods)
-            gang.needs = list(by_request.values())
+                need, earlier = by_request.get(requests) or (self._need(pods[0]), 0)
+                by_request[requests] = need, earlier + len(pods)
+            needs = list(by_request.values())
+            if len(needs) > 1:
+                gang.total_need = _total(needs)
+            gang.needs = needs if len(needs) <= MAX_NEEDS else _summed_up(needs)
         return gang.needs
+
+    def total_need(self, gang: Gang) -> Ints:
+        """What its pods need together. Empty if they are of one size, since `needs` then says more."""
+        self.needs(gang)
+        return _NO_INTS.reshape(0, 2) if gang.total_need is None else gang.total_need
 
     def might_fit(self, gang: Gang, held: HeldMask) -> bool:
         for need, count in gang.needs or self.needs(gang):
             if not _has_slots(self._cluster.tables.block, need, count, 1, held):
                 return False
+        if gang.total_need is not None and self._short_in_total(gang, held):
+            return False
         return not gang.min_resources or self.short_of_min_resources(gang, held) is None
+
+    def _short_in_total(self, gang: Gang, held: HeldMask, when_empty: bool = False) -> list[int]:
+        columns, amounts = self.total_need(gang).T
+        free = self._cluster.tables.allocatable[columns] if when_empty else self.free(columns, held)
+        short: list[int] = columns[free.sum(axis=1, dtype=np.float64) < amounts * (1 - 1e-12)].tolist()
+        return short
+
+    def has_slots(
+        self,
+        need: Ints,
+        count: int,
+        rows: Ints | None,
+        held: HeldMask,
+        requested: Ints | None = None,
+        when_empty: bool = False,
+    ) -> bool:
+        """Whether `count` pods with one `need` fit on `rows`, or on all nodes.
+
+        `requested` stands in for the table of requests.
+        """
+        tables, in_use = self._cluster.tables, int(not when_empty)
+        if rows is None and requested is None:
+            return _has_slots(tables.block, need, count, in_use, held)
+        rows = self._all_rows() if rows is None else rows
+        requested = tables.requested if requested is None else requested
+        return _count_slots(tables.block, requested, need, count, in_use, held, rows, _NO_INTS)
+
+    def slots(self, need: Ints, most: int, rows: Ints | None, requested: Ints | None = None) -> Ints:
+        """For each node, how many pods with this `need` fit beside held room, up to `most`, if in `rows`."""
+        tables, each = self._cluster.tables, np.zeros(len(self._cluster.nodes), np.int64)
+        rows = self._all_rows() if rows is None else rows
+        requested = tables.requested if requested is None else requested
+        _count_slots(tables.block, requested, need, most, 1, self.all_held(), rows, each)
+        return each
+
+    def free(self, columns: Ints, held: HeldMask, requested: Ints | None = None) -> Ints:
+        """What is free of each of these resources, on each node."""
+        tables = self._cluster.tables
+        requested = tables.requested if requested is None else requested
+        return np.maximum(tables.allocatable[columns] - requested[columns] - held * tables.held[columns], 0)
+
+    def _all_rows(self) -> Ints:
+        return self._cluster.memo(np.arange, lambda: np.arange(len(self._cluster.nodes)))
 
     def might_fit_beside(self, gang: Gang, requested: Ints, held: HeldMask) -> bool:
         """Whether the gang's pods might fit if the nodes' pods requested only `requested`."""
-        needs, block = self.needs(gang), self._cluster.tables.block.copy()
-        block[REQUESTED] = requested
-        return all(_has_slots(block, need, count, 1, held) for need, count in needs)
+        return all(self.has_slots(need, count, None, held, requested) for need, count in self.needs(gang))
 
     def requested_after(self, freed_by_node: Mapping[str, Amounts]) -> Ints:
         """The table of requests, less these amounts."""
@@ -114,7 +199,8 @@ class Capacity:
         """The resources of which, each taken alone, the nodes have too little, with no room held."""
         needs, tables = self.needs(gang), self._cluster.tables
         names, in_use = list(tables.columns), int(not when_empty)
-        return {
+        in_total = self._short_in_total(gang, self.none_held(), when_empty) if len(needs) > 1 else []
+        return {names[column] for column in in_total} | {
             names[entry[0]]
             for need, count in needs
             for entry in need
@@ -125,10 +211,7 @@ class Capacity:
 
     def fit_when_empty(self, pod: Pod, count: int, rows: Ints | None = None) -> bool:
         """Whether `count` such pods fit on the nodes in `rows`, or on all, with no other pod there."""
-        need, block = self._need(pod), self._cluster.tables.block
-        return _has_slots(
-            block if rows is None else block.take(rows, axis=2), need, count, 0, self.none_held()
-        )
+        return self.has_slots(self._need(pod), count, rows, self.none_held(), when_empty=True)
 
     def most_allocatable(self, resource: str) -> int:
         column = self._cluster.tables.column(resource)
@@ -156,3 +239,31 @@ class Capacity:
                 return None
             shortfall[resource] = amount - allocatable[column] + requested[column] + count_held * held[column]
         return shortfall
+
+
+def _total(needs: list[tuple[Ints, int]]) -> Ints:
+    total: dict[int, int] = {}
+    for need, count in needs:
+        for column, amount in need.tolist():
+            total[column] = min(total.get(column, 0) + count * amount, 2**62)
+    return np.array(list(total.items()), np.int64).reshape(-1, 2)
+
+
+def _summed_up(needs: list[tuple[Ints, int]]) -> list[tuple[Ints, int]]:
+    """For each resource: the 1, 2, 4, ... pods that need most of it, and then all, each taken as the least.
+
+    Steep falls in size count too. So 100 pods of 33 to 40 CPUs, among small ones, need 100 slots of 33.
+    """
+    by_column: dict[int, dict[int, int]] = {}
+    for need, count in needs:
+        for column, amount in need.tolist():
+            counts = by_column.setdefault(column, {})
+            counts[amount] = counts.get(amount, 0) + count
+    summary = []
+    for column, counts in list(by_column.items())[:MAX_NEEDS]:
+        amounts, pods, noted = sorted(counts, reverse=True), 0, 0
+        for amount, following in zip(amounts, [*amounts[1:], 0], strict=True):
+            pods += counts[amount]
+            if pods >= 2 * noted or 3 * following <= 2 * amount:
+                summary.append((np.array([[column, amount]], np.int64), noted := pods))
+    return summary

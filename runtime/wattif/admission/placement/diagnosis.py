@@ -9,6 +9,7 @@ from wattif.admission.workload.pod_sets import Gang
 from wattif.api.pod import Pod
 from wattif.api.quantity import format_amount
 from wattif.cache.nodes import Nodes
+from wattif.cache.tables import Mask
 from wattif.framework.decision import refusals
 from wattif.framework.runtime import Framework
 
@@ -44,7 +45,7 @@ class _NoteRefusals(BestScore):
     def order(self, gang: Gang) -> Iterable[Pod]:
         return gang.pods
 
-    def choose(self, framework: Framework, pod: Pod) -> str | None:
+    def choose(self, framework: Framework, pod: Pod, among: Mask | None = None) -> str | None:
         node = super().choose(framework, pod)
         if node is None:
             refused = refusals(framework.profile, pod, Nodes(framework.cluster)).values()

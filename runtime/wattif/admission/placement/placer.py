@@ -1,15 +1,21 @@
 """The placer: the one place where a gang is given nodes.
 
 `Placer.assign` is the one loop behind admitting, replanning, holding room, the search for victims, "could it
-ever fit?" and "why doesn't it fit?". They differ only in their strategy. A single pod needs no loop, and
-neither do identical pods on empty nodes, so those take a shortcut.
+ever fit?" and "why doesn't it fit?". They differ only in their strategy. Where a greedy pass fails, further
+`attempts` follow, and then a bounded `search`. A single pod needs no loop, and neither do identical pods on
+empty nodes, so those take a shortcut.
 
 The placer works on a trial of the cluster and changes nothing. Its caller decides what to do with the answer.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
+from wattif.admission.placement.attempts import GREEDY, Attempt, Attempts
+from wattif.admission.placement.bounds import Bounds
 from wattif.admission.placement.capacity import Capacity
+from wattif.admission.placement.rules import RuleType, rules_of
+from wattif.admission.placement.search import SEARCH_STEPS, Search
 from wattif.admission.placement.strategies import (
     AvoidNodes,
     BestScore,
@@ -17,15 +23,27 @@ from wattif.admission.placement.strategies import (
     GivenNodes,
     PlacementStrategy,
 )
-from wattif.admission.workload.pod_sets import Assignment, Gang
+from wattif.admission.workload.pod_sets import Assignment, Gang, without_need_of_others
+from wattif.api.objects import Namespace
 from wattif.api.pod import Pod
-from wattif.cache.cluster import Cluster
+from wattif.cache.cluster import Cluster, Keyed
 from wattif.cache.nodes import Nodes
+from wattif.cache.tables import Ints, Mask
 from wattif.framework.decision import active_filters
 from wattif.framework.interface import Reads
 from wattif.framework.runtime import Framework
 
 _BEST_SCORE, _FIRST_FIT = BestScore(), FirstFit()
+
+LARGE_GANG = 16
+"""For more pods than this, arithmetic comes before the first attempt. For fewer, the attempt is cheaper."""
+
+
+class Outcome(NamedTuple):
+    assignment: Assignment | None
+    """It lists the pods in an order in which they pass the filters."""
+    impossible: bool = False
+    """Whether it is proved that there is no assignment. Running out of steps proves nothing."""
 
 
 class Placer:
@@ -35,23 +53,75 @@ class Placer:
         self.cluster = frameworks[0].cluster
         self.frameworks = {"": frameworks[0]} | {each.profile.name: each for each in frameworks}
         self.capacity = Capacity(self.cluster, lambda pod: self.framework(pod).need(pod))
+        self.bounds = Bounds(self.cluster, self.capacity, self.framework)
+        self.allowed_rows = self.bounds.allowed_rows
+        self.steps = 0
+        """The work done on gangs so far. A step is about the work of choosing one pod's node."""
         self._empty: Placer | None = None
-        self._empty_epoch = -1
+        self._empty_epoch = self._empty_revision = -1
+        filters = (each for framework in frameworks for each in framework.profile.filters)
+        self.has_plugin_filters = not all(each.in_tree for each in filters)
+        """Whether any profile has a filter that kube-scheduler doesn't."""
 
     def framework(self, pod: Pod) -> Framework:
         return self.frameworks.get(pod.shape.scheduler_name) or self.frameworks[""]
 
-    def assign(self, gang: Gang, strategy: PlacementStrategy) -> Assignment | None:
+    def attempts(self, gang: Gang, requested: Ints | None = None) -> Attempts:
+        """What to give `assign`, one after another, until one succeeds.
+
+        Domains that lack room are left out. `requested` is the table of requests to judge that by, for a
+        strategy that evicts.
+        """
+        return Attempts(gang, self.cluster, self.bounds, lambda: self.steps, requested)
+
+    def assign(self, gang: Gang, strategy: PlacementStrategy, attempt: Attempt = GREEDY) -> Assignment | None:
         """Places the pods one by one, so that each sees those before it. None if any finds no node."""
         assignment = {}
         with self.cluster.trial():
-            for pod in strategy.order(gang):
-                node = strategy.choose(self.framework(pod), pod)
+            for pod in attempt.order or strategy.order(gang):
+                self.steps += 1
+                framework, among = self.framework(pod), attempt.among(pod)
+                node = (
+                    strategy.choose(framework, pod)
+                    if among is None
+                    else strategy.choose(framework, pod, among)
+                )
                 if node is None:
                     return None
                 self.cluster.place(pod, node)
                 assignment[pod.uid] = node
         return assignment
+
+    def find(self, gang: Gang, search_steps: int = SEARCH_STEPS) -> Outcome:
+        """All that the placer can do for a gang, on the cluster as it is."""
+        is_large = len(gang.pods) > LARGE_GANG
+        if is_large and self.bounds.rules_out(gang):
+            return Outcome(None, impossible=True)
+        attempts = self.attempts(gang)
+        sizes_differ = len(self.capacity.needs(gang)) > 1
+        for attempt in attempts:
+            for strategy in (_BEST_SCORE, _FIRST_FIT) if sizes_differ else (_BEST_SCORE,):
+                if assignment := self.assign(gang, strategy, attempt):
+                    return Outcome(assignment)
+        search = Search(gang, self.cluster, self.capacity, self.bounds, self.framework)
+        if (search.is_needless() and not attempts.cut_short) or (
+            not is_large and self.bounds.rules_out(gang)
+        ):
+            return Outcome(None, impossible=True)
+        return self._run(search, gang, search_steps, None)
+
+    def search(self, gang: Gang, among: Mask | None = None) -> Assignment | None:
+        """The bounded search alone, which pays no heed to scores."""
+        search = Search(gang, self.cluster, self.capacity, self.bounds, self.framework)
+        return self._run(search, gang, SEARCH_STEPS, among).assignment
+
+    def _run(self, search: Search, gang: Gang, steps: int, among: Mask | None) -> Outcome:
+        found = search.run(steps, among)
+        self.steps += search.steps
+        if found is None:  # A plugin may refuse an empty node, and yet accept it once other pods are there.
+            return Outcome(None, search.exhaustive and search.understood)
+        pods = {pod.uid: pod for pod in gang.pods}
+        return Outcome(self.assign(gang, GivenNodes(found), Attempt([pods[uid] for uid in found])))
 
     # The cluster as it is
 
@@ -65,16 +135,34 @@ class Placer:
         with self.cluster.trial():
             if not self._might_fit_after_release(gang, released):
                 return None
-            if gang.avoid:
-                return self.assign(gang, AvoidNodes(gang.avoid)) or self._pack(gang)
-            return self._place_one(gang.pods[0]) if len(gang.pods) == 1 else self._pack(gang)
+            for attempt in self.attempts(gang) if gang.avoid else ():
+                if assignment := self.assign(gang, AvoidNodes(gang.avoid), attempt):
+                    return assignment
+            return self._place_one(gang.pods[0]) if len(gang.pods) == 1 else self.find(gang).assignment
 
     def place_as_held(self, gang: Gang, held: Assignment) -> Assignment | None:
         """The nodes held for the gang, if it fits there now. Going by scores, `place` can miss them."""
         with self.cluster.trial():
-            return (
-                self.assign(gang, GivenNodes(held)) if self._might_fit_after_release(gang, [*held]) else None
-            )
+            return self.check(gang, held) if self._might_fit_after_release(gang, [*held]) else None
+
+    def check(self, gang: Gang, nodes: Assignment) -> Assignment | None:
+        """`nodes` again, listed in an order in which the pods pass the filters there, if one is found."""
+        if not gang.has_rules:
+            return self.assign(gang, GivenNodes(nodes))
+        given, assignment = GivenNodes(nodes), dict[str, str]()
+        waiting = rules_of(gang, self.cluster).pods_in_order
+        last_step = self.steps + 8 * len(waiting) + SEARCH_STEPS
+        with self.cluster.trial():
+            while waiting:  # As in kube-scheduler, a pod that is refused is tried again after the others.
+                for pod in waiting:
+                    if given.choose(self.framework(pod), pod) is not None:
+                        self.cluster.place(pod, assignment.setdefault(pod.uid, nodes[pod.uid]))
+                self.steps += len(waiting)
+                refused = [pod for pod in waiting if pod.uid not in assignment]
+                if refused and (len(refused) == len(waiting) or self.steps > last_step):
+                    return None
+                waiting = refused
+        return assignment
 
     def _might_fit_after_release(self, gang: Gang, released: Sequence[str]) -> bool:
         for uid in released:
@@ -86,44 +174,69 @@ class Placer:
         node = self.framework(pod).select(pod)
         return None if node is None else {pod.uid: node}
 
-    def _pack(self, gang: Gang) -> Assignment | None:
-        assignment = self.assign(gang, _BEST_SCORE)
-        if assignment is None and len({each.shape.requests for each in gang.pod_sets}) > 1:
-            return self.assign(gang, _FIRST_FIT)
-        return assignment
-
     # The same nodes with no pods
+
+    def on_bare_nodes(self) -> "Placer":
+        """A new placer, with the same profiles, on a cluster of its own that has only these nodes."""
+        cluster = Cluster(self.cluster.nodes)
+        profiles = dict.fromkeys(each.profile for each in self.frameworks.values())
+        return Placer([Framework(cluster, profile) for profile in profiles])
 
     @property
     def empty(self) -> "Placer":
-        if self._empty is None or self._empty_epoch != self.cluster.epoch:
-            self._empty_epoch = self.cluster.epoch
-            cluster = Cluster(self.cluster.nodes)
-            profiles = dict.fromkeys(each.profile for each in self.frameworks.values())
-            self._empty = Placer([Framework(cluster, profile) for profile in profiles])
+        cluster = self.cluster
+        if self._empty is None or self._empty_epoch != cluster.epoch:
+            self._empty, self._empty_epoch, self._empty_revision = self.on_bare_nodes(), cluster.epoch, -1
+        if self._empty_revision != cluster.revision:
+            self._empty_revision = cluster.revision
+            copy_objects(cluster, self._empty.cluster, Namespace)
         return self._empty
 
     def could_ever_fit(self, gang: Gang) -> bool:
-        """Whether the gang would fit if every node were empty."""
-        if gang.fits_empty[0] != self.cluster.epoch:
-            if gang.min_resources or gang.depends_on_pods or not _alike(gang):
-                empty = self.empty
-                short = empty.capacity.short_of_min_resources(gang, empty.capacity.all_held())
-                fits = short is None and empty._pack(gang.without_pod_affinity()) is not None
-            else:
+        """False only if it is proved that the gang would not fit on these nodes, whichever pods end."""
+        basis = self.basis(gang) if gang.has_rules else self.cluster.epoch
+        if gang.fits_empty[0] != basis:
+            if gang.is_plain and not gang.min_resources:
                 fits = self._has_nodes_for(gang.pods[0], len(gang.pods))
-            gang.fits_empty = self.cluster.epoch, fits
+            else:
+                empty, alone = self.empty, self.for_empty_nodes(gang)
+                fits = empty.capacity.might_fit(alone, empty.capacity.all_held())
+                fits = fits and not empty.find(alone).impossible
+            gang.fits_empty = basis, fits
         return gang.fits_empty[1]
+
+    def basis(self, gang: Gang) -> Hashable:
+        """It stays equal for as long as the answer of `could_ever_fit` stands."""
+        if not gang.has_rules:
+            return self.cluster.epoch
+        return self.cluster.epoch, rules_of(gang, self.cluster), self._counts_on_others(gang)
+
+    def for_empty_nodes(self, gang: Gang) -> Gang:
+        """The gang as `could_ever_fit` tries it: less its affinity and spreading if others may meet those."""
+        if gang.has_rules and self._counts_on_others(gang):
+            return Gang([without_need_of_others(pod) for pod in gang.pods], gang.min_resources)
+        return gang.copy()
+
+    def _counts_on_others(self, gang: Gang) -> bool:
+        """Whether an affinity can only be met from outside, or pods that are placed count for its rules."""
+        rules = rules_of(gang, self.cluster)
+        helped = (rule for rule in rules.all if rule.type is not RuleType.ANTI_AFFINITY)
+        return not (rules.complete and rules.self_sufficient) or any(
+            r.selects_placed(self.cluster) for r in helped
+        )
 
     def _has_nodes_for(self, pod: Pod, count: int) -> bool:
         """Under an autoscaler the nodes change all the time, and this spares building the empty cluster."""
+        if not self.has_plugin_filters:
+            return self.capacity.fit_when_empty(pod, count, self.allowed_rows(pod))
         framework, nodes = self.framework(pod), Nodes(self.cluster)
         filters = [each for each in active_filters(framework.profile, pod, nodes) if each.reads is Reads.NODE]
         return self.capacity.fit_when_empty(pod, count, framework.calls.passing(filters, pod, nodes).rows)
 
 
-def _alike(gang: Gang) -> bool:
-    """Whether its pods need the same of a node, and only compete for its resources."""
-    shapes = [each.shape for each in gang.pod_sets]
-    kinds = {(shape.requests, shape.node_requirements, shape.tolerations) for shape in shapes}
-    return len(kinds) == 1 and not any(shape.host_ports for shape in shapes)
+def copy_objects(source: Cluster, target: Cluster, kind: type[Keyed]) -> None:
+    objects = source.objects(kind)
+    for key in [key for key in target.objects(kind) if key not in objects]:
+        target.delete(kind, key)
+    for item in objects.values():
+        target.put(item)

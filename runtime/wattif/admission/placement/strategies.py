@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from wattif.admission.workload.pod_sets import Assignment, Gang, PodSet
+from wattif.admission.workload.pod_sets import Assignment, Gang, hardest_first
 from wattif.api.pod import Pod
-from wattif.api.resources import CPU, MEMORY
+from wattif.cache.tables import Mask
 from wattif.framework.runtime import Framework
 
 
@@ -19,25 +19,29 @@ class PlacementStrategy(ABC):
         """The pods that are hardest to place choose first."""
         if len(gang.pod_sets) == 1:
             return gang.pods
-        return [pod for pod_set in sorted(gang.pod_sets, key=_hardest_first) for pod in pod_set.pods]
+        return [pod for pod_set in sorted(gang.pod_sets, key=hardest_first) for pod in pod_set.pods]
 
     @abstractmethod
-    def choose(self, framework: Framework, pod: Pod) -> str | None:
-        """A node for the pod. The gang's earlier pods are already on theirs in `framework.cluster`."""
+    def choose(self, framework: Framework, pod: Pod, among: Mask | None = None) -> str | None:
+        """A node for the pod, one of `among` if that is given.
+
+        The gang's earlier pods are already on theirs in `framework.cluster`.
+        """
 
 
 class BestScore(PlacementStrategy):
     """Each pod takes the node that its profile scores highest, as kube-scheduler would have it."""
 
-    def choose(self, framework: Framework, pod: Pod) -> str | None:
-        return framework.select(pod)
+    def choose(self, framework: Framework, pod: Pod, among: Mask | None = None) -> str | None:
+        return framework.select(pod, among)
 
 
 class FirstFit(PlacementStrategy):
     """Packs from the first node on, because spreading can leave no node with enough room for a later pod."""
 
-    def choose(self, framework: Framework, pod: Pod) -> str | None:
-        rows = np.flatnonzero(framework.feasible(pod))
+    def choose(self, framework: Framework, pod: Pod, among: Mask | None = None) -> str | None:
+        feasible = framework.feasible(pod)
+        rows = np.flatnonzero(feasible if among is None else feasible & among)
         return framework.cluster.names[rows[0]] if len(rows) else None
 
 
@@ -50,13 +54,12 @@ class AvoidNodes(PlacementStrategy):
     def order(self, gang: Gang) -> Iterable[Pod]:
         return sorted(super().order(gang), key=lambda pod: pod.uid not in self._avoid)
 
-    def choose(self, framework: Framework, pod: Pod) -> str | None:
+    def choose(self, framework: Framework, pod: Pod, among: Mask | None = None) -> str | None:
         avoid = self._avoid.get(pod.uid)
         if avoid is None:
-            return framework.select(pod)
-        return framework.select(
-            pod, np.array([name not in avoid for name in framework.cluster.names], np.bool_)
-        )
+            return framework.select(pod, among)
+        others = np.array([name not in avoid for name in framework.cluster.names], np.bool_)
+        return framework.select(pod, others if among is None else others & among)
 
 
 class GivenNodes(PlacementStrategy):
@@ -65,19 +68,7 @@ class GivenNodes(PlacementStrategy):
     def __init__(self, assignment: Assignment) -> None:
         self._assignment = assignment
 
-    def choose(self, framework: Framework, pod: Pod) -> str | None:
+    def choose(self, framework: Framework, pod: Pod, among: Mask | None = None) -> str | None:
         node = self._assignment[pod.uid]
         row = framework.cluster.rows.get(node)
         return node if row is not None and framework.passes(pod, row) else None
-
-
-def _hardest_first(pod_set: PodSet) -> tuple[bool, int, int, int]:
-    """Pods that are tied to certain nodes come first, and then the largest: by devices, CPU and memory."""
-    shape = pod_set.shape
-    devices = sum(amount for name, amount in shape.requests.items() if "/" in name)
-    return (
-        shape.node_requirements is None,
-        -devices,
-        -shape.requests.get(CPU, 0),
-        -shape.requests.get(MEMORY, 0),
-    )

@@ -13,6 +13,7 @@ from wattif.admission.workload.pod_sets import Assignment, Gang, total_requests
 from wattif.admission.workload.workload import Member, Reservation
 from wattif.api.pod import Pod
 from wattif.api.resources import PODS, Amounts, add_amounts
+from wattif.cache.tables import Mask
 from wattif.framework.runtime import Framework
 
 PERMANENT_SECONDS = 7 * 86400
@@ -136,7 +137,7 @@ class _SoonestFree(PlacementStrategy):
         self._heap: list[_RowTime] = []
         self._heap_is_for: Hashable = None
 
-    def choose(self, framework: Framework, pod: Pod) -> str | None:
+    def choose(self, framework: Framework, pod: Pod, among: Mask | None = None) -> str | None:
         names, shape, feasible = framework.cluster.names, pod.shape, framework.feasible(pod)
         wanted = {**shape.requests, PODS: 1}
         kind = shape.requests, shape.node_requirements, shape.tolerations

@@ -8,13 +8,14 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from wattif.api.frozen import EMPTY
 from wattif.api.pod import Pod, PodShape
-from wattif.api.resources import PODS, Resources, add_amounts
+from wattif.api.resources import CPU, MEMORY, PODS, Resources, add_amounts
 from wattif.cache.tables import Ints
 
 Assignment = dict[str, str]
@@ -30,6 +31,16 @@ class PodSet(Struct, eq=False, gc=False):
 
 class Gang:
     """Pod sets that are placed all together or not at all. A lone pod is a gang of one."""
+
+    # What the placer has worked out. It holds for one cluster, so another cluster gets a `copy`.
+    needs: list[tuple[Ints, int]] | None = None
+    """Kept here by `Capacity.needs`."""
+    total_need: Ints | None = None
+    """Kept here by `Capacity.needs`, if the pods differ in size."""
+    rules: tuple[Mapping[str, str], Any] | None = None
+    """Kept here by `rules_of`: the labels of its namespace, and its `Rules` under those."""
+    fits_empty: tuple[Hashable, bool] = (None, False)
+    """Kept here by `Placer.could_ever_fit`: what the answer rests on, and the answer."""
 
     def __init__(
         self,
@@ -50,10 +61,6 @@ class Gang:
         """What the whole cluster must have free before the gang starts."""
         self.avoid = avoid
         """By UID, the nodes where a pod's bind timed out."""
-        self.needs: list[tuple[Ints, int]] | None = None
-        """Kept here by `Capacity.needs`."""
-        self.fits_empty: tuple[int, bool] = (-1, False)
-        """Kept here by `Placer.could_ever_fit`: the cluster's epoch, and the answer for it."""
 
     @cached_property
     def requests(self) -> dict[str, int]:
@@ -69,6 +76,21 @@ class Gang:
     def depends_on_pods(self) -> bool:
         """Whether it cares where other pods are, through affinity, anti-affinity or spreading."""
         return any(each.shape.pod_affinity or each.shape.spread for each in self.pod_sets)
+
+    @cached_property
+    def has_rules(self) -> bool:
+        """Whether it insists on where other pods are, and doesn't only have preferences."""
+        return self.depends_on_pods and any(_has_rules(each.shape) for each in self.pod_sets)
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether its pods need the same of a node, and only compete for its resources."""
+        shapes = [each.shape for each in self.pod_sets]
+        kinds = {(shape.requests, node_constraints(shape)) for shape in shapes}
+        return len(kinds) == 1 and not (self.has_rules or any(shape.host_ports for shape in shapes))
+
+    def copy(self) -> "Gang":
+        return Gang(self.pods, self.min_resources)
 
     def covers(self, other: "Gang") -> bool:
         """Whether it is at least as large in every resource."""
@@ -90,6 +112,37 @@ def total_requests(pods: Iterable[Pod]) -> dict[str, int]:
         total[PODS] += 1
         add_amounts(total, pod.shape.requests)
     return total
+
+
+def hardest_first(pod_set: PodSet) -> tuple[bool, int, int, int]:
+    """Pods that are tied to certain nodes come first, and then the largest: by devices, CPU and memory."""
+    shape = pod_set.shape
+    devices = sum(amount for name, amount in shape.requests.items() if "/" in name)
+    return (
+        shape.node_requirements is None,
+        -devices,
+        -shape.requests.get(CPU, 0),
+        -shape.requests.get(MEMORY, 0),
+    )
+
+
+def node_constraints(shape: PodShape) -> Hashable:
+    """All that decides whether kube-scheduler's own filters let a pod onto a node, size and pods aside."""
+    return shape.scheduler_name, shape.node_requirements, shape.tolerations
+
+
+def _has_rules(shape: PodShape) -> bool:
+    affinity = shape.pod_affinity
+    return bool(affinity and (affinity.required or affinity.forbidden)) or any(c.hard for c in shape.spread)
+
+
+def without_need_of_others(pod: Pod) -> Pod:
+    """The pod without the rules that placing another pod can come to meet: affinity and spreading."""
+    pod = without_pod_affinity(pod)
+    if not pod.shape.spread:
+        return pod
+    soft = tuple(replace(constraint, hard=False) for constraint in pod.shape.spread)
+    return replace(pod, shape=replace(pod.shape, spread=soft))
 
 
 def without_pod_affinity(pod: Pod) -> Pod:
