@@ -5,6 +5,7 @@ from enum import StrEnum
 
 class Reason(StrEnum):
     NO_GROUP = "PodGroupMissing"
+    MAKING_GROUP = "CreatingPodGroup"
     TOO_FEW = "WaitingForMembers"
     GATED = "OtherSchedulingGate"
     NO_QUEUE = "QueueMissing"

@@ -1,6 +1,5 @@
 """Works out the reports on workloads and queues, and why each workload waits. No cycle runs this."""
 
-import math
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -18,10 +17,11 @@ from wattif.admission.queues.validation import queue_problem, queue_warning
 from wattif.admission.reason import Reason, Why
 from wattif.admission.reports import GroupReport, QueueReport
 from wattif.admission.workload.pod_sets import Gang
+from wattif.admission.workload.report import group_status, member_lost_message
 from wattif.admission.workload.state import WorkloadState
 from wattif.admission.workload.workload import Workload
 from wattif.api.quantity import format_amount
-from wattif.api.queue import GroupStatus, Phase, Queue
+from wattif.api.queue import Phase, Queue
 
 _NOT_WAITING = {
     Phase.INQUEUE: (Reason.ADMITTED, "it is admitted, and its pods are being bound"),
@@ -54,7 +54,7 @@ class StatusReporter:
                 workload.spec,
                 [member.pod for member in workload.waiting.values()],
                 workload.queue.name,
-                _status(workload),
+                group_status(workload),
                 *self._why(workload, now),
                 positions.get(workload),
             )
@@ -66,7 +66,7 @@ class StatusReporter:
         counts = Counter(
             (queue, workload.run.phase)
             for workload in self.workloads.by_serial.values()
-            if workload.spec or workload.waiting or workload.planned or workload.bound
+            if workload.has_live_members
             for queue in workload.queue.chain
         )
         reports, cluster = [], self.placer.cluster
@@ -91,10 +91,7 @@ class StatusReporter:
     def _why(self, workload: Workload, now: float) -> Why:
         run = workload.run
         if workload.state is WorkloadState.INCOMPLETE:
-            return Reason.MEMBER_LOST, (
-                f"it is {workload.missing} short of its {workload.min_member} members, and is evicted "
-                f"unless they are replaced within {workload.timeout_seconds:g}s"
-            )
+            return Reason.MEMBER_LOST, member_lost_message(workload)
         if workload.waiting:
             reason, message = self._why_waiting(workload, now)
         elif run.phase is Phase.PENDING:
@@ -148,23 +145,3 @@ def _excess_message(excess: Excess, gang: Gang) -> str:
     limit = format_amount(resource, queue.spec.capability[resource])
     message = f"{wanted} more {resource} would take queue {queue.name} past its capability of {limit}"
     return message + (f", with quota kept for {kept_for.title}" if kept_for else "")
-
-
-def _status(workload: Workload) -> GroupStatus:
-    run, spec = workload.run, workload.spec
-    return GroupStatus(
-        phase=run.phase,
-        pending=len(workload.waiting) + len(workload.planned),
-        running=len(workload.bound),
-        succeeded=run.successes,
-        failed=max(run.failed, run.saved_failed),
-        succeeded_deleted=run.succeeded_deleted,
-        run=run.number,
-        run_since=run.since if run.since < math.inf else None,
-        started=run.started if run.charged or (spec and spec.status.started) else None,
-        finished=run.finished,
-        incomplete_since=workload.incomplete_since,
-        rollbacks=run.rollbacks,
-        retry_at=run.retry_at,
-        last_failure=run.last_failure,
-    )
