@@ -3,7 +3,7 @@
 It asks no plugin, so its answers are quick bounds. "No" is certain, and "yes" is for the placer to confirm.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from wattif.api.pod import Pod
 from wattif.api.resources import Amounts, Resources
 from wattif.cache.cluster import Cluster
 from wattif.cache.tables import ALLOCATABLE, HELD, REQUESTED, Ints
+from wattif.framework.runtime import Framework
 from wattif.kernel import kernel
 
 HeldMask = Ints
@@ -69,11 +70,14 @@ _NO_INTS = np.zeros(0, np.int64)
 
 
 class Capacity:
-    """`need` gives the resources that a pod's profile checks, as rows of table column and amount."""
+    """`framework` gives a pod's framework, which says what resources its profile checks.
 
-    def __init__(self, cluster: Cluster, need: Callable[[Pod], Ints]) -> None:
+    A *need* is those resources, as rows of table column and amount.
+    """
+
+    def __init__(self, cluster: Cluster, framework: Callable[[Pod], Framework]) -> None:
         self._cluster = cluster
-        self._need = need
+        self._framework = framework
         self._all_held = self._none_held = np.zeros(0, np.int64)
 
     # Which held room counts
@@ -98,22 +102,25 @@ class Capacity:
 
     # A gang, in the whole cluster
 
-    def needs(self, gang: Gang) -> list[tuple[Ints, int]]:
+    def needs(self, gang: Gang) -> Sequence[tuple[Ints, int]]:
         """Pairs of a `need` and a count of such pods, each of which must fit if the gang is to.
 
         There is one for each size of pod, unless there are more than `MAX_NEEDS` sizes.
         """
-        if gang.needs is None:
-            by_request: dict[Resources, tuple[Ints, int]] = {}
+        if gang.layout != self._cluster.tables.layout:
+            by_request: dict[tuple[Resources, str], tuple[Ints, int]] = {}
             for pod_set in gang.pod_sets:
-                requests, pods = pod_set.shape.requests, pod_set.pods
-                need, earlier = by_request.get(requests) or (self._need(pods[0]), 0)
-                by_request[requests] = need, earlier + len(pods)
+                key, pods = (pod_set.shape.requests, pod_set.shape.scheduler_name), pod_set.pods
+                need, earlier = by_request.get(key) or (self.need(pods[0]), 0)
+                by_request[key] = need, earlier + len(pods)
             needs = list(by_request.values())
-            if len(needs) > 1:
-                gang.total_need = _total(needs)
+            gang.total_need = _total(needs) if len(needs) > 1 else None
             gang.needs = needs if len(needs) <= MAX_NEEDS else _summed_up(needs)
+            gang.layout = self._cluster.tables.layout
         return gang.needs
+
+    def need(self, pod: Pod) -> Ints:
+        return self._framework(pod).need(pod)
 
     def total_need(self, gang: Gang) -> Ints:
         """What its pods need together. Empty if they are of one size, since `needs` then says more."""
@@ -121,8 +128,9 @@ class Capacity:
         return _NO_INTS.reshape(0, 2) if gang.total_need is None else gang.total_need
 
     def might_fit(self, gang: Gang, held: HeldMask) -> bool:
-        for need, count in gang.needs or self.needs(gang):
-            if not _has_slots(self._cluster.tables.block, need, count, 1, held):
+        tables = self._cluster.tables
+        for need, count in gang.needs if gang.layout == tables.layout else self.needs(gang):
+            if not _has_slots(tables.block, need, count, 1, held):
                 return False
         if gang.total_need is not None and self._short_in_total(gang, held):
             return False
@@ -182,7 +190,8 @@ class Capacity:
         for node, freed in freed_by_node.items():
             for resource, amount in freed.items() if node in rows else ():
                 if resource in tables.columns:
-                    requested[tables.columns[resource], rows[node]] -= amount
+                    cell = tables.columns[resource], rows[node]
+                    requested[cell] -= min(amount, requested.item(cell))
         return requested
 
     def short_of_min_resources(self, gang: Gang, held: HeldMask) -> str | None:
@@ -191,27 +200,31 @@ class Capacity:
         for resource, amount in gang.min_resources.items():
             column = tables.column(resource)
             free = tables.allocatable[column] - tables.requested[column] - held * tables.held[column]
-            if free.clip(0).sum() < amount:
+            if free.clip(0).sum(dtype=np.float64) < amount:
                 return resource
         return None
 
-    def insufficient(self, gang: Gang, when_empty: bool) -> set[str]:
-        """The resources of which, each taken alone, the nodes have too little, with no room held."""
-        needs, tables = self.needs(gang), self._cluster.tables
-        names, in_use = list(tables.columns), int(not when_empty)
-        in_total = self._short_in_total(gang, self.none_held(), when_empty) if len(needs) > 1 else []
-        return {names[column] for column in in_total} | {
-            names[entry[0]]
-            for need, count in needs
-            for entry in need
-            if not _has_slots(tables.block, entry[np.newaxis].copy(), count, in_use, self.none_held())
-        }
+    def insufficient(self, gang: Gang, rows: Ints | None, when_empty: bool) -> list[str]:
+        """The resources that are short on `rows`, or on all nodes, each taken alone and with no room held."""
+        needs, none_held = self.needs(gang), self.none_held()
+        short = set(self._short_in_total(gang, none_held, when_empty) if len(needs) > 1 else ())
+        for need, count in needs:
+            for index in range(len(need)):
+                if not self.has_slots(need[index : index + 1], count, rows, none_held, None, when_empty):
+                    short.add(need.item(index, 0))
+        names: dict[int, str] = {}
+        for pod in (each.pods[0] for each in gang.pod_sets):
+            if len(names) == len(short):
+                break
+            named = zip(self.need(pod)[:, 0].tolist(), self.checked_requests(pod), strict=True)
+            names = {column: name for column, name in named if column in short} | names
+        return sorted(names.values())
 
     # Empty nodes
 
     def fit_when_empty(self, pod: Pod, count: int, rows: Ints | None = None) -> bool:
         """Whether `count` such pods fit on the nodes in `rows`, or on all, with no other pod there."""
-        return self.has_slots(self._need(pod), count, rows, self.none_held(), when_empty=True)
+        return self.has_slots(self.need(pod), count, rows, self.none_held(), when_empty=True)
 
     def most_allocatable(self, resource: str) -> int:
         column = self._cluster.tables.column(resource)
@@ -219,11 +232,9 @@ class Capacity:
 
     # One node
 
-    def checked_requests(self, pod: Pod) -> dict[str, int]:
+    def checked_requests(self, pod: Pod) -> Amounts:
         """The pod's `need`, by the names of the resources."""
-        need = self._need(pod).tolist()
-        names = list(self._cluster.tables.columns)
-        return {names[column]: amount for column, amount in need}
+        return self._framework(pod).checked_requests(pod)
 
     def shortfall(self, row: int, wanted: Amounts, count_held: bool) -> dict[str, int] | None:
         """How much of each resource must come free on a node, which is negative where there is enough.

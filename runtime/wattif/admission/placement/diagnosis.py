@@ -28,7 +28,7 @@ def why_no_room(placer: Placer, gang: Gang, name_pods: bool) -> Why:
     if resource := tried.capacity.short_of_min_resources(gang, tried.capacity.none_held()):
         amount = format_amount(resource, gang.min_resources[resource])
         return Reason.NO_ROOM, f"the cluster has less free {resource} than its minResources, {amount}"
-    causes = [f"Insufficient {name}" for name in sorted(placer.capacity.insufficient(gang, not possible))]
+    causes = [f"Insufficient {name}" for name in placer.capacity.insufficient(gang, None, not possible)]
     if not causes:
         strategy = _NoteRefusals()
         fits = tried.assign(gang, strategy) is not None

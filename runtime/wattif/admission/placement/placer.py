@@ -52,7 +52,7 @@ class Placer:
     def __init__(self, frameworks: Sequence[Framework]) -> None:
         self.cluster = frameworks[0].cluster
         self.frameworks = {"": frameworks[0]} | {each.profile.name: each for each in frameworks}
-        self.capacity = Capacity(self.cluster, lambda pod: self.framework(pod).need(pod))
+        self.capacity = Capacity(self.cluster, self.framework)
         self.bounds = Bounds(self.cluster, self.capacity, self.framework)
         self.allowed_rows = self.bounds.allowed_rows
         self.steps = 0

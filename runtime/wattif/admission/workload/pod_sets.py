@@ -4,6 +4,7 @@ A launcher and eight workers are two pod sets, of one pod and of eight. Each set
 that must start: members above `minMember` follow afterwards, each as a gang of one.
 """
 
+import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import groupby
@@ -33,14 +34,17 @@ class Gang:
     """Pod sets that are placed all together or not at all. A lone pod is a gang of one."""
 
     # What the placer has worked out. It holds for one cluster, so another cluster gets a `copy`.
-    needs: list[tuple[Ints, int]] | None = None
-    """Kept here by `Capacity.needs`."""
+    needs: Sequence[tuple[Ints, int]] = ()
+    layout = -1
+    """`needs` is kept here by `Capacity.needs`, and holds for this layout of the tables."""
     total_need: Ints | None = None
     """Kept here by `Capacity.needs`, if the pods differ in size."""
     rules: tuple[Mapping[str, str], Any] | None = None
     """Kept here by `rules_of`: the labels of its namespace, and its `Rules` under those."""
     fits_empty: tuple[Hashable, bool] = (None, False)
     """Kept here by `Placer.could_ever_fit`: what the answer rests on, and the answer."""
+    rests_until = -math.inf
+    """Set by `placement.rest`: it is not to be tried again before this time."""
 
     def __init__(
         self,
