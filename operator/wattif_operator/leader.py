@@ -2,12 +2,14 @@
 
     event_handlers.py -> admission -> pods/         admits, withdraws and evicts pods
                                    -> controllers/  reconciles Queues, PodGroups and PriorityClasses, on kopf
+                                   -> cycle_log.py  writes down each cycle, so that a replay can check it
 
 A term of leadership starts from the API objects alone and keeps nothing, so it may end at any moment.
 """
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
@@ -17,12 +19,14 @@ import kopf
 
 from wattif.admission.actions import Actions, ClassChange
 from wattif.admission.admission import Admission
+from wattif.admission.interface import CheckPlugin
 from wattif.admission.reports import GroupReport
 from wattif.api.objects import PriorityClass
 from wattif.api.queue import Queue
 from wattif.cache.cluster import Cluster
 from wattif.framework.profile import Profile
 from wattif.framework.runtime import Framework
+from wattif.marks.cycles import CycleMark
 from wattif_kube import Client
 from wattif_operator.carbon_source import CarbonSource
 from wattif_operator.controllers.interface import ResourceController
@@ -31,6 +35,7 @@ from wattif_operator.controllers.pod_groups import PodGroupController
 from wattif_operator.controllers.priority_classes import PriorityClassController
 from wattif_operator.controllers.queues import QueueController
 from wattif_operator.controllers.watchdog import fail_when_stalled
+from wattif_operator.cycle_log import CycleLog, new_term
 from wattif_operator.event_handlers import EventHandlers
 from wattif_operator.kopf_runner import KopfRunner
 from wattif_operator.metrics.energy import EnergyMetrics
@@ -47,16 +52,22 @@ from wattif_operator.work_queue import WorkQueue
 logger = logging.getLogger(__name__)
 
 BATCH_SECONDS = 0.05
-"""The least pause between cycles, in which events gather and the webhook is served."""
+"""The least pause between cycles, in which events gather and writes go out."""
+SEND_SECONDS = 0.01
+"""The time that a cycle's plans get to be sent, before a report takes the event loop."""
 REPORT_SECONDS = 0.25
 """The least time between two updates of statuses and metrics."""
 IDLE_SECONDS = 1.0
-"""The longest time between cycles."""
+"""The longest time between two updates of statuses, and between cycles if a profile has a check plugin."""
 DRAIN_SECONDS = 3.0
 """How long pending writes are waited for when a term ends."""
 
 # Each kind of write has a work queue of its own, so that a burst of one kind never delays another.
 _CONCURRENCY = {"pod": 12, "group": 6, "queue": 4, "class": 8}
+
+
+class _AskedToEndError(Exception):
+    """A recorder can follow only a term whose start it has seen."""
 
 
 async def lead(
@@ -75,9 +86,10 @@ async def lead(
                     kind: WorkQueue(tasks, slots, leading, metrics.write_failures.labels(kind).inc)
                     for kind, slots in _CONCURRENCY.items()
                 }
-                await _Term(client, profiles, settings, metrics, work_queues).serve(
-                    tasks, kopf_runner, leading
-                )
+                term = _Term(client, profiles, settings, metrics, work_queues, WorkQueue(tasks, 1, leading))
+                await term.serve(tasks, kopf_runner, leading)
+        except* _AskedToEndError:
+            logger.info("starting over from the API objects, at a recorder's request")
         except* BoundMeanwhileError as errors:
             logger.warning("%s; starting over from the API objects", errors.exceptions[0])
 
@@ -93,10 +105,11 @@ class _Term:
     def __init__(
         self,
         client: Client,
-        profiles: Iterable[Profile],
+        profiles: Collection[Profile],
         settings: ReplicaSettings,
         metrics: OperatorMetrics,
         work_queues: dict[str, WorkQueue],
+        log_writes: WorkQueue,
     ) -> None:
         self._client = client
         self._metrics = metrics
@@ -105,6 +118,11 @@ class _Term:
         self._carbon = CarbonSource(client, settings.namespace, settings.carbon)
         frameworks = [Framework(self._cluster, self._carbon.added_to(profile)) for profile in profiles]
         self._admission = Admission(frameworks, settings.queue_all, isolate_plugin_errors=True)
+        self._has_cycled = False
+        self._has_checks = any(isinstance(each, CheckPlugin) for one in profiles for each in one.policies)
+        carbon = bool(settings.carbon.config_map or settings.carbon.prometheus)
+        term = new_term(profiles, settings.queue_all, carbon)
+        self._log = CycleLog(client, settings.namespace, term, log_writes)
 
         self._recreator = ClassRecreator(client, settings.namespace)
         self._classes = PriorityClassController(self._recreator, work_queues["class"], self._on_recreated)
@@ -128,7 +146,8 @@ class _Term:
         try:
             await self._informer.start(tasks)
             tasks.create_task(find_missed_deletions(self._client, controllers, self._informer.has))
-            await self._carbon.start(tasks, self._admission.ask_checks_again)
+            await self._carbon.start(tasks, self._informer.ask_checks_again)
+            self._log.start(tasks, self._informer.changed.set)
             await self._admit_then_drain(leading)
         finally:  # kopf stops first, so that no handler submits to a work queue that has closed.
             for task in running_kopf:
@@ -136,12 +155,12 @@ class _Term:
             await asyncio.wait(running_kopf)
 
     async def _admit_then_drain(self, leading: Callable[[], bool]) -> None:
-        self._metrics.energy = EnergyMetrics(self._admission, self._carbon)
         # A task group cancels its tasks only once its block ends, so the work queues still run here.
         try:
             await self._run_cycles()
-        except asyncio.CancelledError:
-            if leading():  # Told to stop: save the ledgers, and let a recreation that has begun end.
+        except (asyncio.CancelledError, _AskedToEndError):
+            # Told to stop: save the ledgers, and let a recreation that has begun end.
+            if leading() and self._has_cycled:
                 now = time.time()
                 self._update_queues(now, save=self._cluster.objects(Queue))
                 self._update_groups(self._admission.group_reports(now), now)
@@ -154,31 +173,41 @@ class _Term:
             self._metrics.end_term()
 
     async def _run_cycles(self) -> None:
-        report_at = 0.0
-        while True:
+        report_at = wake_at = 0.0
+        while not self._log.asked_to_end:
             if not self._informer.current:
                 await asyncio.sleep(REPORT_SECONDS)
                 continue
-            self._informer.changed.clear()
-            now, started = time.time(), time.perf_counter()
-            actions = self._admission.cycle(now)
-            cycle_seconds = time.perf_counter() - started
-            self._metrics.cycles.observe(cycle_seconds)
-            await self._withdrawals.land(actions.plans)
-            now = time.time()
-            self._carry_out(actions, now)
+            now = math.ceil(time.time() * 1000) / 1000  # Milliseconds keep the log short.
+            if mark := await self._informer.hand_over(now, due=now >= wake_at or self._has_checks):
+                wake_at = await self._cycle(mark)
             if time.perf_counter() >= report_at:
-                report_at = self._report(now)
+                report_at = self._report(max(now, time.time()))
                 idle_seconds = IDLE_SECONDS
             else:
                 idle_seconds = report_at - time.perf_counter()
-            await asyncio.sleep(max(BATCH_SECONDS, cycle_seconds))
+            await asyncio.sleep(BATCH_SECONDS)
             with suppress(TimeoutError):
-                async with asyncio.timeout(min(idle_seconds, actions.wake_at - time.time())):
+                async with asyncio.timeout(min(idle_seconds, wake_at - time.time())):
                     await self._informer.changed.wait()
+        raise _AskedToEndError
 
-    def _carry_out(self, actions: Actions, now: float) -> None:
-        self._pods.plan(actions.plans.values(), now)
+    async def _cycle(self, mark: CycleMark) -> float:
+        """Returns when the next cycle is due."""
+        started = time.perf_counter()
+        actions = self._admission.cycle(mark.now)
+        self._metrics.cycles.observe(time.perf_counter() - started)
+        if not self._has_cycled:  # Only now does admission know the cluster.
+            self._has_cycled, self._metrics.energy = True, EnergyMetrics(self._admission, self._carbon)
+        mark_for = self._log.add(mark, actions)
+        await self._withdrawals.land(actions.plans, mark_for)
+        self._carry_out(actions, mark_for, max(mark.now, time.time()))
+        if actions.plans:
+            await asyncio.sleep(SEND_SECONDS)
+        return actions.wake_at
+
+    def _carry_out(self, actions: Actions, mark_for: Callable[[str], str], now: float) -> None:
+        self._pods.plan(actions.plans.values(), mark_for, now)
         for eviction in actions.evictions:
             self._pods.evict(eviction)
         self._groups.create(actions.new_groups)
@@ -217,7 +246,9 @@ class _Term:
         self._queues.post_event(change.queue, "PriorityClassRecreated", message)
 
     async def _drain(self, *kinds: str) -> None:
+        logged = self._log.flush()
         with suppress(TimeoutError):
             async with asyncio.timeout(DRAIN_SECONDS):
                 for kind in kinds:
                     await self._work_queues[kind].idle()
+                await logged.wait()

@@ -4,8 +4,10 @@ Our API types declare only the fields that scheduling reads. Decoding into one t
 environment variables, commands, arguments, probes and the contents of volumes. This drops more still.
 """
 
+import hashlib
 import re
-from collections.abc import Iterable
+import secrets
+from collections.abc import Iterable, Mapping
 from fnmatch import translate
 from functools import cache
 from typing import Any
@@ -16,11 +18,12 @@ from msgspec.structs import replace
 
 from wattif.admission.queues.priority_classes import ORIGINAL_VALUE
 from wattif.api import keys
+from wattif.api.failures import SchedulingFailure
 from wattif.api.types.meta import ObjectMeta
 from wattif.api.types.objects import ApiBudget, BudgetStatus
 from wattif.api.types.pod_groups import ApiGroupStatus, ApiPodGroup
-from wattif.api.types.pod_spec import ApiPod, Condition, Container, ContainerStatus, PodStatus
-from wattif.api.types.pods import KUEUE_GROUP_SIZE, VOLCANO_GROUP, VOLCANO_QUEUE
+from wattif.api.types.pod_spec import ApiPod, Condition, Container, ContainerStatus, PodSpec, PodStatus
+from wattif.api.types.pods import JOB_TRACKING, KUEUE_GROUP_SIZE, VOLCANO_GROUP, VOLCANO_QUEUE
 from wattif.api.types.queues import ApiQueue, ApiQueueStatus
 
 ANNOTATIONS = (
@@ -34,14 +37,20 @@ ANNOTATIONS = (
     VOLCANO_GROUP,
     KUEUE_GROUP_SIZE,
     keys.SCALE_DOWN_DISABLED,
+    keys.SAFE_TO_EVICT,
+    keys.DO_NOT_DISRUPT,
 )
 _WRITTEN_BY_OPERATOR = (keys.PLANNED_NODE, keys.ADMITTED)
+_CONDITIONS = ("DisruptionTarget", "PodResizePending")
+_OTHER_ANNOTATIONS = "not-recorded"
+"""Stands for the annotations that were dropped. Admission treats pods as alike only if those are equal."""
 
 
 class AllowList:
     def __init__(self, more_annotations: Iterable[str] = ()) -> None:
         """`more_annotations` are keys, in which `*` stands for any text."""
         self._annotation = re.compile("|".join(map(translate, (*ANNOTATIONS, *more_annotations))))
+        self._salt = secrets.token_bytes(16)
 
     def narrowed(self, written: Any) -> Any:
         """The object without most of its status, and without what the scheduler or our operator wrote.
@@ -58,6 +67,49 @@ class AllowList:
         if isinstance(written, ApiPodGroup):
             return replace(written, api_version="", kind="", status=ApiGroupStatus())
         return written
+
+    def rest(self, written: Any, narrowed: Any, annotations: Mapping[str, str]) -> dict[str, Any]:
+        """What admission reads and `narrowed` lacks, as part of a manifest.
+
+        `annotations` are those of the typed value.
+        """
+        meta, kept = written.metadata, narrowed.metadata.annotations
+        more = {key: meta.annotations[key] for key in _WRITTEN_BY_OPERATOR if key in meta.annotations}
+        if dropped := sorted(pair for pair in annotations.items() if pair[0] not in kept):
+            more[_OTHER_ANNOTATIONS] = self._stand_in(repr(dropped))
+        metadata = ObjectMeta(annotations=more)
+        if meta.deletion_timestamp is not None:
+            metadata.deletion_timestamp = meta.deletion_timestamp
+            metadata.deletion_grace_period_seconds = meta.deletion_grace_period_seconds
+            metadata.finalizers = tuple(each for each in meta.finalizers if each == JOB_TRACKING)
+        rest = {"metadata": manifest_of(metadata)}
+        if isinstance(written, ApiPod):
+            spec, status = written.spec, written.status
+            rest["spec"] = manifest_of(
+                PodSpec(node_name=spec.node_name, scheduling_gates=spec.scheduling_gates)
+            )
+            status = replace(
+                status,
+                conditions=tuple(each for each in status.conditions if each.type in _CONDITIONS),
+                container_statuses=narrowed.status.container_statuses,
+                init_container_statuses=narrowed.status.init_container_statuses,
+            )
+            rest["status"] = manifest_of(status)
+        elif isinstance(written, ApiPodGroup):
+            message = written.status.last_failure
+            rest["status"] = manifest_of(
+                replace(written.status, last_failure=message and self._stand_in(message))
+            )
+        elif isinstance(written, ApiBudget | ApiQueue):
+            rest["status"] = manifest_of(written.status)
+        return {key: part for key, part in rest.items() if part or key == "status"}
+
+    def failure(self, failure: SchedulingFailure | None) -> str:
+        return " ".join([self._stand_in(failure.message), *sorted(failure.codes)]) if failure else ""
+
+    def _stand_in(self, text: str) -> str:
+        """Equal for equal texts. The salt is never written, so a guess at the text can't be tested."""
+        return hashlib.blake2s(text.encode(), key=self._salt, digest_size=6).hexdigest()
 
     def _metadata(self, meta: ObjectMeta) -> ObjectMeta:
         owner = meta.controller()

@@ -8,10 +8,13 @@ import logging
 import math
 import signal
 import time
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -20,11 +23,13 @@ from wattif.api.types.kinds import KINDS
 from wattif.errors import WattifError
 from wattif_kube import ApiError, Client, Event, Watch
 from wattif_recorder.allow_list import AllowList
+from wattif_recorder.cycle_log import CycleLogReader
 from wattif_recorder.installed_config import CONFIG_MAP, installed_config
 from wattif_recorder.journal import Journal
 from wattif_recorder.output import Write, check_path, open_output
 from wattif_recorder.sequencer import Sequencer
 from wattif_recorder.timestamps import timestamp_of
+from wattif_recorder.versions import Versions
 from wattif_sim.recordings.format import NAME, VERSION, AnyLine, ConfigLine, End, Header, Synced, Unread
 
 logger = logging.getLogger(__name__)
@@ -34,6 +39,10 @@ STALL_SECONDS = 2.0
 """A tick that is this late means that the process, or its machine, was asleep."""
 CONFIG_POLL_SECONDS = 30.0
 LAST_LOOK_SECONDS = 5.0
+NEW_TERM_SECONDS = 10.0
+"""How long the file is held back for the operator to start afresh, so that what follows can be verified."""
+LAST_PAGE_SECONDS = 3.0
+"""How long the operator's log of its latest decisions is waited for at the end."""
 
 _ESSENTIAL = ("Node", "Pod")
 _SNAPSHOT_ORDER = ("Node", *(kind for kind in KINDS if kind not in _ESSENTIAL), "Pod")
@@ -47,6 +56,7 @@ class RecorderSettings:
     namespace: str = "wattif-system"
     annotations: tuple[str, ...] = ()
     seconds: float = math.inf
+    read_only: bool = False
 
 
 async def record(settings: RecorderSettings) -> None:
@@ -64,17 +74,26 @@ async def record(settings: RecorderSettings) -> None:
             raise WattifError("stopped before the snapshot was complete, so nothing was written")
         # The file is touched only now, so that a failure to read the cluster leaves it as it was.
         lines = snapshot.result()
-        with open_output(settings.out, settings.overwrite) as write:
-            write(lines)
-            lines.clear()
-            await session.follow(write, stop)
+        with ExitStack() as files:
+            async with session.watching(stop) as tasks:
+                write = files.enter_context(open_output(settings.out, settings.overwrite))
+                write(lines)
+                lines.clear()
+                await session.follow(write, stop, tasks)
+            await session.finish(write)
 
 
 class _Session:
     def __init__(self, client: Client, settings: RecorderSettings) -> None:
         self._client = client
         self._settings = settings
-        self._journal = Journal(AllowList(settings.annotations))
+        self._allow_list = AllowList(settings.annotations)
+        self._journal = Journal(self._allow_list)
+        self._log = CycleLogReader(client, settings.namespace, settings.read_only, self._add)
+        self._versions: Versions | None = None
+        """None where there is no operator whose decisions could be verified."""
+        self._for_verifying: list[AnyLine] = []
+        """Of the snapshot. They are written after it."""
         self._sequencer = Sequencer()
         self._watches: dict[str, Watch] = {}
         self._listed: list[tuple[int, AnyLine]] = []
@@ -88,9 +107,11 @@ class _Session:
     async def snapshot(self) -> list[Header | AnyLine]:
         kube_version = str((await self._client.get("/version")).get("gitVersion", ""))
         config, lines = await self._first_config(), list[AnyLine]()
+        if await self._log.is_readable(installed=isinstance(self._config, ConfigLine)):
+            self._versions = Versions(self._allow_list)
         # Pods are listed first, so that every node or group that they name is in the later lists.
         for kind in reversed(_SNAPSHOT_ORDER):
-            watch = Watch(self._client, kind, self._on_event)
+            watch = Watch(self._client, kind, self._on_event, on_listed=partial(self._on_listed, kind))
             try:
                 await watch.relist()
             except ApiError as error:
@@ -105,7 +126,9 @@ class _Session:
         self._journal.in_snapshot = False
         start = datetime.now(UTC)
         self._start = start.timestamp()
-        return [Header(NAME, VERSION, start, kube_version, version("wattif")), *config, *lines, Synced()]
+        header = Header(NAME, VERSION, start, kube_version, version("wattif"))
+        for_verifying, self._for_verifying = self._for_verifying, []
+        return [header, *config, *lines, Synced(), *for_verifying]
 
     async def _first_config(self) -> list[AnyLine]:
         name = f"{self._settings.namespace}/{CONFIG_MAP}"
@@ -122,25 +145,44 @@ class _Session:
             logger.warning("the ConfigMap %s holds no config that can be read", name)
         return [self._config] if self._config else []
 
-    async def follow(self, write: Write, stop: asyncio.Event) -> None:
-        nodes, out = self._watches["Node"].objects, self._settings.out
-        logger.info(
-            "recording to %s, from %d nodes and %d pods; Ctrl-C stops", out, nodes, self._journal.pods
-        )
+    @asynccontextmanager
+    async def watching(self, stop: asyncio.Event) -> AsyncIterator[list[asyncio.Task[None]]]:
         tasks = [asyncio.create_task(watch.run()) for watch in self._watches.values()]
         tasks.append(asyncio.create_task(self._poll_config()))
         try:
-            while not stop.is_set() and self._now() < self._settings.seconds:
-                await asyncio.sleep(TICK_SECONDS)
-                write(self._sequencer.release(self._tick()))
-                for task in tasks:
-                    if task.done():
-                        task.result()
-            await asyncio.sleep(TICK_SECONDS)
+            if self._versions is not None:
+                tasks.append(asyncio.create_task(self._log.run(self._check_config)))
+                while self._log.awaits_new_term and not self._is_over(stop, NEW_TERM_SECONDS):
+                    await asyncio.sleep(TICK_SECONDS)
+                    self._tick()
+            yield tasks
         finally:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _is_over(self, stop: asyncio.Event, seconds: float = math.inf) -> bool:
+        return stop.is_set() or self._now() >= min(seconds, self._settings.seconds)
+
+    async def follow(self, write: Write, stop: asyncio.Event, tasks: list[asyncio.Task[None]]) -> None:
+        nodes, out = self._watches["Node"].objects, self._settings.out
+        logger.info(
+            "recording to %s, from %d nodes and %d pods; Ctrl-C stops", out, nodes, self._journal.pods
+        )
+        while not self._is_over(stop):
+            await asyncio.sleep(TICK_SECONDS)
+            write(self._sequencer.release(self._tick()))
+            for task in tasks:
+                if task.done():
+                    task.result()
+        await asyncio.sleep(TICK_SECONDS)
+        if self._versions is not None:
+            mark, deadline = self._versions.last_mark, self._now() + LAST_PAGE_SECONDS
+            while self._log.has_yet_to_reach(mark) and self._tick() < deadline:
+                await asyncio.sleep(TICK_SECONDS)
+
+    async def finish(self, write: Write) -> None:
+        out = self._settings.out
         await self._last_look()
         write(self._sequencer.release())
         end = End(at=round(max(self._now(), self._sequencer.last), 6))
@@ -161,15 +203,33 @@ class _Session:
         if event.resource_version.isdecimal():
             self._version = int(event.resource_version)
         if self._journal.in_snapshot:
-            self._listed += [(self._version, line) for line in self._journal.lines(event)]
+            lines, for_verifying = self._lines(event)
+            self._listed += [(self._version, line) for line in lines]
+            self._for_verifying += for_verifying
             return
         now, pods = self._tick(), self._journal.pods
         may_be_late = self._sequencer.may_be_late(now)
-        for line in self._journal.lines(event, may_be_late):
+        for line in chain(*self._lines(event, may_be_late)):
             stamp = None
             if may_be_late and event.kind == "Pod" and event.raw is not None:
                 stamp = timestamp_of(line, event.raw, is_new=self._journal.pods > pods)
             self._sequencer.add(line, self._version, now, None if stamp is None else stamp - self._start)
+
+    def _lines(self, event: Event, may_be_late: bool = False) -> tuple[list[AnyLine], list[AnyLine]]:
+        """The journal's lines, and those that only `--verify` reads."""
+        lines = self._journal.lines(event, may_be_late)
+        if self._versions is None:
+            return lines, []
+        in_list = self._journal.in_snapshot or self._watches[event.kind].listing
+        return lines, self._versions.lines(event, lines, in_list)
+
+    def _on_listed(self, kind: str, listed_at: str) -> None:
+        if self._versions is not None and (gap := self._versions.listed(kind, listed_at)):
+            self._log.note_gap(kind, gap.rv)
+            (self._for_verifying.append if self._journal.in_snapshot else self._add)(gap)
+
+    def _add(self, line: AnyLine) -> None:
+        self._sequencer.add(line, line.rv, self._now())
 
     async def _poll_config(self) -> None:
         while True:

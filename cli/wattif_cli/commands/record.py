@@ -27,16 +27,21 @@ def command(
             metavar="KEY", help="Also record this annotation, for your plugins. * matches any text. Repeats."
         ),
     ] = None,
+    read_only: Annotated[
+        bool,
+        typer.Option(
+            "--read-only", help="Don't ask wattif's operator to start afresh, which `replay --verify` needs."
+        ),
+    ] = False,
     log_format: LogFormatOption = LogFormat.TEXT,
     log_level: LogLevelOption = LogLevel.INFO,
 ) -> None:
-    """Record a cluster until SIGINT or SIGTERM, for `wattif replay`. It only reads."""
+    """Record a cluster until SIGINT or SIGTERM, for `wattif replay`."""
     import asyncio
 
     from wattif_recorder.session import RecorderSettings, record
 
     seconds = math.inf if duration is None else parse_seconds("--duration", duration)
     set_up_logs(log_format, log_level)
-    asyncio.run(
-        record(RecorderSettings(out, kubeconfig, force, namespace, tuple(keep_annotation or ()), seconds))
-    )
+    annotations = tuple(keep_annotation or ())
+    asyncio.run(record(RecorderSettings(out, kubeconfig, force, namespace, annotations, seconds, read_only)))

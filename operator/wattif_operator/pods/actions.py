@@ -51,11 +51,12 @@ class PodActions:
         if event.deleted:
             self._work_queue.drop(f"{event.uid}/evict")
 
-    def plan(self, plans: Iterable[Plan], now: float) -> None:
+    def plan(self, plans: Iterable[Plan], mark_for: Callable[[str], str], now: float) -> None:
         admitted: dict[tuple[str, str], list[Pod]] = {}
         for plan in plans:
             pod = plan.pod
-            self._work_queue.submit(pod.uid, partial(writes.write_plan, self._client, plan))
+            write = partial(writes.write_plan, self._client, plan, mark_for(pod.uid))
+            self._work_queue.submit(pod.uid, write, lane=(self._queue_of(pod), plan.admitted))
             if not plan.admitted:
                 self._admitted.discard(pod.uid)
             elif pod.uid not in self._admitted:
@@ -72,8 +73,9 @@ class PodActions:
     def evict(self, eviction: Eviction) -> None:
         deadline = time.monotonic() + EVICTION_SECONDS
         for pod in eviction.pods:
-            evict = partial(self._evict, pod, self._queue_of(pod) or "", eviction, deadline)
-            self._work_queue.submit(f"{pod.uid}/evict", evict)
+            queue = self._queue_of(pod) or ""
+            evict = partial(self._evict, pod, queue, eviction, deadline)
+            self._work_queue.submit(f"{pod.uid}/evict", evict, lane=(queue, "evict"))
 
     async def _evict(self, pod: Pod, queue: str, eviction: Eviction, deadline: float) -> None:
         reason, name = eviction.cause.value, f"{pod.namespace}/{pod.name}"

@@ -4,7 +4,7 @@ Admission may withdraw a pod that kube-scheduler has just bound, before the watc
 to the write can tell. So a cycle's withdrawals are written first, and its other decisions wait for them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from wattif.admission.actions import Plan
@@ -38,7 +38,7 @@ class Withdrawals:
         if event.uid in self._withdrawing and not event.deleted:
             self._bound_meanwhile = f"{event.namespace}/{event.name}"
 
-    async def land(self, plans: dict[str, Plan]) -> None:
+    async def land(self, plans: dict[str, Plan], mark_for: Callable[[str], str]) -> None:
         """Writes those of a cycle's plans that withdraw a pod.
 
         A pod that is bound or deleted in the meantime is removed from `plans`.
@@ -52,16 +52,17 @@ class Withdrawals:
         self._admitted -= self._withdrawing
         self._admitted.update(uid for uid, plan in plans.items() if plan.admitted)
         for landed in [
-            self._work_queue.submit(uid, partial(self._write, plans[uid])) for uid in self._withdrawing
+            self._work_queue.submit(uid, partial(self._write, plans[uid], mark_for(uid)), lane="withdraw")
+            for uid in self._withdrawing
         ]:
             await landed.wait()
         self._plans, self._withdrawing = {}, set()
         if self._bound_meanwhile:
             raise BoundMeanwhileError(f"the pod {self._bound_meanwhile} was bound just as it was withdrawn")
 
-    async def _write(self, plan: Plan) -> None:
+    async def _write(self, plan: Plan, mark: str) -> None:
         try:
-            if await writes.withdraw(self._client, plan):
+            if await writes.withdraw(self._client, plan, mark):
                 self._bound_meanwhile = f"{plan.pod.namespace}/{plan.pod.name}"
         except ApiError as error:
             # A refusal must not stop all admission. The plan is written again with the cycle's others.

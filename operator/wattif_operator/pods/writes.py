@@ -7,6 +7,7 @@ import msgspec
 from wattif.admission.actions import Plan
 from wattif.api import keys
 from wattif.api.pod import Pod
+from wattif.marks.cycles import CYCLE
 from wattif_kube import Client, Manifest
 from wattif_kube.client import STRATEGIC_PATCH
 from wattif_kube.nesting import decode
@@ -18,18 +19,26 @@ WOKEN = "wattif.dev/woken"
 _MANIFEST = msgspec.json.Decoder(Manifest)
 
 
-async def write_plan(client: Client, plan: Plan) -> None:
-    """Sets the annotations `wattif.dev/node` and `wattif.dev/admitted` and removes the gate, in one write."""
-    await _patch(client, plan.pod, _patch_for(plan))
+async def write_plan(client: Client, plan: Plan, mark: str | None = None) -> None:
+    """Sets the annotations `wattif.dev/node` and `wattif.dev/admitted` and removes the gate, in one write.
+
+    `mark` names the cycle that made the plan.
+    """
+    await _patch(client, plan.pod, _patch_for(plan, mark))
 
 
-async def withdraw(client: Client, plan: Plan) -> bool:
+async def withdraw(client: Client, plan: Plan, mark: str) -> bool:
     """Writes a plan that takes an admission back, and says whether the pod had been bound already."""
-    return bool(decode(_MANIFEST, await _patch(client, plan.pod, _patch_for(plan)))["spec"].get("nodeName"))
+    answer = await _patch(client, plan.pod, _patch_for(plan, mark))
+    return bool(decode(_MANIFEST, answer)["spec"].get("nodeName"))
 
 
-def _patch_for(plan: Plan) -> Manifest:
-    annotations = {keys.PLANNED_NODE: plan.node or None, keys.ADMITTED: "true" if plan.admitted else None}
+def _patch_for(plan: Plan, mark: str | None) -> Manifest:
+    annotations = {
+        keys.PLANNED_NODE: plan.node or None,
+        keys.ADMITTED: "true" if plan.admitted else None,
+        CYCLE: mark,
+    }
     spec = {"spec": {"schedulingGates": [{"$patch": "delete", "name": keys.GATE}]}} if plan.ungated else {}
     return {"metadata": {"uid": plan.pod.uid, "annotations": annotations}} | spec
 

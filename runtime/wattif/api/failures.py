@@ -26,6 +26,11 @@ def with_code(message: str, code: FailureCode) -> str:
     return f"{message} {code}"
 
 
+def failure_in(status: object, reason: str, message: str) -> SchedulingFailure | None:
+    """From the parts of a `PodScheduled` condition."""
+    return parse_failure(message) if status == "False" and reason != "SchedulingGated" else None
+
+
 def parse_failure(message: str) -> SchedulingFailure | None:
     """Reads the message of a `PodScheduled` condition, which may hold one cause for each node."""
     if not message:

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Raw, Struct, json
 
 from wattif.api.types.kinds import KINDS
+from wattif.marks.cycles import LogPage, Number
 
 NAME = "wattif-recording"
 VERSION = 1
@@ -45,11 +46,48 @@ class Header(Struct, rename="camel"):
     wattif_version: str = ""
 
 
+class _Part(Struct, rename="camel", omit_defaults=True, gc=False):
+    pass
+
+
+class WrittenPlan(_Part):
+    """What the operator wrote on a pod, as the first version with this mark shows it."""
+
+    mark: str
+    node: str = ""
+    admitted: bool = False
+    gated: bool = False
+
+
+class ObjectVersion(_Part):
+    """One version of an object as admission reads it: its last `Put`, with what that leaves out."""
+
+    kind: str
+    uid: str
+    object: Raw = Raw()
+    """In place of the last `Put`, where none was written, as for a pod that has ended."""
+    rest: Raw = Raw()
+    """The fields to add. It is absent if the object was deleted or could not be parsed."""
+    deleted: bool = False
+    failure: str = ""
+    """Stands for kube-scheduler's message about a pod that it can't place, and has that message's codes."""
+    plan: WrittenPlan | None = None
+
+
+class Gap(_Part):
+    """The recorder listed a kind at the line's `rv`, and may lack its versions between `after` and that."""
+
+    kind: str
+    after: Number = 0
+
+
 class RecordingLine(Struct, tag=str.lower, rename="camel", omit_defaults=True, kw_only=True, gc=False):
     at: Annotated[float, Meta(ge=0, le=1e10)] = 0
     """Seconds since the header's `start`."""
     late: bool = False
     """The recorder heard of it only after an interruption, so `at` is an estimate."""
+    rv: Number = 0
+    """The resource version of the change, if it is known."""
 
 
 class Put(RecordingLine):
@@ -100,7 +138,11 @@ class Unread(RecordingLine):
 
 
 class Synced(RecordingLine):
-    pass
+    """The first ends the snapshot. Later ones carry what `--verify` needs, since older readers skip them."""
+
+    version: ObjectVersion | None = None
+    gap: Gap | None = None
+    log: LogPage | None = None
 
 
 class End(RecordingLine):

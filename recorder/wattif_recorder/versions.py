@@ -1,0 +1,132 @@
+"""Writes each version of an object that admission can tell from the one before, for `wattif replay --verify`.
+
+The journal leaves out what a replay works out for itself: statuses, plans, and pods that have ended. The
+operator read all that, so to repeat its cycles these lines add it to the journal's.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+from msgspec import Raw, field
+
+from wattif.api.failures import SchedulingFailure, failure_in
+from wattif.api.pod import Pod
+from wattif.api.types.meta import ApiType, text
+from wattif.marks.cycles import CYCLE, PlanMark, parse_plan_mark
+from wattif_kube import Event
+from wattif_kube.nesting import decode
+from wattif_recorder.allow_list import AllowList, manifest_of
+from wattif_sim.recordings.format import (
+    OBJECT_DECODERS,
+    AnyLine,
+    Gap,
+    ObjectVersion,
+    Put,
+    Synced,
+    WrittenPlan,
+)
+
+
+class _WordedCondition(ApiType):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+
+
+class _WordedStatus(ApiType):
+    conditions: tuple[_WordedCondition, ...] = ()
+
+
+class _WordedPod(ApiType):
+    status: _WordedStatus = field(default_factory=_WordedStatus)
+
+
+_POD = msgspec.json.Decoder(_WordedPod)
+
+
+@dataclass(slots=True)
+class _Written:
+    """Hashes of what was last written of an object."""
+
+    base: int | None = None
+    whole: int | None = None
+    mark: PlanMark | None = None
+
+
+class Versions:
+    def __init__(self, allow_list: AllowList) -> None:
+        self.last_mark: PlanMark | None = None
+        """The mark of the plan that was last seen written."""
+        self._allow_list = allow_list
+        self._written: dict[str, _Written] = {}
+        self._heard: dict[str, int] = {}
+        """By kind, the resource version up to which no change has been missed. The snapshot starts it."""
+        self._changed_in_list: set[str] = set()
+
+    def lines(self, event: Event, journal_lines: Sequence[AnyLine], in_list: bool) -> list[AnyLine]:
+        """It also gives the journal's lines for the event their resource version."""
+        rv = _number(event.resource_version)
+        if event.raw is None:  # Only a list revealed this deletion. It came after all that we had heard.
+            rv = max(rv, self._heard[event.kind]) + 1
+        if in_list or event.raw is None:
+            self._changed_in_list.add(event.kind)
+        else:
+            self._heard[event.kind] = rv
+        lines = self._version(event, journal_lines, in_snapshot=event.kind not in self._heard)
+        for line in (*journal_lines, *lines):
+            line.rv = rv
+        return lines
+
+    def listed(self, kind: str, resource_version: str) -> Synced | None:
+        """Call it after a list's events. It gives no line if the watch had missed nothing."""
+        after, rv = self._heard.get(kind), _number(resource_version)
+        self._heard[kind] = rv
+        if after is not None and kind not in self._changed_in_list:
+            return None
+        self._changed_in_list.discard(kind)
+        return Synced(rv=rv, gap=Gap(kind, after or 0))
+
+    def _version(self, event: Event, journal_lines: Sequence[AnyLine], in_snapshot: bool) -> list[AnyLine]:
+        version = ObjectVersion(event.kind, event.uid, deleted=event.deleted)
+        if event.deleted:
+            self._written.pop(event.uid, None)
+            return [Synced(version=version)]
+        last = self._written.setdefault(event.uid, _Written())
+        if event.value is None:
+            was_readable, last.whole = last.whole is not None, None
+            return [Synced(version=version)] if was_readable else []
+        assert event.raw is not None
+        written = decode(OBJECT_DECODERS[event.kind], event.raw)
+        narrowed = self._allow_list.narrowed(written)
+        base = hash(msgspec.json.encode(narrowed))
+        if base != last.base and not any(isinstance(line, Put) for line in journal_lines):
+            version.object = Raw(msgspec.json.encode(manifest_of(narrowed)))
+        annotations = getattr(event.value, "annotations", {})
+        rest = msgspec.json.encode(self._allow_list.rest(written, narrowed, annotations))
+        version.rest = Raw(rest)
+        if isinstance(pod := event.value, Pod):
+            version.failure = "" if pod.node_name else self._allow_list.failure(_failure(event.raw))
+            mark = parse_plan_mark(text(written.metadata.annotations.get(CYCLE)))
+            if mark is not None and mark != last.mark:
+                last.mark = mark
+                if not in_snapshot:
+                    self.last_mark = mark
+                    version.plan = WrittenPlan(
+                        str(mark), pod.planned_node, pod.admitted, pod.awaits_admission
+                    )
+        whole = hash((base, rest, version.failure, last.mark))
+        is_new, last.base, last.whole = whole != last.whole, base, whole
+        return [Synced(version=version)] if is_new else []
+
+
+def _number(resource_version: str) -> int:
+    return int(resource_version) if resource_version.isdecimal() else 0
+
+
+def _failure(raw_pod: Raw) -> SchedulingFailure | None:
+    for each in decode(_POD, raw_pod).status.conditions:
+        if each.type == "PodScheduled":
+            return failure_in(each.status, each.reason, each.message)
+    return None
