@@ -68,7 +68,7 @@ spec:
                   type: string
                   maxLength: 253
                 scheduleTimeoutSeconds:
-                  description: How long an admitted group may stay short of members before it is rolled back.
+                  description: How long binding may take, or replacing a member once it has stopped and its Job's back-off has passed.
                   type: integer
                   format: int32
                   default: 60
@@ -93,13 +93,14 @@ spec:
                 succeededDeleted: {type: integer, minimum: 0, description: How many of those were deleted.}
                 failed: {type: integer, minimum: 0, description: Members that failed.}
                 lost: {type: integer, minimum: 0, description: Members that failed or were deleted. Each doubles a Job's back-off.}
+                lostTime: {type: string, format: date-time, description: When the latest of those stopped.}
                 interrupted: {type: integer, minimum: 0, description: "Members that were told to stop, and may or may not be made again."}
                 presumedSucceeded: {type: integer, minimum: 0, description: Interrupted members that count as succeeded.}
                 run: {type: integer, minimum: 0, description: How often it was used again after finishing.}
                 runSince: {type: string, format: date-time, description: When this run's first pod was created.}
                 startTime: {type: string, format: date-time, description: When this run started.}
                 finishTime: {type: string, format: date-time, description: When it completed or failed.}
-                incompleteSince: {type: string, format: date-time, description: Since when scheduleTimeoutSeconds is counted.}
+                incompleteSince: {type: string, format: date-time, description: Since when it has been short of members.}
                 rollbacks: {type: integer, minimum: 0, description: Roll-backs that lengthen its back-off.}
                 retryTime: {type: string, format: date-time, description: When its back-off ends.}
                 lastFailure: {type: string, description: Why it was last rolled back.}

@@ -44,7 +44,9 @@ class WaitingPods:
             reason = report.reason
             if reason in ADMITTED_REASONS:
                 continue
-            on_pods = report.group is None or reason is Reason.TOO_LARGE
+            on_pods = reason is Reason.TOO_LARGE or (
+                report.group is None and reason is not Reason.MAKING_GROUP
+            )
             message = None
             for pod in report.waiting:
                 last = self._explained.get(pod.uid)

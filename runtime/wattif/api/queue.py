@@ -105,6 +105,8 @@ class GroupStatus(Struct, frozen=True, kw_only=True):
     last_failure: str = ""
     lost: int = 0
     """Members of this run that failed or were deleted. Each doubles a Job's back-off."""
+    lost_at: float | None = None
+    """When the latest of those stopped."""
     interrupted: int = 0
     """Members that were told to stop, and that their owner may or may not make again."""
     presumed_succeeded: int = 0

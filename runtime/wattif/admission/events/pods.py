@@ -1,5 +1,6 @@
 """What an event about a pod changes: a queued pod becomes a member of a workload, a plain one takes room."""
 
+import math
 from collections.abc import Container
 from dataclasses import dataclass, field
 
@@ -10,6 +11,7 @@ from wattif.admission.cache.workloads import WorkloadCache
 from wattif.admission.preemption.loop_guard import note_end
 from wattif.admission.queues.state import QueueState
 from wattif.admission.queues.tree import QueueTree
+from wattif.admission.workload.replacements import count_end
 from wattif.admission.workload.state import BOUND, ENDED, LEAVING, PLANNED, WAITING
 from wattif.admission.workload.workload import Member, Workload
 from wattif.api import keys
@@ -117,11 +119,7 @@ class PodTracker:
             self.allocations.resize(member, pod.shape.requests, now)
         member.pod = pod
         if pod.finished or (pod.terminating and not pod.node_name):
-            if pod.finished and member.state is not LEAVING and pod.created >= run.since:
-                member.succeeded = pod.phase == "Succeeded"
-                run.succeeded += member.succeeded
-                run.failed += not member.succeeded
-            self._end(member, now)
+            self._end(member, now, done=pod.finished and pod.created >= run.since and count_end(member))
         elif pod.node_name:
             self._update_bound(member, old, now)
         elif old.shape != pod.shape or old.queue != pod.queue or _other_gates(old) != _other_gates(pod):
@@ -136,17 +134,29 @@ class PodTracker:
             self.allocations.take_room(member, pod.node_name, now)
         if member.state is WAITING or member.state is PLANNED:
             self.allocations.mark_bound(member, now)
-        if pod.terminating and member.state is BOUND:
+        if pod.terminating:
+            self._follow_termination(member, old, now)
+
+    def _follow_termination(self, member: Member, old: Pod, now: float) -> None:
+        if member.stops_by == -math.inf:
+            member.stops_by = now + member.pod.grace_seconds
+            self.workloads.mark_changed([member.workload])
+        member.failed_by_job |= old.job_tracked and not member.pod.job_tracked
+        if member.state is BOUND:
             _note_lost(member)
             self.workloads.move(member, LEAVING)
 
-    def _end(self, member: Member, now: float) -> None:
+    def _end(self, member: Member, now: float, done: bool = False) -> None:
         workload, pod = member.workload, member.pod
         run = workload.run
         if pod.owner_uid and pod.node_name and not workload.lone and pod.created >= run.since:
             run.owners |= {pod.owner_uid}
-        if member.state is BOUND and not member.succeeded:
-            _note_lost(member)
+        if not (done or member.state is ENDED):
+            if member.state is BOUND:
+                _note_lost(member)
+            # One that had ended when we first saw it was counted before the restart.
+            if pod.created >= run.since and not (member.state is WAITING and pod.finished):
+                run.lost, run.lost_at = run.lost + 1, now
         if not run.charge_key:
             run.charge_key = workload.charge_key(pod)
         if workload.queue.losses:

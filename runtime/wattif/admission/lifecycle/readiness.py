@@ -16,6 +16,7 @@ from wattif.admission.queues.tree import QueueTree
 from wattif.admission.queues.validation import submission_problem
 from wattif.admission.reason import Reason
 from wattif.admission.workload.pod_sets import Gang
+from wattif.admission.workload.replacements import settled_at
 from wattif.admission.workload.workload import Member, Workload
 from wattif.api.frozen import EMPTY
 from wattif.api.pod import Pod
@@ -69,15 +70,13 @@ class Readiness:
         """Sets `workload.obstacle` if there is one, and says when to look again."""
         queue, run, namespace = workload.queue.spec, workload.run, workload.namespace
         if workload.spec is None and not workload.lone:
-            workload.obstacle = Reason.NO_GROUP, f"there is no PodGroup {namespace}/{workload.name}"
             if size := max(member.pod.min_member for member in workload.waiting.values()):
                 self.outbox.actions.new_groups.append(NewGroup(namespace, workload.name, size, queue.name))
-                return now + REPEAT_SECONDS
+                return _wait_for_made_group(workload, now)
+            workload.obstacle = Reason.NO_GROUP, f"there is no PodGroup {namespace}/{workload.name}"
         elif workload.spec is not None and has_outdated_group(workload):
-            workload.obstacle = (
-                Reason.NO_GROUP,
-                "its PodGroup was made for earlier pods, and is being replaced",
-            )
+            message = "its PodGroup was made for earlier pods, and is being replaced"
+            workload.obstacle = Reason.MAKING_GROUP, message
             self.outbox.actions.expired.append(workload.spec)
             return now + REPEAT_SECONDS
         elif not queue.allows(namespace):
@@ -91,6 +90,10 @@ class Readiness:
         elif run.retry_at is not None and now < run.retry_at:
             workload.obstacle = Reason.BACKOFF, f"it was rolled back, and will try again: {run.last_failure}"
             return run.retry_at
+        elif run.presumed_succeeded and now < (complete_at := settled_at(workload)):
+            message = "some members exited 0 when they were evicted, and may yet be made again"
+            workload.obstacle = Reason.TOO_FEW, message
+            return complete_at
         return math.inf
 
     def _adopt_held_room(self, workload: Workload, now: float) -> None:
@@ -101,6 +104,18 @@ class Readiness:
         else:
             for member in workload.waiting.values():
                 self.reservations.release(member)
+
+
+def _wait_for_made_group(workload: Workload, now: float) -> float:
+    """The PodGroup counts as missing only once it has had time to appear."""
+    name = f"{workload.namespace}/{workload.name}"
+    if workload.group_asked_at is None:
+        workload.group_asked_at = now
+    if now < (overdue_at := workload.group_asked_at + REPEAT_SECONDS):
+        workload.obstacle = Reason.MAKING_GROUP, f"the PodGroup {name} is being created"
+        return overdue_at
+    workload.obstacle = Reason.NO_GROUP, f"there is no PodGroup {name} yet; the operator's log may say why"
+    return now + REPEAT_SECONDS
 
 
 def _form_gang(workload: Workload, members: list[Member]) -> None:

@@ -16,6 +16,7 @@ from wattif.admission.lifecycle.runs import follow_new_members
 from wattif.admission.lifecycle.state_machine import StateMachine
 from wattif.admission.lifecycle.timeouts import GangTimeouts
 from wattif.admission.workload.pod_sets import NO_GANG
+from wattif.admission.workload.replacements import count_unseen, follow_interrupted, note_replacements
 from wattif.admission.workload.state import (
     ADMITTED,
     BLOCKED,
@@ -47,7 +48,12 @@ class Reconciler:
         workload.ready, workload.gang, workload.obstacle = [], NO_GANG, None
         if workload.lone and workload.waiting and next(iter(workload.waiting.values())).pod.group:
             self.pod_groups.hand_over_waiting(workload)  # Its PodGroup is gone, and members were withdrawn.
+        if workload.run.saved_unfinished:
+            count_unseen(workload, now)
         follow_new_members(workload)
+        if workload.run.interrupted or workload.run.presumed_succeeded:
+            note_replacements(workload)
+        give_up_at = follow_interrupted(workload, now) if workload.run.interrupted else math.inf
 
         again_at = self._follow_admitted(workload, now) if workload.planned or workload.bound else math.inf
         if not (workload.planned or workload.bound):  # Also where a timeout has just evicted it.
@@ -59,7 +65,7 @@ class Reconciler:
         elif workload.reservation is not None:
             self.reservations.cancel(workload)
 
-        self.states.enter(workload, _state_of(workload), again_at)
+        self.states.enter(workload, _state_of(workload), min(again_at, give_up_at))
 
     def _follow_admitted(self, workload: Workload, now: float) -> float:
         missing, again_at = workload.missing, math.inf

@@ -11,6 +11,7 @@ from wattif.admission.actions import Cause
 from wattif.admission.cache.allocations import Allocations
 from wattif.admission.cache.evictions import Evictions
 from wattif.admission.cache.reservations import Reservations
+from wattif.admission.workload.replacements import replacement_deadline
 from wattif.admission.workload.state import WorkloadState
 from wattif.admission.workload.workload import Member, Workload
 from wattif.api.failures import FailureCode
@@ -34,12 +35,12 @@ class GangTimeouts:
         """Keeps room and quota for the replacements, and evicts the rest of the gang if they don't come."""
         if workload.incomplete_since is None:
             workload.incomplete_since = now
-        deadline = workload.incomplete_since + workload.timeout_seconds
+        deadline = replacement_deadline(workload)
         # A gang whose time ran out while the operator was down is not yet INCOMPLETE, and gets one cycle.
         if deadline <= now and workload.state is WorkloadState.INCOMPLETE:
             message = (
                 f"{workload.title} was {missing} short of its {workload.min_member} members "
-                f"for {workload.timeout_seconds:g}s"
+                f"for {round(deadline - workload.incomplete_since)}s"
             )
             self.evictions.evict_workload(workload, Cause.MEMBER_LOST, message, now)
             return math.inf

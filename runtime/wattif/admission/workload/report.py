@@ -2,6 +2,7 @@
 
 import math
 
+from wattif.admission.workload.replacements import lacks_only_interrupted, owner_backoff_seconds
 from wattif.admission.workload.workload import Workload
 from wattif.api.queue import GroupStatus
 
@@ -23,11 +24,19 @@ def group_status(workload: Workload) -> GroupStatus:
         rollbacks=run.rollbacks,
         retry_at=run.retry_at,
         last_failure=run.last_failure,
+        lost=run.lost,
+        lost_at=run.lost_at if run.lost_at > -math.inf else None,
+        interrupted=run.interrupted + len(workload.leaving),
+        presumed_succeeded=run.presumed_succeeded,
     )
 
 
 def member_lost_message(workload: Workload) -> str:
-    return (
-        f"it is {workload.missing} short of its {workload.min_member} members, and is evicted "
+    outcome = "carries on without them" if lacks_only_interrupted(workload) else "is evicted"
+    message = (
+        f"it is {workload.missing} short of its {workload.min_member} members, and {outcome} "
         f"unless they are replaced within {workload.timeout_seconds:g}s"
     )
+    if len(workload.waiting) < workload.missing and (seconds := owner_backoff_seconds(workload)):
+        return f"{message} after its Job's back-off of up to {seconds}s"
+    return f"{message} after they have stopped" if workload.leaving else message

@@ -32,6 +32,17 @@ class WorkloadRun(Struct, eq=False, gc=False):
     owners: frozenset[str] = frozenset()
     """The UIDs of the controllers of members that took room and have ended."""
 
+    # `replacements.py` explains these.
+    lost: int = 0
+    """How many members failed or were deleted, each of which a Job counts as a failure."""
+    lost_at: float = -math.inf
+    interrupted: int = 0
+    saw_interruption: bool = False
+    """False if all that is known of `interrupted` is that they were gone after a restart."""
+    presumed_succeeded: int = 0
+    saved_unfinished: int = 0
+    """How many members were bound or interrupted by the saved status, until they are counted again."""
+
     charge_key: str = ""
     """What `perRun` is charged to, once."""
     charged: bool = False
@@ -43,7 +54,8 @@ class WorkloadRun(Struct, eq=False, gc=False):
 
     @property
     def successes(self) -> int:
-        return self.succeeded if self.succeeded > self.saved_succeeded else self.saved_succeeded
+        seen = self.succeeded if self.succeeded > self.saved_succeeded else self.saved_succeeded
+        return seen + self.presumed_succeeded
 
     def restore(self, status: GroupStatus) -> None:
         """Adds what a PodGroup's status saved to what its pods have shown so far."""
@@ -54,6 +66,12 @@ class WorkloadRun(Struct, eq=False, gc=False):
             self.started = status.started
         self.succeeded += status.succeeded_deleted
         self.succeeded_deleted += status.succeeded_deleted
-        self.saved_succeeded, self.saved_failed = status.succeeded, status.failed
+        self.presumed_succeeded += status.presumed_succeeded
+        self.saved_succeeded, self.saved_failed = status.succeeded - status.presumed_succeeded, status.failed
+        self.lost += status.lost
+        if status.lost_at is not None:
+            self.lost_at = max(self.lost_at, status.lost_at)
+        if status.phase not in FINISHED:
+            self.saved_unfinished = status.running + status.interrupted
         self.rollbacks, self.retry_at = status.rollbacks, status.retry_at
         self.last_failure = status.last_failure

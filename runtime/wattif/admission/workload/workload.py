@@ -39,6 +39,10 @@ class Member(Struct, eq=False):
     avoid: tuple[str, ...] = ()
     """Nodes where its bind timed out."""
     succeeded: bool = False
+    stops_by: float = -math.inf
+    """When its grace period ends, once it is terminating."""
+    failed_by_job: bool = False
+    """Whether its Job counted it as failed while it was terminating, and so will make it again."""
 
     def waiting_plan(self) -> Plan:
         return Plan(self.pod, self.held_node, False, self.ungated)
@@ -87,6 +91,8 @@ class Workload(Struct, eq=False):
     gang: Gang = NO_GANG
     """The pod sets of `ready`."""
     obstacle: Why | None = None
+    group_asked_at: float | None = None
+    """Since when it has waited for the PodGroup that wattif makes for it."""
     starves_at: float = math.inf
     """From this time on, room may be held for it."""
     expected_seconds: float | None = None

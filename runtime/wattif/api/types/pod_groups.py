@@ -43,6 +43,7 @@ class ApiGroupStatus(ApiType):
     retry_at: datetime | None = field(default=None, name="retryTime")
     last_failure: str = ""
     lost: Count = 0
+    lost_at: datetime | None = field(default=None, name="lostTime")
     interrupted: Count = 0
     presumed_succeeded: Count = 0
 
