@@ -102,6 +102,8 @@ class Pod(Struct, eq=False, gc=False):
     """While it is terminating: how long it was given to stop."""
     job_tracked: bool = False
     """While it is terminating: whether its Job has yet to count it as succeeded or failed."""
+    unready: bool = False
+    """Whether its `Ready` condition is false, which changes how a disruption budget counts it."""
 
     @property
     def namespace(self) -> str:

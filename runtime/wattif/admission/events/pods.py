@@ -73,7 +73,7 @@ class PodTracker:
             self.cluster.remove(pod.uid)
         elif not pod.node_name:
             self._unbound_plain[pod.uid] = pod
-        elif (old := self.cluster.pod(pod.uid)) is None or _differs(old, pod) or old.started != pod.started:
+        elif (old := self.cluster.pod(pod.uid)) is None or _differs(old, pod) or _health(old) != _health(pod):
             self.cluster.place(pod, pod.node_name)
             self.disturbed_nodes.add(pod.node_name)
 
@@ -186,6 +186,11 @@ def _uses_its_queue(workload: Workload) -> bool:
 
 def _differs(old: Pod, new: Pod) -> bool:
     return old.terminating != new.terminating or (old.shape is not new.shape and old.shape != new.shape)
+
+
+def _health(pod: Pod) -> tuple[float | None, str, bool]:
+    """What the choice of victims and disruption budgets read of a pod's status."""
+    return pod.started, pod.phase, pod.unready
 
 
 def _is_of_earlier_run(pod: Pod, workload: Workload) -> bool:

@@ -37,6 +37,7 @@ class ObjectMeta(ApiType):
     owner_references: tuple[OwnerReference, ...] = ()
     deletion_grace_period_seconds: int | None = None
     finalizers: tuple[str, ...] = ()
+    generation: int = 0
 
     def controller(self) -> OwnerReference | None:
         for owner in self.owner_references:

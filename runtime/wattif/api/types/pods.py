@@ -43,6 +43,8 @@ def convert_pod(written: ApiPod) -> Pod:
         owner_kind=owner.kind if owner else "",
         owner_uid=owner.uid if owner else "",
     )
+    if pod.phase == "Running":
+        pod.unready = any(c.type == "Ready" and c.status not in ("True", True) for c in status.conditions)
     if pod.terminating:
         pod.grace_seconds = meta.deletion_grace_period_seconds or 0
         pod.job_tracked = JOB_TRACKING in meta.finalizers
