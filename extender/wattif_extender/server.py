@@ -4,9 +4,12 @@ import asyncio
 import logging
 import resource
 import signal
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+from aiohttp import web
 
 from wattif.config import Config
 from wattif_extender.barrier import Barrier
@@ -18,6 +21,7 @@ from wattif_extender.service import ExtenderService
 from wattif_extender.warm_up import warm_up
 from wattif_kube import Client, InformerCache
 from wattif_kube.serving import Address, listening, probes_app
+from wattif_kube.threads import Heartbeat, LoopThread, share_the_interpreter
 from wattif_kube.watch import SILENCE_SECONDS
 
 logger = logging.getLogger(__name__)
@@ -37,6 +41,8 @@ class ExtenderSettings:
 
 async def serve(config: Config, settings: ExtenderSettings) -> None:
     _allow_many_connections()
+    share_the_interpreter()
+    heartbeat = Heartbeat("the extender", asyncio.get_running_loop())
     stopping = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
@@ -46,13 +52,13 @@ async def serve(config: Config, settings: ExtenderSettings) -> None:
         informer = InformerCache(client, _kinds(settings), planned_for, settings.silence_seconds)
         service = ExtenderService(config, informer, settings.score_range, settings.queues)
         barrier = Barrier(informer, config.profiles, settings.queues, settings.gang_timeout_seconds)
-        service.metrics.held_binds.set_function(barrier.count_held)
+        service.metrics.held_binds.set_function(heartbeat.relayed(barrier.count_held, 0))
         app = extender_app(service, Binder(client, informer, barrier))
         # Cancelling a handler when its caller hangs up drops the held binds of a scheduler that died.
         await stack.enter_async_context(listening(app, settings.listen, cancel_on_hang_up=True))
         if settings.metrics_listen:
-            probes = probes_app(service.metrics.registry, service.why_not_ready)
-            await stack.enter_async_context(listening(probes, settings.metrics_listen))
+            probes = probes_app(service.metrics.registry, service.why_not_ready, heartbeat.why_stuck)
+            await stack.enter_async_context(_on_own_thread(probes, settings.metrics_listen))
         if settings.grpc_listen:
             from wattif_extender.grpc_server import serve_grpc  # grpc is slow to import.
 
@@ -63,6 +69,18 @@ async def serve(config: Config, settings: ExtenderSettings) -> None:
             await stopping.wait()
             following.cancel()
         barrier.close()
+
+
+@asynccontextmanager
+async def _on_own_thread(app: web.Application, address: Address) -> AsyncIterator[None]:
+    """Serves `app` where neither a slow plugin nor the decoding of a long list can hold it up."""
+    server = AsyncExitStack()
+    async with LoopThread("the probes") as thread:
+        await thread.run(lambda: server.enter_async_context(listening(app, address)))
+        try:
+            yield
+        finally:
+            await thread.run(server.aclose)
 
 
 def _kinds(settings: ExtenderSettings) -> list[str]:

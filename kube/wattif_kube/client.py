@@ -5,6 +5,7 @@ field, whereas our watches decode just the fields that scheduling reads, straigh
 """
 
 import asyncio
+import copy
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -49,6 +50,10 @@ class ApiError(WattifError):
         return self.status in (0, 429) or self.status >= 500
 
 
+class AnswerTooLargeError(ApiError):
+    """The answer passed the caller's `max_bytes`, and the rest was not read."""
+
+
 class _FailureStatus(msgspec.Struct):
     code: int = 500
     message: str = ""
@@ -81,6 +86,10 @@ class Client:
         """`access` is a kubeconfig file or a token. Without it, the kubeconfig is found as kubectl does."""
         self.credentials = access if isinstance(access, TokenCredentials) else Credentials(access)
         self._headers = {"User-Agent": user_agent, "Accept-Encoding": "identity"}
+
+    def another(self) -> Self:
+        """A client with the same credentials, to be opened on another thread's event loop."""
+        return copy.copy(self)
 
     async def __aenter__(self) -> Self:
         self._calls = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=MAX_CONNECTIONS))
@@ -139,6 +148,7 @@ class Client:
         content_type: str = JSON,
         timeout_seconds: float = TIMEOUT_SECONDS,
         accept: str = JSON,
+        max_bytes: int | None = None,
     ) -> bytes:
         data = None if body is None else msgspec.json.encode(body)
         timeout = aiohttp.ClientTimeout(total=timeout_seconds, sock_connect=CONNECT_SECONDS)
@@ -146,7 +156,16 @@ class Client:
         async with self._open(
             self._calls, method, path, headers, data=data, params=params, timeout=timeout
         ) as response:
-            return await response.read()
+            if max_bytes is None:
+                return await response.read()
+            chunks, size = [], 0
+            async for chunk in response.content.iter_any():
+                chunks.append(chunk)
+                if (size := size + len(chunk)) > max_bytes:
+                    raise AnswerTooLargeError(
+                        f"{method} {path}", 413, f"the answer is over {max_bytes} bytes"
+                    )
+            return b"".join(chunks)
 
     async def stream(self, path: str, params: Params, silence_seconds: float) -> AsyncGenerator[list[bytes]]:
         """Yields a response's lines in batches, as they arrive. An empty batch first marks its start.

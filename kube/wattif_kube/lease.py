@@ -34,10 +34,17 @@ class Election:
     """One candidate. Processes that run at once need different values of `identity`.
 
     A process that restarts under its old identity takes the Lease back without waiting for it to expire.
+    While `why_stuck` gives a reason, the Lease is neither claimed nor renewed.
     """
 
     def __init__(
-        self, client: Client, namespace: str, name: str, identity: str = "", duration_seconds: int = 15
+        self,
+        client: Client,
+        namespace: str,
+        name: str,
+        identity: str = "",
+        duration_seconds: int = 15,
+        why_stuck: Callable[[], str] = str,
     ) -> None:
         self.identity = identity or f"{socket.gethostname()}_{uuid.uuid4()}"
         self._client = client
@@ -47,13 +54,14 @@ class Election:
         self._duration_seconds = duration_seconds
         self._term_seconds = duration_seconds * 2 / 3
         self._period_seconds = duration_seconds / 10
+        self._why_stuck = why_stuck
         self._term_ends = 0.0
         self._seen: Manifest = {}
         self._seen_at = 0.0
 
     @property
     def leading(self) -> bool:
-        """Check this before each write. It reads the clock, so it is right even after a long pause."""
+        """Check this before each write. It reads the clock, so it is right on any thread, after any pause."""
         return time.monotonic() < self._term_ends
 
     async def lead(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
@@ -87,6 +95,9 @@ class Election:
                 await self._try(min(self._term_seconds / 2, self._term_ends - time.monotonic()))
 
     async def _try(self, timeout_seconds: float) -> bool:
+        if reason := self._why_stuck():
+            logger.error("not claiming the Lease %s: %s", self._name, reason)
+            return False
         try:
             async with asyncio.timeout(timeout_seconds):
                 return await self._claim()

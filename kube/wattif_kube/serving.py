@@ -1,8 +1,10 @@
 """Serves HTTP for the extender and the operator: the kubelet's probes, and Prometheus's metrics."""
 
+import asyncio
 import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from ssl import SSLContext
 
 from aiohttp import web
@@ -14,27 +16,36 @@ Address = tuple[str, int]
 """An empty host stands for every interface."""
 
 
-def probes_app(registry: CollectorRegistry, why_not_ready: Callable[[], str]) -> web.Application:
+def probes_app(
+    registry: CollectorRegistry, why_not_ready: Callable[[], str], why_stuck: Callable[[], str] = str
+) -> web.Application:
     """An app with only the probes and the metrics, which is safe to expose on the pod's address."""
     app = web.Application()
-    app.add_routes(probe_routes(registry, why_not_ready))
+    app.add_routes(probe_routes(registry, why_not_ready, why_stuck))
     return app
 
 
-def probe_routes(registry: CollectorRegistry, why_not_ready: Callable[[], str]) -> list[web.RouteDef]:
-    """`why_not_ready` returns the text for a failing /readyz, or an empty string when all is ready."""
+def probe_routes(
+    registry: CollectorRegistry, why_not_ready: Callable[[], str], why_stuck: Callable[[], str] = str
+) -> list[web.RouteDef]:
+    """The two functions give the text for a failing /readyz and /healthz, or an empty string if all is well.
 
-    async def health(_: web.Request) -> web.Response:
-        return web.Response(text="ok\n")
+    The metrics are collected on a worker thread.
+    """
 
-    async def readiness(_: web.Request) -> web.Response:
-        reason = why_not_ready()
+    async def probe(why_not: Callable[[], str], _: web.Request) -> web.Response:
+        reason = why_not()
         return web.Response(text=f"{reason or 'ok'}\n", status=503 if reason else 200)
 
     async def metrics(_: web.Request) -> web.Response:
-        return web.Response(body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        body = await asyncio.to_thread(generate_latest, registry)
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
-    return [web.get("/healthz", health), web.get("/readyz", readiness), web.get("/metrics", metrics)]
+    return [
+        web.get("/healthz", partial(probe, why_stuck)),
+        web.get("/readyz", partial(probe, lambda: why_stuck() or why_not_ready())),
+        web.get("/metrics", metrics),
+    ]
 
 
 @asynccontextmanager

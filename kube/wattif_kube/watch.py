@@ -17,13 +17,17 @@ from msgspec import Raw, Struct
 from wattif.api.types.kinds import KINDS, Kind
 from wattif.api.types.objects import ApiObject
 from wattif.errors import WattifError
-from wattif_kube.client import ApiError, Client, api_path, status_error
+from wattif_kube.client import AnswerTooLargeError, ApiError, Client, api_path, status_error
 from wattif_kube.nesting import decode
 from wattif_kube.retry import Backoff
 
 logger = logging.getLogger(__name__)
 
 PAGE_SIZE = 500
+MAX_PAGE_BYTES = 32 * 2**20
+"""A page of 500 pods could take 750 MB. One that is larger than this is asked for again in smaller pages."""
+TURN_SECONDS = 0.005
+"""How long events are handled before the loop's other tasks get a turn."""
 SILENCE_SECONDS = 40.0
 RECONNECT = Backoff(first_seconds=0.1, longest_seconds=2.0)
 
@@ -115,6 +119,7 @@ class Watch:
         self._known: dict[tuple[str, str], tuple[str, str]] = {}
         self._version = ""
         self._heard = time.monotonic()
+        self._turn_ends = 0.0
         self._attempts = 0
         """Attempts since a watch last ended normally. The pause before the next one grows with them."""
         self._last_failure: int | None = None
@@ -152,6 +157,7 @@ class Watch:
                 metadata = decode(_OBJECT, raw).metadata
                 gone.discard((metadata.namespace, metadata.name))
                 self._changed(metadata, raw)
+                await self._take_turns()
         for key in sorted(gone):
             self._vanished(key)
         self._version, self.listing = version, False
@@ -160,18 +166,27 @@ class Watch:
         self.synced.set()
 
     async def _pages(self) -> AsyncIterator[_Page]:
-        params = {**self._selector, "limit": str(PAGE_SIZE)}
+        params, limit = dict(self._selector), PAGE_SIZE
         while True:
             try:
                 body = await self._client.request(
-                    "GET", self._path, params=params, timeout_seconds=self._silence_seconds
+                    "GET",
+                    self._path,
+                    params=params | {"limit": str(limit)},
+                    timeout_seconds=self._silence_seconds,
+                    max_bytes=MAX_PAGE_BYTES if limit > 1 else None,
                 )
+            except AnswerTooLargeError:
+                limit = max(1, limit // 8)
+                continue
             except ApiError as error:
                 if error.status != 404 or self._path.startswith("/api/"):  # Core kinds are always served.
                     raise
                 self.served = False
                 return
             self.served = True
+            if len(body) < MAX_PAGE_BYTES // 4:
+                limit = min(2 * limit, PAGE_SIZE)
             page = decode(_PAGE, body)
             yield page
             if not page.metadata.next_page:
@@ -194,10 +209,16 @@ class Watch:
                 self._heard = time.monotonic()
                 for line in lines:
                     self._read(decode(_LINE, line))
+                    await self._take_turns()
                 if self._last_failure is not None:
                     logger.info("watching %s objects again", self.kind)
                     self._last_failure = None
         self._attempts = 0
+
+    async def _take_turns(self) -> None:
+        if time.monotonic() >= self._turn_ends:
+            await asyncio.sleep(0)
+            self._turn_ends = time.monotonic() + TURN_SECONDS
 
     def _read(self, line: _Line) -> None:
         if line.type == "ERROR":

@@ -29,15 +29,15 @@ _REQUEST_RETRIES = 8
 
 
 class KopfRunner:
-    """kopf takes SIGINT and SIGTERM each time that it starts, and `take_signals` takes them back."""
+    """Don't use it on the main thread, where kopf would take SIGINT and SIGTERM for itself."""
 
-    def __init__(self, client: Client, take_signals: Callable[[], object]) -> None:
+    def __init__(self, client: Client) -> None:
         self._client = client
-        self._take_signals = take_signals
         logging.getLogger("kopf").setLevel(logging.WARNING)
         # kopf logs each failed request. Our own watches report the same outage, once.
         logging.getLogger("kopf._cogs.clients").setLevel(logging.CRITICAL)
         logging.getLogger("kopf.objects").addFilter(_log_only_crashes)
+        logging.getLogger("kopf._core.reactor.running").addFilter(_is_not_about_signals)
 
     async def run(
         self,
@@ -78,11 +78,7 @@ class KopfRunner:
     async def _spawn(
         self, registry: kopf.OperatorRegistry, settings: kopf.OperatorSettings
     ) -> Collection[asyncio.Task[Any]]:
-        tasks = await kopf.spawn_tasks(
-            registry=registry, settings=settings, clusterwide=True, standalone=True
-        )
-        self._take_signals()
-        return tasks
+        return await kopf.spawn_tasks(registry=registry, settings=settings, clusterwide=True, standalone=True)
 
 
 def _settings(webhook_server: kopf.WebhookServerProtocol | None) -> kopf.OperatorSettings:
@@ -121,6 +117,10 @@ class _NoDiffBase(kopf.DiffBaseStorage):
 
     def store(self, **_: Any) -> None:
         """Nothing of kopf's is written on a user's object."""
+
+
+def _is_not_about_signals(record: logging.LogRecord) -> bool:
+    return not record.getMessage().startswith("OS signals are ignored")
 
 
 def _log_only_crashes(record: logging.LogRecord) -> bool:

@@ -30,9 +30,7 @@ async def test_the_watchdog_restarts_kopf_and_a_handlers_exception_is_logged(rig
 
     async with Client(rig.kubeconfig) as client, asyncio.timeout(60):
         await apply_definitions(client)
-        running = asyncio.create_task(
-            KopfRunner(client, lambda: None).run(registry, {"queues"}, watchdog=watchdog)
-        )
+        running = asyncio.create_task(KopfRunner(client).run(registry, {"queues"}, watchdog=watchdog))
         await restarted.wait()
         running.cancel()
         await asyncio.wait([running])
@@ -48,7 +46,7 @@ async def test_kopf_stops_if_it_is_cancelled_while_it_starts(rig, monkeypatch, t
 
     monkeypatch.setattr("wattif_operator.kopf_runner.wait_served", served)
     async with Client(rig.kubeconfig) as client, asyncio.timeout(60):
-        running = asyncio.create_task(KopfRunner(client, lambda: None).run(kopf.OperatorRegistry(), set()))
+        running = asyncio.create_task(KopfRunner(client).run(kopf.OperatorRegistry(), set()))
         for _ in range(turns):
             await asyncio.sleep(0)
         running.cancel()

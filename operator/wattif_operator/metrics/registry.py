@@ -8,14 +8,20 @@ from prometheus_client.registry import Collector
 
 from wattif.admission.reports import GroupReport, QueueReport
 from wattif.api.resources import CPU
+from wattif_kube.threads import Heartbeat
 
 _QUICK = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
 _SLOW = (1, 2, 5, 15, 30, 60, 300, 900, 1800, 3600, 4 * 3600, 12 * 3600, 86400, 7 * 86400)
 
 
 class OperatorMetrics(Collector):
-    def __init__(self) -> None:
+    """`admission` is the loop on which `energy` must be collected, if scrapes are served from another."""
+
+    def __init__(self, admission: Heartbeat | None = None) -> None:
         self.energy: Collector | None = None
+        self._energy_series = (
+            admission.relayed(self._collect_energy, []) if admission else self._collect_energy
+        )
         self._queues: Sequence[QueueReport] = ()
         self._oldest_wait_seconds: dict[str, float] = {}
         self._waited_in: set[str] = set()
@@ -59,7 +65,7 @@ class OperatorMetrics(Collector):
         )
         self.classes_missing = Gauge(
             "wattif_priority_classes_missing",
-            "ClassRecreator whose recreation is unfinished.",
+            "PriorityClasses whose recreation is unfinished.",
             registry=registry,
         )
         self.reviews = Counter(
@@ -130,4 +136,7 @@ class OperatorMetrics(Collector):
                 usage.add_metric([queue.name, resource], amount / 1000 if resource == CPU else amount)
         yield from (waiting, running, share, penalty, oldest, usage)
         if self.energy is not None:
-            yield from self.energy.collect()
+            yield from self._energy_series()
+
+    def _collect_energy(self) -> list[Metric]:
+        return [] if self.energy is None else list(self.energy.collect())

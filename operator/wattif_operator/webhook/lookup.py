@@ -11,11 +11,14 @@ from typing import TypeVar
 from wattif.admission.placement.diagnosis import size_problem
 from wattif.admission.placement.placer import Placer
 from wattif.api import keys
+from wattif.api.frozen import FrozenMap
+from wattif.api.node import Node
 from wattif.api.objects import Namespace
-from wattif.api.pod import Pod
+from wattif.api.pod import Pod, container_shape
 from wattif.api.queue import Queue
+from wattif.api.resources import CPU, PODS
 from wattif.api.types.kinds import parse_object
-from wattif.cache.cluster import Keyed
+from wattif.cache.cluster import Cluster, Keyed
 from wattif.errors import InputError
 from wattif.framework.profile import Profile
 from wattif.framework.runtime import Framework
@@ -54,6 +57,12 @@ class Lookup:
             with suppress(InputError):  # An unreadable Queue must not block the review of others.
                 queues[manifest["metadata"]["name"]] = parse_object(manifest)
         return queues
+
+    def warm_up(self) -> None:
+        """Has Numba compile what a review needs. Later it might have to wait for admission's compiling."""
+        cluster = Cluster([Node("node", FrozenMap({CPU: 1, PODS: 1}))])
+        placer = Placer([Framework(cluster, self._placer.frameworks[""].profile)])
+        size_problem(placer, Pod("pod", "pod", container_shape({CPU: 2})))
 
     def size_problem(self, pod: Pod) -> str | None:
         return size_problem(self._placer, pod)
