@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import msgspec
 from msgspec import Raw, Struct
 
-from wattif.api.failures import SchedulingFailure, parse_failure
+from wattif.api.failures import SchedulingFailure, failure_in
 from wattif_kube import Manifest
 from wattif_kube.nesting import decode
 from wattif_operator.objects import timestamp
@@ -48,8 +48,7 @@ def condition_in(manifest: Manifest, kind: str) -> StatusCondition | None:
 def scheduling_failure(conditions: Sequence[StatusCondition]) -> SchedulingFailure | None:
     """Why kube-scheduler last failed to place or bind a pod, if it has."""
     scheduled = find(conditions, "PodScheduled")
-    refused = scheduled and scheduled.status == "False" and scheduled.reason != "SchedulingGated"
-    return parse_failure(scheduled.message) if scheduled and refused else None
+    return failure_in(scheduled.status, scheduled.reason, scheduled.message) if scheduled else None
 
 
 def find(conditions: Sequence[StatusCondition], kind: str) -> StatusCondition | None:
