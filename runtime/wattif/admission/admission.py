@@ -31,6 +31,7 @@ from wattif.admission.pending.order import PendingOrder
 from wattif.admission.pending.plugins import PolicyPlugins
 from wattif.admission.pending.queue import PendingQueue
 from wattif.admission.pending.quota_check import QuotaCheck
+from wattif.admission.pending.search import PendingSearch
 from wattif.admission.placement.placer import Placer
 from wattif.admission.preemption.preemptor import Preemptor
 from wattif.admission.queues.class_recreation import ClassRecreation
@@ -89,8 +90,11 @@ class Admission:
         pending = PendingQueue()
         plugins = PolicyPlugins(placer, fair_share, start_timestamp, isolate_plugin_errors)
         order = PendingOrder(fair_share, plugins)
-        quota = QuotaCheck(queues, pending, order, placer)
-        inadmissible = Inadmissible(cluster, placer.capacity, queues, workloads, reservations, pending)
+        search = PendingSearch(pending, placer)
+        quota = QuotaCheck(queues, pending, order, placer, search, reservations)
+        inadmissible = Inadmissible(
+            placer, queues, workloads, reservations, pending, search, quota, preemptor
+        )
 
         self._queue_tracker = QueueTracker(cluster, queues, classes, workloads, pending)
         self._group_tracker = PodGroupTracker(cluster, queues, workloads, reservations)
@@ -119,6 +123,7 @@ class Admission:
 
         self._forecast = forecast = RoomForecast(placer, workloads.members)
         on_error = states.on_plugin_error
+        node_requests = NodeRequests(placer, queues, pending, search, order, quota, on_error, outbox)
         self._cycle = Cycle(
             cluster,
             queues,
@@ -147,9 +152,9 @@ class Admission:
                 states,
                 reconciler,
             ),
-            Starvation(placer, queues, reservations, pending, order, forecast, on_error),
-            Backfill(placer.capacity, reservations, pending, order, forecast),
-            NodeRequests(placer, queues, pending, order, quota, on_error, outbox) if request_nodes else None,
+            Starvation(placer, queues, reservations, pending, search, order, forecast, on_error),
+            Backfill(placer, reservations, pending, search, order, quota, forecast),
+            node_requests if request_nodes else None,
             outbox,
         )
         self._status = StatusReporter(placer, queues, fair_share, classes, workloads, pending, order, quota)

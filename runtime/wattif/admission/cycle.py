@@ -9,25 +9,30 @@
 7. Recreate the PriorityClasses that a penalty has moved.
 
 Steps 3 to 5 are a *pass*. It begins again when a turn in step 4 or 5 frees room or puts its workload back in
-the pending queue, or when an admission may have met a waiting pod's affinity.
+the pending queue, or when an admission may have met a waiting pod's affinity. A cycle does a
+bounded amount of work (`pending/budget.py`), and asks for the next one at once if some is left.
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from wattif.admission.actions import Actions, Outbox
 from wattif.admission.autoscaling import NodeRequests
 from wattif.admission.cache.evictions import Evictions
+from wattif.admission.cache.placed_shapes import PlacedTolerations
 from wattif.admission.cache.reservations import Reservations
 from wattif.admission.lifecycle.reconciler import Reconciler
 from wattif.admission.lifecycle.replan import Replanner
 from wattif.admission.lifecycle.state_machine import StateMachine
+from wattif.admission.pending.budget import WorkBudget
 from wattif.admission.pending.inadmissible import Inadmissible
 from wattif.admission.pending.order import PendingOrder
-from wattif.admission.pending.queue import PendingQueue
+from wattif.admission.pending.queue import PendingEntry, PendingQueue
 from wattif.admission.queues.class_recreation import ClassRecreation
 from wattif.admission.queues.fair_share import FairShare
 from wattif.admission.queues.tree import QueueTree
+from wattif.admission.queues.usable_nodes import Tolerations
 from wattif.admission.reservation.backfill import Backfill
 from wattif.admission.reservation.starvation import Starvation
 from wattif.admission.turn import ADMITTED, ROOM_FREED, WAITS, TurnResult, Turns
@@ -54,6 +59,7 @@ class Cycle:
     backfill: Backfill
     node_requests: NodeRequests | None
     outbox: Outbox
+    _budget: WorkBudget = field(default_factory=WorkBudget)
     _next_pass_at: float = math.inf
     """When a pass is due even if nothing changes, for example when a queue's window opens."""
     _seen: tuple[int, int] = (-1, -1)
@@ -70,6 +76,7 @@ class Cycle:
         if self.replanner.disturbed_nodes:
             self.replanner.run(now)
             self.reconciler.reconcile_changed(now)
+        self.fair_share.follow_nodes(self._tolerations_in_use)
         # 3 to 6. Schedule, unless nothing that it goes by has changed.
         if self._note_cluster_changes() or self.pending.changed or now >= self._next_pass_at:
             self._schedule(now, min_priority)
@@ -91,9 +98,11 @@ class Cycle:
             while not self._pass(now, min_priority):
                 pass
             self._next_pass_at = min(self._next_pass_at, self.turns.retry_at)
-            # 6. Ask for nodes, but not while workloads below `min_priority` have yet to be tried.
+            # 6. Ask for nodes, but not if step 4 stopped early.
             if self.node_requests is not None and self._next_pass_at > now:
-                self.node_requests.run(now)
+                self._next_pass_at = min(self._next_pass_at, self.node_requests.run(now))
+        if self._budget.end_cycle(self.inadmissible.generation):
+            self._next_pass_at = now
         self.pending.changed = False
         self._seen = self.cluster.changes.position, self.cluster.context
 
@@ -103,17 +112,22 @@ class Cycle:
         if self.states.incomplete or self.reservations.holders:
             self._admit_to_held_room(now)
         # 4. Give turns in order.
-        inadmissible, admitted_near_others = self.inadmissible, False
-        candidates = inadmissible.candidates()
-        for subqueue in self.order.turns(candidates, inadmissible.still_candidate, now) if candidates else ():
+        inadmissible, budget, admitted_near_others = self.inadmissible, self._budget, False
+        for entry in self._candidates(now):
+            subqueue = entry.subqueue
             if min_priority > -math.inf and all(pod.priority < min_priority for pod in subqueue.gang.pods):
-                inadmissible.retry_all()
-                self._next_pass_at = min(self._next_pass_at, now)
-                return True
-            result = self.turns.in_order(subqueue.entries[0], now)
-            if self._unsettles_pass(result):
+                return self._stop_early(now)
+            may_evict, result = subqueue in inadmissible.may_evict, self.turns.in_order(entry, now)
+            if result is WAITS:
+                budget.note_failure(entry, may_evict, inadmissible.generation)
+            elif budget.note_success(entry, may_evict):
+                return self._stop_early(now)
+            elif self._unsettles_pass(result):
                 return False
-            admitted_near_others |= self.pending.depending_on_pods > 0 and result is ADMITTED
+            else:
+                admitted_near_others |= self.pending.depending_on_pods > 0
+                if inadmissible.is_hopeless():
+                    break
         if admitted_near_others:  # A waiting pod's affinity or spreading may be met by those just admitted.
             inadmissible.retry_all()
             return False
@@ -125,6 +139,24 @@ class Cycle:
                 for entry, released in self.backfill.candidates(now):
                     unsettled |= self._unsettles_pass(self.turns.as_backfill(entry, released, now))
         return not unsettled
+
+    def _candidates(self, now: float) -> Iterator[PendingEntry]:
+        """The workloads that are worth a turn, in order."""
+        pending, inadmissible = self.pending, self.inadmissible
+        inadmissible.begin_pass()
+        if not pending.by_queue or inadmissible.is_hopeless():
+            return
+        streams = {
+            each: self._budget.ration(each, inadmissible.candidates(each, now)) for each in pending.by_queue
+        }
+        for entry in self.order.merge(streams, now):
+            if pending.entries.get(entry.workload) is entry and inadmissible.wanted(entry.subqueue):
+                yield entry
+
+    def _stop_early(self, now: float) -> bool:
+        self.inadmissible.retry_all()
+        self._next_pass_at = min(self._next_pass_at, now)
+        return True
 
     def _admit_to_held_room(self, now: float) -> None:
         before = self.cluster.changes.position
@@ -162,6 +194,7 @@ class Cycle:
         if self._seen == (self.cluster.changes.position, self.cluster.context):
             return False
         self.inadmissible.retry_all()
-        if self._seen[1] != self.cluster.context:
-            self.fair_share.forget_keys()
         return True
+
+    def _tolerations_in_use(self) -> set[Tolerations]:
+        return {*self.pending.tolerations, *self.cluster.index(PlacedTolerations).counts}

@@ -135,7 +135,7 @@ def test_deleted_queues_are_forgotten_once_nothing_names_them():
         world.remove(Queue, name)
     cycle = world.admission._cycle
     assert set(cycle.queues.by_name) == {"busy"}
-    assert {queue.name for queue in cycle.pending.by_queue} == {"busy"}
+    assert not cycle.pending.by_queue
     world.put(queue("busy"))
     assert world.standing("busy").allocated[GPU] == 1
 

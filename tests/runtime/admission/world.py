@@ -110,7 +110,7 @@ class World:
         while True:
             actions = self.admission.cycle(self.now)
             self.wake_at = actions.wake_at
-            if not self._carry_out(actions):
+            if not self._carry_out(actions) and self.wake_at > self.now:
                 return
 
     def _carry_out(self, actions):

@@ -1,6 +1,7 @@
 """Which shapes of pod are on the nodes, so that a cycle can rule out a step without looking at each pod."""
 
 from wattif.admission.cache.tally import tally
+from wattif.api.constraints import Toleration
 from wattif.api.pod import Pod, PodShape
 from wattif.cache.cluster import Cluster
 from wattif.cache.membership import names_queue_or_group
@@ -16,3 +17,14 @@ class PlacedShapes:
 
     def update(self, pod: Pod, row: int, change: int) -> None:
         tally(self.labelled if names_queue_or_group(pod) else self.plain, pod.shape, change)
+
+
+class PlacedTolerations:
+    """Another index: how many of the pods that name a queue or a group have each list of tolerations."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.counts: dict[tuple[Toleration, ...], int] = {}
+
+    def update(self, pod: Pod, row: int, change: int) -> None:
+        if pod.shape.tolerations and names_queue_or_group(pod):
+            tally(self.counts, pod.shape.tolerations, change)

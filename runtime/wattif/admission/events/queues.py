@@ -60,7 +60,7 @@ class QueueTracker:
         """A deleted queue's state lasts while a pod or PodGroup names it, and until the next deletion."""
         in_use = {workload.queue for workload in self.workloads.by_serial.values()}
         in_use.update(member.counted_in for member in self.workloads.members.values() if member.counted_in)
-        self.pending.forget_queues(self.queues.forget_unused(in_use))
+        self.queues.forget_unused(in_use)
 
     def _reconsider_all(self) -> None:
         self.pending.changed = True

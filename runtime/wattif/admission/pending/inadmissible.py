@@ -1,119 +1,177 @@
 """Which pending workloads need not be tried. Most cycles end here, after a little arithmetic.
 
 An equivalence class that did not fit is inadmissible until room may have come free. It still gets a turn
-while it could take room that is held for another workload, or could evict someone.
+while it could take room that is held for another workload, or could evict someone. Where many classes wait,
+the same questions are first asked of whole ranges of sizes (`search.py`).
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
 
 from wattif.admission.cache.placed_shapes import PlacedShapes
 from wattif.admission.cache.reservations import Reservations
 from wattif.admission.cache.workloads import WorkloadCache
-from wattif.admission.pending.queue import EquivalenceClass, PendingQueue, Subqueue
-from wattif.admission.placement.capacity import Capacity, HeldMask
-from wattif.admission.preemption.policy import may_reclaim
+from wattif.admission.pending.queue import EquivalenceClass, PendingEntry, PendingQueue, Subqueue
+from wattif.admission.pending.quota_check import Excess, QuotaCheck
+from wattif.admission.pending.search import PendingSearch
+from wattif.admission.pending.size_tree import Sizes
+from wattif.admission.placement.capacity import HeldMask
+from wattif.admission.placement.placer import Placer
+from wattif.admission.preemption.preemptor import Preemptor
+from wattif.admission.preemption.reach import deserving_queues, might_displace
+from wattif.admission.queues.state import QueueState
 from wattif.admission.queues.tree import QueueTree
-from wattif.cache.cluster import Cluster
-
-MAX_RECHECKED_CLASSES = 16
-"""With more candidates than this, each is checked again only when its turn comes."""
+from wattif.api.resources import Amounts
 
 
 @dataclass(eq=False)
 class Inadmissible:
-    cluster: Cluster
-    capacity: Capacity
+    placer: Placer
     queues: QueueTree
     workloads: WorkloadCache
     reservations: Reservations
     pending: PendingQueue
+    search: PendingSearch
+    quota: QuotaCheck
+    preemptor: Preemptor
     generation: int = 0
     """Grows whenever room may have come free."""
+    moment: int = 0
+    """Grows with each pass and each admission, between which free room stays the same."""
     may_evict: set[Subqueue] = field(default_factory=set)
     may_use_held: set[EquivalenceClass] = field(default_factory=set)
-    _might_fit: list[EquivalenceClass] = field(default_factory=list)
+    """These two are filled in as subqueues are found to be `wanted`."""
     _masks: dict[EquivalenceClass, HeldMask] = field(default_factory=dict)
     _unfit_in_held_room: dict[EquivalenceClass, int] = field(default_factory=dict)
     """The last generation in which the class did not fit even with the held room that its mask opens."""
     _masks_version: tuple[int, int] = (-1, -1)
-    _recheck_lazily: bool = False
+    _lowest_priority: float = math.inf
+    """Among all that takes or holds room."""
+    _evictions_possible: bool = False
 
     def retry_all(self) -> None:
         """Room may have come free, which gives every class a new chance."""
         self.generation += 1
 
-    def candidates(self) -> list[Subqueue]:
-        """The subqueues that get a turn in this pass."""
-        generation, might_fit, holders = self.generation, self.capacity.might_fit, self.reservations.holders
-        masks, ruled_out, all_held = self._masks, self._unfit_in_held_room, self.capacity.all_held()
-        self.may_evict = self._possible_preemptors()
-        self.may_use_held.clear()
-        self._might_fit.clear()
-        self._recheck_lazily = False
-        if self._masks_version != (self.reservations.version, self.cluster.epoch) or not holders:
-            self._masks_version = self.reservations.version, self.cluster.epoch
-            masks.clear()
-            ruled_out.clear()
-        subqueues: list[Subqueue] = []
-        for each in self.pending.equivalence_classes.values():
-            held, worth_a_look = all_held, each.unfit_in != generation
-            if holders:
-                held = masks[each] if each in masks else self._held_against(each)
-                worth_a_look = worth_a_look or (held is not all_held and ruled_out.get(each) != generation)
-            if worth_a_look and might_fit(each.gang, held):
-                if held is not all_held:
-                    self.may_use_held.add(each)
-                self._might_fit.append(each)
-                subqueues += each.subqueues.values()
-                continue
-            each.unfit_in = generation
-            if held is not all_held:
-                ruled_out[each] = generation
-            if self.may_evict:
-                subqueues += [subqueue for subqueue in each.subqueues.values() if subqueue in self.may_evict]
-        return subqueues
-
-    def still_candidate(self, subqueue: Subqueue) -> bool:
-        each = subqueue.equivalents
-        if self._recheck_lazily:
-            self._recheck(each)
-        return each.unfit_in != self.generation or each in self.may_use_held or subqueue in self.may_evict
-
     def room_was_taken(self) -> None:
-        """After an admission, rules out the candidates that no longer fit, to spare sorting them."""
-        self._recheck_lazily = len(self._might_fit) > MAX_RECHECKED_CLASSES
-        for each in () if self._recheck_lazily else self._might_fit:
-            self._recheck(each)
+        self.moment += 1
 
-    def _recheck(self, each: EquivalenceClass) -> None:
-        if each.subqueues and each.unfit_in != self.generation:
-            held = self._masks[each] if each in self._masks else self.capacity.all_held()
-            if not self.capacity.might_fit(each.gang, held):
-                each.unfit_in = self.generation
-                self.may_use_held.discard(each)
+    def begin_pass(self) -> None:
+        self.moment += 1
+        self.may_evict.clear()
+        self.may_use_held.clear()
+        version = self.reservations.version, self.placer.cluster.epoch
+        if self._masks_version != version:
+            self._masks_version = version
+            self._masks.clear()
+            self._unfit_in_held_room.clear()
+        self._lowest_priority = lowest = self._find_lowest_priority()
+        highest = max(self.pending.priorities, default=lowest)
+        self._evictions_possible = self.queues.any_deserved or highest > lowest
+
+    def is_hopeless(self) -> bool:
+        """True if a quick look shows that no one needs a turn, which spares putting the queues in order."""
+        if self._evictions_possible or not self.search.has_few:
+            return False
+        for each in self.pending.equivalence_classes.values():  # noqa: SIM110 - a generator is slower here
+            if self._might_fit(each):
+                return False
+        return True
+
+    def candidates(self, queue: QueueState, now: float) -> Iterator[PendingEntry]:
+        """The queue's workloads that get a turn in this pass, in order."""
+        heads = self.search.heads(queue, partial(self._could_start, now), self.wanted)
+        is_closed = queue.limited and self.queues.closure(queue, now) is not None
+        return islice(heads, 1) if is_closed else heads  # One turn is enough to learn when it opens.
+
+    # One subqueue
+
+    def wanted(self, subqueue: Subqueue) -> bool:
+        fits = self._might_fit(subqueue.equivalents)
+        if self._evictions_possible and self._has_grounds(subqueue, subqueue.gang.requests):
+            self.may_evict.add(subqueue)
+            return True
+        return fits
+
+    def _might_fit(self, each: EquivalenceClass) -> bool:
+        generation = self.generation
+        if each.checked_at == self.moment:
+            return each.unfit_in != generation or each in self.may_use_held
+        each.checked_at = self.moment
+        held = all_held = self.placer.capacity.all_held()
+        worth_a_look = each.unfit_in != generation
+        if self.reservations.holders:
+            held = self._masks[each] if each in self._masks else self._held_against(each)
+            worth_a_look |= held is not all_held and self._unfit_in_held_room.get(each) != generation
+        if worth_a_look and self.placer.capacity.might_fit(each.gang, held):
+            if held is not all_held:
+                self.may_use_held.add(each)
+            return True
+        each.unfit_in = generation
+        if held is not all_held:
+            self._unfit_in_held_room[each] = generation
+            self.may_use_held.discard(each)
+        return False
 
     def _held_against(self, each: EquivalenceClass) -> HeldMask:
         """Held room keeps out smaller workloads only, so for this class some of it counts as free."""
-        entries = (self.pending.entries.get(holder) for holder in self.reservations.holders)
-        no_larger = (entry.workload for entry in entries if entry and each.gang.covers(entry.subqueue.gang))
-        uids = [uid for holder in no_larger for uid in holder.held_uids]
-        held = self._masks[each] = self.capacity.held_except(uids) if uids else self.capacity.all_held()
+        capacity = self.placer.capacity
+        no_larger = (entry for entry in self._pending_holders() if each.gang.covers(entry.subqueue.gang))
+        uids = [uid for holder in no_larger for uid in holder.workload.held_uids]
+        held = self._masks[each] = capacity.held_except(uids) if uids else capacity.all_held()
         return held
 
-    def _possible_preemptors(self) -> set[Subqueue]:
-        """Those that outrank the lowest priority that takes or holds room, or that may reclaim."""
-        pending, lowest = self.pending, math.inf
+    def _pending_holders(self) -> list[PendingEntry]:
+        entries = self.pending.entries
+        return [entries[holder] for holder in self.reservations.holders if holder in entries]
+
+    def _has_grounds(self, subqueue: Subqueue, requests: Amounts) -> bool:
+        """Whether it outranks the lowest priority that takes or holds room, or may reclaim."""
+        return subqueue.preempts and (
+            subqueue.priority > self._lowest_priority or bool(deserving_queues(subqueue.queue, requests))
+        )
+
+    def _find_lowest_priority(self) -> float:
+        lowest = math.inf
         for priority in self.workloads.admitted_priorities:
             lowest = priority if priority < lowest else lowest
-        for shape in self.cluster.index(PlacedShapes).plain:
+        for shape in self.placer.cluster.index(PlacedShapes).plain:
             lowest = min(lowest, shape.priority)
-        if len(pending.priorities) > 1:
+        if len(self.pending.priorities) > 1:
             lowest = min([lowest, *(holder.priority for holder in self.reservations.holders)])
-        if not self.queues.any_deserved and max(pending.priorities, default=lowest) <= lowest:
-            return set()
-        return {
-            each
-            for each in pending.subqueues()
-            if each.preempts and (each.priority > lowest or may_reclaim(each.queue, each.gang.requests))
-        }
+        return lowest
+
+    # A range of sizes
+
+    def _could_start(self, now: float, sizes: Sizes, first: PendingEntry) -> bool:
+        excess = self.quota.least_excess(sizes, first, now) if first.subqueue.queue.limited else None
+        if excess is None and self._has_room(sizes):
+            return True
+        return self._evictions_possible and self._could_evict(sizes, first.subqueue, excess)
+
+    def _could_evict(self, sizes: Sizes, subqueue: Subqueue, excess: Excess | None) -> bool:
+        queue, priority, least = subqueue.queue, subqueue.priority, sizes.least
+        if not self._has_grounds(subqueue, least):
+            return False
+        holders = [*self.reservations.holders, *([excess.kept_for] if excess and excess.kept_for else [])]
+        displaces = any(might_displace(queue, priority, least, holder) for holder in holders)
+        reach = self.preemptor.reach(queue, priority, least)
+        if not (displaces or (reach is not None and reach.within_capabilities(least))):
+            return False
+        capacity, rows = self.placer.capacity, self.placer.allowed_rows(sizes.pod)
+        takes_held = displaces or any(sizes.may_cover(each.subqueue.gang) for each in self._pending_holders())
+        held = capacity.none_held() if takes_held else capacity.all_held()
+        return capacity.has_slots(sizes.need, sizes.count, rows, held, reach.requested if reach else None)
+
+    def _has_room(self, sizes: Sizes) -> bool:
+        capacity, rows = self.placer.capacity, self.placer.allowed_rows(sizes.pod)
+        if capacity.has_slots(sizes.need, sizes.count, rows, capacity.all_held()):
+            return True
+        return (
+            bool(self.reservations.holders)
+            and capacity.has_slots(sizes.need, sizes.count, rows, capacity.none_held())
+            and any(sizes.may_cover(holder.subqueue.gang) for holder in self._pending_holders())
+        )

@@ -6,9 +6,8 @@
 4. The oldest workload.
 """
 
-import math
-from collections.abc import Callable, Iterable, Iterator
-from heapq import heapify, heappop, heappush
+from collections.abc import Iterable, Iterator
+from heapq import heapify, heappop, heapreplace
 from typing import Any
 
 from wattif.admission.pending.plugins import PolicyPlugins
@@ -18,8 +17,8 @@ from wattif.admission.queues.state import QueueState
 from wattif.admission.workload.workload import Workload
 
 SortKey = tuple[Any, ...]
-_HeadsByQueue = dict[QueueState, list[tuple[int, PendingEntry]]]
-"""For each queue, a heap of its subqueues' heads, by priority and then as within a subqueue."""
+Streams = dict[QueueState, Iterator[PendingEntry]]
+"""For each queue, some of its workloads in order."""
 
 
 class PendingOrder:
@@ -27,14 +26,14 @@ class PendingOrder:
         self._fair_share = fair_share
         self._plugins = plugins
 
-    def key(self, entry: PendingEntry, now: float) -> SortKey:
-        """Lower goes first."""
+    def key(self, entry: PendingEntry, now: float, depth: int = 0) -> SortKey:
+        """Lower goes first. `depth` leaves out the shares of that many common ancestors."""
         queue = entry.subqueue.queue
         return (
             -queue.penalty.effective_priority(entry.subqueue.priority, now),
             self._plugins.queue_ranks(queue, now) if self._plugins.has_orders else (),
             entry.plugin_ranks,
-            self._fair_share.key(queue, now),
+            self._fair_share.key(queue, now, depth),
             entry,
         )
 
@@ -51,7 +50,7 @@ class PendingOrder:
         for subqueue in subqueues:
             entries = subqueue.entries[:depth]
             if longest_seconds is not None:
-                entries = [e for e in entries if (e.workload.expected_seconds or math.inf) <= longest_seconds]
+                entries = [e for e in entries if e.expected_seconds <= longest_seconds]
                 if not entries:
                     continue
             key = shared.get((subqueue.queue, subqueue.priority))
@@ -62,57 +61,40 @@ class PendingOrder:
         keys.sort()
         return [key[-1].workload for key in keys]
 
-    def turns(
-        self, subqueues: list[Subqueue], wanted: Callable[[Subqueue], bool], now: float
-    ) -> Iterator[Subqueue]:
-        """Yields the subqueue whose head is next. An admission changes shares, so it sorts again after each.
+    def merge(self, streams: Streams, now: float, depth: int = 0) -> Iterator[PendingEntry]:
+        """Joins the queues' streams into one, in order, though each admission changes the shares.
 
-        A subqueue comes up again only if its head has left, and only while it is `wanted`.
+        It is a tournament in the shape of the queue tree: siblings compete, and their winner goes on to meet
+        the parent's siblings. So an admission costs one new comparison at each level above its queue.
+
+        A stream is asked for its next workload before that one's turn, so it may be out of date by then.
         """
-        if len(subqueues) == 1:
-            return _turns_of_one(subqueues[0], wanted)
-        return self._turns_of_several(subqueues, wanted, now)
+        if len(streams) == 1:
+            return next(iter(streams.values()))
+        branches: dict[QueueState, Streams] = {}
+        for queue, stream in streams.items():
+            # Once `depth` has passed a parent, its own workloads are a branch beside its children.
+            branch = queue.chain[-1 - depth] if depth < len(queue.chain) else queue
+            branches.setdefault(branch, {})[queue] = stream
+        if len(branches) == 1:
+            return self.merge(streams, now, depth + 1)
+        return self._compete([self.merge(each, now, depth + 1) for each in branches.values()], now, depth)
 
-    def _turns_of_several(
-        self, subqueues: list[Subqueue], wanted: Callable[[Subqueue], bool], now: float
-    ) -> Iterator[Subqueue]:
-        heads: _HeadsByQueue = {}
-        for subqueue in subqueues:
-            heads.setdefault(subqueue.queue, []).append((-subqueue.priority, subqueue.entries[0]))
-        for heap in heads.values():
-            heapify(heap)
-        queues = self._rank_queues(heads, now)
-        while queues:
-            queue = heappop(queues)[1]
-            heap = heads[queue]
-            entry = heappop(heap)[1]
-            subqueue, left = entry.subqueue, False
-            if subqueue.entries and subqueue.entries[0] is entry and wanted(subqueue):
-                yield subqueue
-                left = not subqueue.entries or subqueue.entries[0] is not entry
-            if subqueue.entries and subqueue.entries[0] is not entry:
-                heappush(heap, (-subqueue.priority, subqueue.entries[0]))
-            while heap and not wanted(heap[0][1].subqueue):
+    def _compete(
+        self, streams: list[Iterator[PendingEntry]], now: float, depth: int
+    ) -> Iterator[PendingEntry]:
+        firsts = [(entry, each) for each in streams if (entry := next(each, None)) is not None]
+        heap = [
+            (self.key(entry, now, depth) if len(firsts) > 1 else (entry,), each) for entry, each in firsts
+        ]
+        heapify(heap)
+        while len(heap) > 1:
+            key, stream = heap[0]
+            yield key[-1]
+            if (entry := next(stream, None)) is None:
                 heappop(heap)
-            if not heap:
-                del heads[queue]
-            if left and len(queue.chain[-1].subtree) > 1:  # Its relatives' shares have changed too.
-                queues = self._rank_queues(heads, now)
-            elif heap:
-                heappush(queues, (self.key(heap[0][1], now) if queues else (), queue))
-
-    def _rank_queues(self, heads: _HeadsByQueue, now: float) -> list[tuple[SortKey, QueueState]]:
-        """A heap of the queues by their first workloads. A queue that is alone needs no key."""
-        if len(heads) == 1:
-            return [((), next(iter(heads)))]
-        queues = [(self.key(heap[0][1], now), queue) for queue, heap in heads.items()]
-        heapify(queues)
-        return queues
-
-
-def _turns_of_one(subqueue: Subqueue, wanted: Callable[[Subqueue], bool]) -> Iterator[Subqueue]:
-    """The usual case, which needs no sorting."""
-    last = None
-    while subqueue.entries and subqueue.entries[0] is not last and wanted(subqueue):
-        last = subqueue.entries[0]
-        yield subqueue
+            else:
+                heapreplace(heap, (self.key(entry, now, depth), stream))
+        for key, stream in heap:  # The last one needs no keys.
+            yield key[-1]
+            yield from stream

@@ -7,7 +7,7 @@ Queue and priority form a *subqueue*, in which their order never changes, so onl
 
 import math
 from bisect import bisect_left, insort
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterator
 
 from msgspec import Struct, field
 
@@ -15,8 +15,11 @@ from wattif.admission.cache.tally import tally
 from wattif.admission.queues.state import QueueState
 from wattif.admission.workload.pod_sets import Gang
 from wattif.admission.workload.workload import Workload
+from wattif.api.constraints import Toleration
 
 MAX_REMEMBERED_CLASSES = 1024
+ENTRIES_SEARCHED = 32
+"""How many workloads of each subqueue backfill looks at for one that is short enough."""
 
 
 class PendingEntry(Struct, order=True):
@@ -29,7 +32,9 @@ class PendingEntry(Struct, order=True):
     serial: int
     workload: Workload
     subqueue: "Subqueue"
-    has_estimate: bool
+    starves_at: float
+    expected_seconds: float
+    """Infinite if its owner gives no estimate."""
 
 
 class EquivalenceClass(Struct, eq=False):
@@ -39,6 +44,8 @@ class EquivalenceClass(Struct, eq=False):
     subqueues: "dict[tuple[QueueState, int, bool], Subqueue]" = field(default_factory=dict)
     unfit_in: int = -1
     """The last `Inadmissible.generation` in which it did not fit."""
+    checked_at: int = -1
+    """The last `Inadmissible.moment` at which free room was compared with it."""
     reserve_after: float = -math.inf
     """No room could be found to hold for it, and none is looked for again before this time."""
 
@@ -51,6 +58,8 @@ class Subqueue(Struct, eq=False):
     gang: Gang
     """That of its equivalence class."""
     entries: list[PendingEntry] = field(default_factory=list)
+    indexed: bool = False
+    """Whether `PendingSearch` has put it in a tree."""
 
     @property
     def head(self) -> Workload:
@@ -64,6 +73,16 @@ class PendingQueue:
         self.by_queue: dict[QueueState, dict[Subqueue, None]] = {}
         self.changed = False
         """Whether a workload has joined or left since the last cycle, or another may now succeed."""
+        self.version = 0
+        """Grows whenever a workload joins or leaves."""
+        self.touched: dict[Subqueue, None] = {}
+        """The subqueues that have changed since `PendingSearch` last looked."""
+        self.starving_times: list[float] = []
+        """When the head of each subqueue starves, in order."""
+        self.ungated: dict[Workload, None] = {}
+        """The workloads with pods that a node autoscaler can see."""
+        self.tolerations: dict[tuple[Toleration, ...], int] = {}
+        """How many pod sets of the classes have each list of tolerations."""
         self.priorities: dict[int, int] = {}
         """How many subqueues there are of each priority."""
         self.with_estimate = 0
@@ -80,7 +99,7 @@ class PendingQueue:
 
     def add(self, workload: Workload, plugin_ranks: tuple[float, ...]) -> None:
         subqueue = self._subqueue_for(workload)
-        has_estimate = workload.expected_seconds is not None
+        expected_seconds = workload.expected_seconds
         entry = self.entries[workload] = PendingEntry(
             plugin_ranks,
             workload.run.created,
@@ -89,24 +108,44 @@ class PendingQueue:
             workload.serial,
             workload,
             subqueue,
-            has_estimate,
+            workload.starves_at,
+            math.inf if expected_seconds is None else expected_seconds,
         )
-        insort(subqueue.entries, entry)
-        self.with_estimate += has_estimate
+        entries = subqueue.entries
+        insort(entries, entry)
+        if entries[0] is entry:
+            self._change_head(entries[1] if len(entries) > 1 else None, entry)
+        self.with_estimate += entry.expected_seconds < math.inf
+        for member in workload.ready:
+            if member.ungated:
+                self.ungated[workload] = None
+        self.touched[subqueue] = None
+        self.version += 1
         self.changed = True
 
     def remove(self, workload: Workload) -> None:
         entry = self.entries.pop(workload)
         subqueue = entry.subqueue
-        del subqueue.entries[bisect_left(subqueue.entries, entry)]
-        self.with_estimate -= entry.has_estimate
+        entries = subqueue.entries
+        if entries[0] is entry:
+            del entries[0]
+            self._change_head(entry, entries[0] if entries else None)
+        else:
+            del entries[bisect_left(entries, entry)]
+        self.with_estimate -= entry.expected_seconds < math.inf
+        self.ungated.pop(workload, None)
+        self.touched[subqueue] = None
+        self.version += 1
         self.changed = True
-        if not subqueue.entries:
+        if not entries:
             self._drop(subqueue)
 
-    def forget_queues(self, queues: Iterable[QueueState]) -> None:
-        for queue in queues:
-            self.by_queue.pop(queue, None)
+    def _change_head(self, old: PendingEntry | None, new: PendingEntry | None) -> None:
+        times = self.starving_times
+        if old is not None:
+            del times[bisect_left(times, old.starves_at)]
+        if new is not None:
+            insort(times, new.starves_at)
 
     def _subqueue_for(self, workload: Workload) -> Subqueue:
         equivalents = self._class_of(workload.gang)
@@ -115,7 +154,7 @@ class PendingQueue:
         if subqueue is None:
             if not equivalents.subqueues:
                 self.equivalence_classes[equivalents.key] = equivalents
-                self.depending_on_pods += equivalents.gang.depends_on_pods
+                self._count(equivalents.gang, 1)
             subqueue = equivalents.subqueues[key] = Subqueue(*key, equivalents, equivalents.gang)
             self.by_queue.setdefault(workload.queue, {})[subqueue] = None
             tally(self.priorities, workload.priority, 1)
@@ -134,7 +173,17 @@ class PendingQueue:
         equivalents = subqueue.equivalents
         del equivalents.subqueues[subqueue.queue, subqueue.priority, subqueue.preempts]
         del self.by_queue[subqueue.queue][subqueue]
+        if not self.by_queue[subqueue.queue]:
+            del self.by_queue[subqueue.queue]
+        if not subqueue.indexed:
+            del self.touched[subqueue]
         tally(self.priorities, subqueue.priority, -1)
         if not equivalents.subqueues:
             del self.equivalence_classes[equivalents.key]
-            self.depending_on_pods -= equivalents.gang.depends_on_pods
+            self._count(equivalents.gang, -1)
+
+    def _count(self, gang: Gang, change: int) -> None:
+        self.depending_on_pods += change * gang.depends_on_pods
+        for pod_set in gang.pod_sets:
+            if pod_set.shape.tolerations:
+                tally(self.tolerations, pod_set.shape.tolerations, change)

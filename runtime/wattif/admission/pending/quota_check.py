@@ -1,15 +1,26 @@
 """Whether a pending workload's queue has the quota for it, once quota is kept for those that starve."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
+from wattif.admission.cache.reservations import Reservations
 from wattif.admission.pending.order import PendingOrder
-from wattif.admission.pending.queue import PendingEntry, PendingQueue
+from wattif.admission.pending.queue import PendingEntry, PendingQueue, Subqueue
+from wattif.admission.pending.search import PendingSearch
+from wattif.admission.pending.size_tree import Sizes
 from wattif.admission.placement.placer import Placer
 from wattif.admission.queues.quota import ever_within_capabilities, over_capability
 from wattif.admission.queues.state import QueueState
 from wattif.admission.queues.tree import QueueTree
+from wattif.admission.workload.pod_sets import Gang
 from wattif.admission.workload.workload import Workload
+from wattif.api.resources import Amounts
+
+MAX_TRIED = 32
+"""How many of a queue's starving workloads are looked at for one that could ever fit."""
 
 
 class Excess(NamedTuple):
@@ -26,37 +37,90 @@ class QuotaCheck:
     pending: PendingQueue
     order: PendingOrder
     placer: Placer
+    search: PendingSearch
+    reservations: Reservations
+    _starving: dict[QueueState, list[PendingEntry]] = field(default_factory=dict)
+    _starving_as_of: Hashable = None
 
     def excess(self, entry: PendingEntry, now: float) -> Excess | None:
         """The capability that keeps the workload out, if any does."""
-        wanted = entry.subqueue.gang.quota
+        gang = entry.subqueue.gang
+        return self._excess(entry, gang.quota, gang.covers, now)
+
+    def least_excess(self, sizes: Sizes, first: PendingEntry, now: float) -> Excess | None:
+        """A capability that keeps out every workload of these sizes. `first` is the first of them."""
+        return self._excess(first, sizes.least, sizes.may_cover, now)
+
+    def _excess(
+        self, entry: PendingEntry, wanted: Amounts, covers: Callable[[Gang], bool], now: float
+    ) -> Excess | None:
         for queue in entry.subqueue.queue.chain:
             if queue.spec.capability:
                 if resource := over_capability(queue, wanted):
                     return Excess(queue, resource)
-                starving = self._starving_ahead(queue, entry, now)
-                if starving and (resource := over_capability(queue, wanted, starving.gang.quota)):
-                    return Excess(queue, resource, starving)
+                for starving in self._starving_under(queue, now):
+                    resource = over_capability(queue, wanted, starving.subqueue.gang.quota)
+                    if resource and self._goes_first(starving, entry, covers, now):
+                        return Excess(queue, resource, starving.workload)
         return None
 
-    def _starving_ahead(self, capped: QueueState, entry: PendingEntry, now: float) -> Workload | None:
-        """A larger workload under this capability that has waited too long.
+    def _goes_first(
+        self, starving: PendingEntry, entry: PendingEntry, covers: Callable[[Gang], bool], now: float
+    ) -> bool:
+        if starving.subqueue.priority < entry.subqueue.priority:
+            return False
+        if starving.workload.reservation is not None:
+            return not covers(starving.subqueue.gang)
+        return self.order.key(starving, now) < self.order.key(entry, now)
 
-        Without quota kept for it, a stream of small ones could keep the queue just too full for it for ever.
+    def _starving_under(self, capped: QueueState, now: float) -> list[PendingEntry]:
+        """The workloads under this capability for which quota is kept, as they have waited too long.
+
+        They are those that hold room, and the first that lacks quota. Otherwise a stream of small ones could
+        keep the queue just too full for them for ever.
         """
-        larger = [
-            other
+        pending, cluster = self.pending, self.placer.cluster
+        if not pending.starving_times or pending.starving_times[0] > now:
+            return []
+        as_of = now, pending.version, cluster.changes.position, cluster.epoch
+        if as_of != self._starving_as_of:
+            self._starving_as_of, self._starving = as_of, {}
+        if capped not in self._starving:
+            holders = (pending.entries.get(holder) for holder in self.reservations.holders)
+            starving = [
+                entry
+                for entry in holders
+                if entry and capped in entry.subqueue.queue.chain and self._is_open(entry.subqueue.queue, now)
+            ]
+            self._starving[capped] = starving + self._first_lacking_quota(capped, now)
+        return self._starving[capped]
+
+    def _first_lacking_quota(self, capped: QueueState, now: float) -> list[PendingEntry]:
+        could, lacks = partial(self._any_lacks, capped, now), partial(_lacks_quota, capped, now)
+        streams = {
+            queue: islice(self.search.heads(queue, could, lacks), MAX_TRIED)
             for queue in capped.subtree
-            for other in self.pending.by_queue.get(queue, ())
-            if other.head.starves_at <= now
-            and (other.head.reservation is not None or over_capability(capped, other.gang.quota))
-            and not entry.subqueue.gang.covers(other.gang)
-            and ever_within_capabilities(queue, other.gang.quota)
-            and self.queues.closure(queue, now) is None
-            and self.placer.could_ever_fit(other.gang)
-        ]
-        if not larger:
-            return None
-        first, key = self.order.sorted(larger, now, 1)[0], self.order.key
-        ahead = first.reservation is not None or key(self.pending.entries[first], now) < key(entry, now)
-        return first if ahead and first.priority >= entry.workload.priority else None
+            if queue in self.pending.by_queue and self._is_open(queue, now)
+        }
+        in_order = self.order.merge(streams, now) if streams else ()
+        return [*islice((each for each in in_order if self.placer.could_ever_fit(each.subqueue.gang)), 1)]
+
+    def _any_lacks(self, capped: QueueState, now: float, sizes: Sizes, first: PendingEntry) -> bool:
+        return (
+            sizes.starves_at <= now
+            and over_capability(capped, sizes.most) is not None
+            and ever_within_capabilities(first.subqueue.queue, sizes.least)
+            and self.search.fits_when_empty(sizes)
+        )
+
+    def _is_open(self, queue: QueueState, now: float) -> bool:
+        return self.queues.closure(queue, now) is None
+
+
+def _lacks_quota(capped: QueueState, now: float, subqueue: Subqueue) -> bool:
+    quota = subqueue.gang.quota
+    return (
+        subqueue.entries[0].starves_at <= now
+        and over_capability(capped, quota) is not None
+        and ever_within_capabilities(subqueue.queue, quota)
+    )

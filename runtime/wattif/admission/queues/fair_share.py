@@ -1,8 +1,11 @@
 """Dominant resource fairness over time: the queue that has lately used least, for its weight, goes first."""
 
+from collections.abc import Callable, Mapping
+
 from wattif.admission.interface import Standing
-from wattif.admission.queues.state import QueueState
+from wattif.admission.queues.state import QueueState, SubtreeShare
 from wattif.admission.queues.tree import QueueTree
+from wattif.admission.queues.usable_nodes import Tolerations, UsableNodes
 from wattif.api.frozen import FrozenMap
 from wattif.api.resources import add_amounts
 from wattif.cache.cluster import Cluster
@@ -13,55 +16,57 @@ AHEAD_SECONDS = 60
 
 class FairShare:
     def __init__(self, cluster: Cluster, queues: QueueTree) -> None:
-        self._cluster = cluster
         self._queues = queues
-        self._allocatable: dict[str, int] = {}
-        self._epoch = -1
+        self._usable = UsableNodes(cluster)
 
-    def key(self, queue: QueueState, now: float) -> tuple[float, ...]:
-        """Share over weight at each level from the root down, so siblings compete within their parent."""
-        known = queue.fair_share_key
-        if known is not None and known[0] == now:
-            return known[1]
-        key = []
-        for each in queue.chain[::-1]:
-            key.append(self._share(each.subtree, now, AHEAD_SECONDS) / each.spec.weight)
-        if len(queue.subtree) > 1:  # A parent's own workloads compete as one more child.
-            key.append(self._share([queue], now, AHEAD_SECONDS))
+    def follow_nodes(self, tolerations_in_use: Callable[[], set[Tolerations]]) -> None:
+        """Shares are parts of the usable nodes, as they were when this was last called."""
+        if self._usable.refresh(tolerations_in_use):
+            for queue in self._queues.by_name.values():
+                queue.share = None
+
+    def key(self, queue: QueueState, now: float, depth: int = 0) -> tuple[float, ...]:
+        """Share over weight at each level from the root down, so siblings compete within their parent.
+
+        Queues that have their top `depth` ancestors in common can be compared without those levels.
+        """
+        chain = queue.chain
+        key = [
+            self._of_subtree(chain[level], now).weighted for level in range(len(chain) - depth - 1, -1, -1)
+        ]
+        if queue.children:  # A parent's own workloads compete as one more child.
+            key.append(self._dominant(queue.usage.mean(now, AHEAD_SECONDS)))
         while key and not key[-1]:  # Unused queues tie, however deep they are.
             key.pop()
-        queue.fair_share_key = now, tuple(key)
-        return queue.fair_share_key[1]
-
-    def forget_keys(self) -> None:
-        """The nodes may have changed, and shares with them, though no time has passed."""
-        for queue in self._queues.by_name.values():
-            queue.fair_share_key = None
+        return tuple(key)
 
     def standing(self, queue: QueueState, now: float) -> Standing:
         allocated: dict[str, int] = {}
+        mean: dict[str, float] = {}
         for each in queue.subtree:
             add_amounts(allocated, each.usage.requested)
+            _add_means(mean, each.usage.mean(now))
         in_use = FrozenMap({resource: amount for resource, amount in allocated.items() if amount})
-        return Standing(queue.spec, in_use, self._share(queue.subtree, now), queue.penalty.points(now))
+        return Standing(queue.spec, in_use, self._dominant(mean), queue.penalty.points(now))
 
-    def _share(self, queues: list[QueueState], now: float, ahead_seconds: float = 0) -> float:
-        """The largest part of any one resource that these queues use together, as a decayed mean."""
-        usage = queues[0].usage.mean(now, ahead_seconds)
-        for queue in queues[1:]:
-            for resource, mean in queue.usage.mean(now, ahead_seconds).items():
-                usage[resource] = usage.get(resource, 0) + mean
-        if self._epoch != self._cluster.epoch:
-            self._sum_allocatable()
-        allocatable, share = self._allocatable, 0.0
+    def _of_subtree(self, queue: QueueState, now: float) -> SubtreeShare:
+        share = queue.share
+        if share is None or share.at != now:
+            mean = queue.usage.mean(now, AHEAD_SECONDS)
+            for child in queue.children:
+                _add_means(mean, self._of_subtree(child, now).mean)
+            share = queue.share = SubtreeShare(now, mean, self._dominant(mean) / queue.spec.weight)
+        return share
+
+    def _dominant(self, usage: Mapping[str, float]) -> float:
+        """The largest part of any one resource."""
+        allocatable, share = self._usable.allocatable, 0.0
         for resource, mean in usage.items():
             if resource in allocatable and mean > share * allocatable[resource]:
                 share = mean / allocatable[resource]
         return share
 
-    def _sum_allocatable(self) -> None:
-        self._epoch, self._allocatable = self._cluster.epoch, {}
-        for node in self._cluster.nodes:
-            for resource, amount in node.allocatable.items():
-                if amount:
-                    self._allocatable[resource] = self._allocatable.get(resource, 0) + amount
+
+def _add_means(total: dict[str, float], means: Mapping[str, float]) -> None:
+    for resource, mean in means.items():
+        total[resource] = total.get(resource, 0) + mean

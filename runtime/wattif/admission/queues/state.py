@@ -1,5 +1,7 @@
 """All that admission knows of one queue: its spec, its place in the tree, its usage and its penalty."""
 
+from msgspec import Struct
+
 from wattif.admission.queues.paid_runs import PaidRuns
 from wattif.admission.queues.penalty import QueuePenalty
 from wattif.admission.queues.usage import QueueUsage
@@ -7,6 +9,15 @@ from wattif.api import keys
 from wattif.api.frozen import FrozenMap
 from wattif.api.queue import Ledger, Queue
 from wattif.api.resources import PODS, Amounts, Resources, add_amounts
+
+
+class SubtreeShare(Struct, gc=False):
+    """What a queue and its descendants use together at one time, as a decayed mean."""
+
+    at: float
+    mean: dict[str, float]
+    weighted: float
+    """The dominant share over the queue's weight."""
 
 
 class QueueState:
@@ -19,6 +30,7 @@ class QueueState:
         """Itself, then its parent, and so on up to the root."""
         self.subtree = [self]
         """Itself and its descendants."""
+        self.children: list[QueueState] = []
         self.limited = True
         """False if nothing in its chain could keep a workload waiting, so that the checks can be skipped."""
         self.usage = QueueUsage(self.spec.usage_half_life_seconds, now)
@@ -26,10 +38,12 @@ class QueueState:
         self.paid_runs = PaidRuns(now)
         self.reserved: dict[str, int] = {}
         """Quota kept for the replacements of lost members, and for workloads whose victims are leaving."""
+        self.committed_below: dict[str, int] = {}
+        """The quota that its descendants use or have reserved."""
         self.class_written_at: float | None = None
         """When its PriorityClass was last recreated."""
-        self.fair_share_key: tuple[float, tuple[float, ...]] | None = None
-        """The time and result of the last `FairShare.key`, until any use in its tree changes."""
+        self.share: SubtreeShare | None = None
+        """Kept here by `FairShare`, until any use in its subtree changes."""
         self.losses: dict[tuple[int, Resources], tuple[int, float]] = {}
         """What `preemption.loop_guard` remembers of this queue."""
         self._restored_at = now
@@ -78,8 +92,10 @@ class QueueState:
         for resource, amount in requests.items():
             requested[resource] = requested.get(resource, 0) + change * amount
         requested[PODS] += change
-        for relative in self.chain[-1].subtree:
-            relative.fair_share_key = None
+        self.share = None
+        for ancestor in self.chain[1:]:
+            ancestor.share = None
+            add_amounts(ancestor.committed_below, {**requests, PODS: 1}, change)
         rule = self.spec.penalty
         if rule is None or not rule.per_resource_hour:
             return False
@@ -89,6 +105,8 @@ class QueueState:
     def reserve(self, amounts: Amounts, change: int) -> None:
         """Keeps (1) or lets go of (-1) quota for pods that don't run yet."""
         add_amounts(self.reserved, amounts, change)
+        for ancestor in self.chain[1:]:
+            add_amounts(ancestor.committed_below, amounts, change)
 
     def catch_up(self, requests: Amounts, started: float, now: float) -> None:
         """Adds what a pod that was found running has used since the ledger was saved."""
@@ -98,13 +116,13 @@ class QueueState:
             amounts = {**requests, PODS: 1}
             self.usage.catch_up(amounts, seconds)
             self.penalty.catch_up(amounts, seconds)
+            for each in self.chain:
+                each.share = None
 
     def committed(self, resource: str) -> int:
         """How much of its quota this queue and its descendants use or have reserved."""
-        total = 0
-        for each in self.subtree:
-            total += each.usage.requested.get(resource, 0) + each.reserved.get(resource, 0)
-        return total
+        own = self.usage.requested.get(resource, 0) + self.reserved.get(resource, 0)
+        return own + self.committed_below.get(resource, 0)
 
     def promise_charge(self, key: str) -> None:
         if self.spec.penalty is not None and key not in self.paid_runs.workflows:

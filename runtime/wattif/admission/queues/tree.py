@@ -11,6 +11,7 @@ from wattif.admission.queues.windows import window_state
 from wattif.admission.reason import Reason
 from wattif.api import keys
 from wattif.api.queue import Queue
+from wattif.api.resources import add_amounts
 
 
 class Closure(NamedTuple):
@@ -61,30 +62,37 @@ class QueueTree:
         queue.defined = False
         self._link()
 
-    def forget_unused(self, in_use: Container[QueueState]) -> list[QueueState]:
-        """Drops the states of queues that don't exist, except those `in_use`, and returns them."""
+    def forget_unused(self, in_use: Container[QueueState]) -> None:
+        """Drops the states of queues that don't exist, except those `in_use`."""
         unused = [each for each in self.by_name.values() if not (each.exists or each in in_use)]
         for queue in unused:
             del self.by_name[queue.name]
-        return unused
 
     def _link(self) -> None:
-        """Works out each queue's chain and subtree. A queue whose parent is missing is a root."""
+        """Works out each queue's chain and subtree.
+
+        A queue whose parent is missing is a root. The webhook refuses a circle of parents, but two edits at
+        once could still make one. Its queues then keep each other's limits, and none counts as a child.
+        """
         self._windows.clear()
         queues = [self.by_name[name] for name in sorted(self.by_name)]
         parents = {queue.name: queue for queue in queues if queue.exists}
         for queue in queues:
-            queue.chain, queue.subtree = [queue], [queue]
+            queue.chain, queue.subtree, queue.children, queue.committed_below = [queue], [queue], [], {}
         for queue in queues:
             parent = parents.get(queue.spec.parent)
             while parent is not None and parent not in queue.chain:
                 queue.chain.append(parent)
                 parent.subtree.append(queue)
+                add_amounts(parent.committed_below, queue.usage.requested)
+                add_amounts(parent.committed_below, queue.reserved)
                 parent = parents.get(parent.spec.parent)
+            if len(queue.chain) > 1 and parent is not queue:
+                queue.chain[1].children.append(queue)
         for queue in queues:
             specs = [each.spec for each in queue.chain]
             queue.limited = not queue.defined or any(s.capability or s.windows or not s.open for s in specs)
-            queue.fair_share_key = None
+            queue.share = None
         self.any_deserved = any(queue.spec.deserved for queue in queues)
 
     def closure(self, queue: QueueState, now: float) -> Closure | None:

@@ -5,39 +5,69 @@ Both times must rest on owners' estimates. Where either would be a guess, the ro
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 
 from wattif.admission.cache.reservations import Reservations
 from wattif.admission.pending.order import PendingOrder
-from wattif.admission.pending.queue import PendingEntry, PendingQueue
-from wattif.admission.placement.capacity import Capacity
+from wattif.admission.pending.queue import ENTRIES_SEARCHED, PendingEntry, PendingQueue, Subqueue
+from wattif.admission.pending.quota_check import QuotaCheck
+from wattif.admission.pending.search import PendingSearch
+from wattif.admission.pending.size_tree import Sizes
+from wattif.admission.placement.placer import Placer
 from wattif.admission.reservation.forecast import RoomForecast
+from wattif.admission.workload.pod_sets import Gang
 
-DEPTH = 32
-"""How many workloads of each subqueue are looked at for one that is short enough."""
+SUBQUEUES_SEARCHED = 32
+"""How many subqueues of each queue are tried in a pass, among those that are small and short enough."""
 
 
 @dataclass(eq=False)
 class Backfill:
-    capacity: Capacity
+    placer: Placer
     reservations: Reservations
     pending: PendingQueue
+    search: PendingSearch
     order: PendingOrder
+    quota: QuotaCheck
     forecast: RoomForecast
 
     def candidates(self, now: float) -> Iterator[tuple[PendingEntry, list[str]]]:
         """Each workload to try, in order, with the UIDs of the pods whose held room it may use."""
-        might_fit, none_held = self.capacity.might_fit, self.capacity.none_held()
-        classes = [
-            each for each in self.pending.equivalence_classes.values() if might_fit(each.gang, none_held)
-        ]
-        starving = self.reservations.of_starving() if classes else {}
+        classes = self.pending.equivalence_classes.values()
+        if self.search.has_few and not any(self._might_fit(each.gang) for each in classes):
+            return
+        starving = self.reservations.of_starving()
         free_at = {
             holder: at for holder, each in starving.items() if (at := self.forecast.free_at(each, now))
         }
         if not free_at:
             return
-        subqueues = [subqueue for each in classes for subqueue in each.subqueues.values()]
-        for workload in self.order.sorted(subqueues, now, DEPTH, max(free_at.values()) - now):
-            entry, end = self.pending.entries.get(workload), now + (workload.expected_seconds or 0)
-            if entry and not workload.reservation and might_fit(entry.subqueue.gang, none_held):
+        longest = max(free_at.values()) - now
+        could, wanted = partial(self._any_could, longest, now), partial(self._could, longest)
+        subqueues = [
+            head.subqueue
+            for queue in self.pending.by_queue
+            for head in islice(self.search.heads(queue, could, wanted), SUBQUEUES_SEARCHED)
+        ]
+        for workload in self.order.sorted(subqueues, now, ENTRIES_SEARCHED, longest):
+            entry = self.pending.entries.get(workload)
+            if entry and not workload.reservation and self._might_fit(entry.subqueue.gang):
+                end = now + entry.expected_seconds
                 yield entry, [uid for holder, at in free_at.items() if end <= at for uid in holder.held_uids]
+
+    def _might_fit(self, gang: Gang) -> bool:
+        return self.placer.capacity.might_fit(gang, self.placer.capacity.none_held())
+
+    def _could(self, longest_seconds: float, subqueue: Subqueue) -> bool:
+        return self._might_fit(subqueue.gang) and any(
+            entry.expected_seconds <= longest_seconds for entry in subqueue.entries[:ENTRIES_SEARCHED]
+        )
+
+    def _any_could(self, longest_seconds: float, now: float, sizes: Sizes, first: PendingEntry) -> bool:
+        capacity, rows = self.placer.capacity, self.placer.allowed_rows(sizes.pod)
+        return (
+            sizes.shortest_seconds <= longest_seconds
+            and capacity.has_slots(sizes.need, sizes.count, rows, capacity.none_held())
+            and self.quota.least_excess(sizes, first, now) is None
+        )

@@ -5,13 +5,18 @@ for few workloads at a time, on the nodes that should be free soonest.
 """
 
 import math
+from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 
 from wattif.admission.cache.placed_shapes import PlacedShapes
 from wattif.admission.cache.reservations import Reservations
-from wattif.admission.pending.order import PendingOrder
-from wattif.admission.pending.queue import PendingQueue, Subqueue
+from wattif.admission.pending.order import PendingOrder, Streams
+from wattif.admission.pending.queue import PendingEntry, PendingQueue, Subqueue
+from wattif.admission.pending.search import PendingSearch
+from wattif.admission.pending.size_tree import Sizes
 from wattif.admission.placement.placer import Placer
 from wattif.admission.queues.quota import within_capabilities
 from wattif.admission.queues.tree import QueueTree
@@ -22,6 +27,8 @@ from wattif.errors import PluginError
 MAX_RESERVATIONS = 4
 FIRST_REVIEW_SECONDS = 1800
 RETRY_SECONDS = 60
+MAX_TRIED = 32
+"""For how many workloads of each queue a pass looks for room to hold."""
 
 
 @dataclass(eq=False)
@@ -30,6 +37,7 @@ class Starvation:
     queues: QueueTree
     reservations: Reservations
     pending: PendingQueue
+    search: PendingSearch
     order: PendingOrder
     forecast: RoomForecast
     on_plugin_error: Callable[[Workload, PluginError, float], None]
@@ -58,14 +66,12 @@ class Starvation:
         wake_at, allowed_at = self._next_times()
         if now < allowed_at:
             return min(wake_at, allowed_at)
-        starving = []
-        for subqueue in self.pending.subqueues():
-            head = subqueue.entries[0].workload
-            if head.starves_at > now:
-                wake_at = min(wake_at, head.starves_at)
-            elif head.reservation is None and subqueue.equivalents.reserve_after <= now:
-                starving.append(subqueue)
-        return self.reserve_for_starving(now) if starving and self._reserve_first(starving, now) else wake_at
+        times = self.pending.starving_times
+        starving = bisect_right(times, now)
+        if starving and self._reserve_first(now):
+            return self.reserve_for_starving(now)
+        starving = bisect_right(times, now)  # A plugin's error may have set some aside.
+        return min(wake_at, times[starving]) if starving < len(times) else wake_at
 
     def _next_times(self) -> tuple[float, float]:
         """The next review, and the time from which there may be another reservation.
@@ -82,19 +88,43 @@ class Starvation:
             )
         return self._times
 
-    def _reserve_first(self, starving: list[Subqueue], now: float) -> bool:
-        for subqueue in self.order.turns(starving, lambda each: each.equivalents.reserve_after <= now, now):
+    def _reserve_first(self, now: float) -> bool:
+        could, wanted = partial(self._any_starves, now), partial(self._starves, now)
+        streams: Streams = {
+            queue: islice(self.search.heads(queue, could, wanted), MAX_TRIED)
+            for queue in self.pending.by_queue
+            if not queue.limited or self.queues.closure(queue, now) is None
+        }
+        for entry in self.order.merge(streams, now) if streams else ():
+            subqueue = entry.subqueue
+            if self.pending.entries.get(entry.workload) is not entry or not wanted(subqueue):
+                continue
             try:
-                if not (self._lacks_only_room(subqueue, now) and self.placer.could_ever_fit(subqueue.gang)):
-                    continue
-                if self._is_among_equals(subqueue):
-                    break
-                if self._reserve(subqueue.head, now):
-                    return True
+                if self.placer.could_ever_fit(subqueue.gang):
+                    if self._is_among_equals(subqueue):
+                        break
+                    if self._reserve(entry.workload, now):
+                        return True
                 subqueue.equivalents.reserve_after = now + RETRY_SECONDS
             except PluginError as error:
-                self.on_plugin_error(subqueue.head, error, now)
+                self.on_plugin_error(entry.workload, error, now)
         return False
+
+    def _starves(self, now: float, subqueue: Subqueue) -> bool:
+        head = subqueue.entries[0]
+        return (
+            head.starves_at <= now
+            and head.workload.reservation is None
+            and subqueue.equivalents.reserve_after <= now
+            and self._lacks_only_room(subqueue, now)
+        )
+
+    def _any_starves(self, now: float, sizes: Sizes, first: PendingEntry) -> bool:
+        return (
+            sizes.starves_at <= now
+            and within_capabilities(first.subqueue.queue, sizes.least)
+            and self.search.fits_when_empty(sizes)
+        )
 
     def _lacks_only_room(self, subqueue: Subqueue, now: float) -> bool:
         queue = subqueue.queue
@@ -108,12 +138,18 @@ class Starvation:
         Then any room that comes free is large enough for it, so its turn will come without a reservation.
         """
         gang = subqueue.gang
-        if len(subqueue.equivalents.subqueues) == 1 and len(subqueue.entries) == 1:
+        if len(gang.pods) > 1 or (len(subqueue.equivalents.subqueues) == 1 and len(subqueue.entries) == 1):
             return False
-        if not all(other.gang.covers(gang) for other in self.pending.equivalence_classes.values()):
-            return False
+
+        def any_smaller(sizes: Sizes, _: PendingEntry) -> bool:
+            least = sizes.least
+            return any(least.get(name, 0) < amount for name, amount in gang.requests.items())
+
+        for queue in self.pending.by_queue:
+            if next(self.search.heads(queue, any_smaller, lambda each: not each.gang.covers(gang)), None):
+                return False
         placed = self.placer.cluster.index(PlacedShapes)
-        return len(gang.pods) == 1 and all(
+        return all(
             shape.requests.get(name, 0) >= amount
             for shape in (*placed.labelled, *placed.plain)
             for name, amount in gang.pods[0].requests.items()

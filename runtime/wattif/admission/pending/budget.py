@@ -1,0 +1,78 @@
+"""Bounds the work of one cycle, so that no queue's backlog keeps the other queues waiting.
+
+Arithmetic rules out most waiting workloads for nothing. But thousands may pass it and still fail, for example
+on an anti-affinity. So each queue may fail only so many turns in a cycle. The next cycle comes at once, and
+goes on where that queue stopped; all its cycles together are a *sweep*.
+
+The bounds count turns and pods, never seconds, so a replay yields exactly where the cluster does.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from wattif.admission.pending.queue import PendingEntry
+from wattif.admission.queues.state import QueueState
+from wattif.admission.workload.workload import Workload
+
+MAX_FAILED_STEPS = 256
+"""For each queue. A turn that fails takes one step for each pod, and `SEARCH_STEPS` more if it may evict."""
+SEARCH_STEPS = 7
+MAX_ADMITTED_STEPS = 1024
+"""For all queues together, counted the same way."""
+
+
+@dataclass(eq=False)
+class _Sweep:
+    generation: int
+    """That of `Inadmissible` when it began."""
+    failed_earlier: set[Workload] = field(default_factory=set)
+    failed: set[Workload] = field(default_factory=set)
+    """In this cycle."""
+    steps: int = 0
+    is_cut_short: bool = False
+
+
+class WorkBudget:
+    def __init__(self) -> None:
+        self._sweeps: dict[QueueState, _Sweep] = {}
+        self._admitted_steps = 0
+
+    def ration(self, queue: QueueState, candidates: Iterator[PendingEntry]) -> Iterator[PendingEntry]:
+        """Leaves out those that failed earlier in the sweep, and stops when the queue has used its steps."""
+        for entry in candidates:
+            sweep = self._sweeps.get(queue)
+            if sweep is not None and entry.workload not in sweep.failed:
+                if entry.workload in sweep.failed_earlier:
+                    continue
+                if sweep.steps >= MAX_FAILED_STEPS:
+                    sweep.is_cut_short = True
+                    return
+            yield entry
+
+    def note_failure(self, entry: PendingEntry, may_evict: bool, generation: int) -> None:
+        queue = entry.subqueue.queue
+        sweep = self._sweeps.get(queue) or self._sweeps.setdefault(queue, _Sweep(generation))
+        steps = len(entry.subqueue.gang.pods) + may_evict * SEARCH_STEPS
+        if entry.workload in sweep.failed:  # The pass has begun again, because another turn succeeded.
+            self._admitted_steps += steps
+        else:
+            sweep.failed.add(entry.workload)
+            sweep.steps += steps
+
+    def note_success(self, entry: PendingEntry, may_evict: bool) -> bool:
+        """Says whether the cycle should now end, so that its decisions are carried out."""
+        self._admitted_steps += len(entry.subqueue.gang.pods) + may_evict * SEARCH_STEPS
+        return self._admitted_steps >= MAX_ADMITTED_STEPS
+
+    def end_cycle(self, generation: int) -> bool:
+        """Says whether a sweep is unfinished, or went past workloads that may since have got a chance."""
+        self._admitted_steps = 0
+        if not self._sweeps:
+            return False
+        sweeps, self._sweeps, again = self._sweeps, {}, False
+        for queue, sweep in sweeps.items():
+            if sweep.is_cut_short:
+                sweep.failed_earlier |= sweep.failed
+                self._sweeps[queue] = _Sweep(sweep.generation, sweep.failed_earlier)
+            again |= sweep.is_cut_short or (bool(sweep.failed_earlier) and sweep.generation != generation)
+        return again

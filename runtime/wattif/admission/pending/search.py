@@ -1,0 +1,133 @@
+"""Finds a queue's waiting workloads that pass a test, in order, without looking at each of them.
+
+While there are few equivalence classes, it goes through the subqueues. Beyond that it keeps them in trees by
+size (`size_tree.py`), and skips every subtree whose bounds fail the caller's test.
+"""
+
+from collections.abc import Callable, Hashable, Iterator
+from heapq import heapify, heappop, heappush
+
+from wattif.admission.pending.queue import PendingEntry, PendingQueue, Subqueue
+from wattif.admission.pending.size_tree import Sizes
+from wattif.admission.placement.placer import Placer
+from wattif.admission.queues.state import QueueState
+from wattif.admission.workload.pod_sets import Gang, node_constraints
+from wattif.api.pod import Pod
+from wattif.api.resources import CPU
+
+FEW_CLASSES = 32
+MAX_COMPARED_RESOURCES = 32
+"""A gang that names more gets a tree to itself."""
+
+_TreeKey = tuple[QueueState, Hashable]
+
+SizeTest = Callable[[Sizes, PendingEntry], bool]
+"""It gets bounds, and the first workload within them. False must mean that none of them would be of use."""
+
+
+class PendingSearch:
+    def __init__(self, pending: PendingQueue, placer: Placer) -> None:
+        self._pending = pending
+        self._placer = placer
+        self._roots: dict[QueueState, dict[Hashable, Sizes]] = {}
+        self._leaves: dict[Subqueue, tuple[Sizes, _TreeKey]] = {}
+        self._layout = -1
+
+    @property
+    def has_few(self) -> bool:
+        return len(self._pending.equivalence_classes) <= FEW_CLASSES
+
+    def heads(
+        self, queue: QueueState, could: SizeTest, wanted: Callable[[Subqueue], bool]
+    ) -> Iterator[PendingEntry]:
+        """The head of each subqueue that is `wanted`. A subqueue comes up again only if its head has left.
+
+        `could` only saves time, and need not be asked. Both tests are made as late as possible, so they see
+        what the caller did with the earlier workloads.
+        """
+        heap: list[tuple[int, PendingEntry, Sizes | None]]
+        if self.has_few:
+            heap = [(-each.priority, each.entries[0], None) for each in self._pending.by_queue.get(queue, ())]
+        else:
+            self._catch_up()
+            roots = self._roots.get(queue, {}).values()
+            heap = [(-root.head.subqueue.priority, root.head, root) for root in roots if root.head]
+        heapify(heap)
+        while heap:
+            rank, entry, sizes = heappop(heap)
+            if sizes is not None and not could(sizes, entry):
+                continue
+            if sizes is not None and sizes.subqueue is None:
+                for child in sizes.children:
+                    if child.head is not None:
+                        heappush(heap, (rank, child.head, child))
+                continue
+            entries = entry.subqueue.entries
+            if entries and entries[0] is entry:
+                if not wanted(entry.subqueue):
+                    continue
+                yield entry
+            if entries and entries[0] is not entry:
+                heappush(heap, (rank, entries[0], sizes))
+
+    def fits_when_empty(self, sizes: Sizes) -> bool:
+        """Whether the least of these gangs might fit if every node were empty."""
+        capacity, rows = self._placer.capacity, self._placer.allowed_rows(sizes.pod)
+        return capacity.has_slots(sizes.need, sizes.count, rows, capacity.none_held(), when_empty=True)
+
+    def _catch_up(self) -> None:
+        """Brings the trees up to date with the pending queue."""
+        pending, layout = self._pending, self._placer.cluster.tables.layout
+        if layout != self._layout:
+            self._layout, self._roots, self._leaves = layout, {}, {}
+            pending.touched = dict.fromkeys(pending.subqueues())
+        elif not pending.touched:
+            return
+        changed: dict[_TreeKey, None] = {}
+        for subqueue in pending.touched:
+            if subqueue in self._leaves:
+                leaf, key = self._leaves[subqueue] if subqueue.entries else self._leaves.pop(subqueue)
+                leaf.touch()
+                changed[key] = None
+            elif subqueue.entries:
+                changed[self._add(subqueue)] = None
+        pending.touched.clear()
+        for queue, kind in changed:
+            roots = self._roots[queue]
+            roots[kind].refresh()
+            if roots[kind].head is None:
+                del roots[kind]
+            if not roots:
+                del self._roots[queue]
+
+    def _add(self, subqueue: Subqueue) -> _TreeKey:
+        pod, count = _main_pods(subqueue.gang)
+        need = self._placer.framework(pod).need(pod)
+        names, columns = tuple(sorted(subqueue.gang.quota)), tuple(need[:, 0].tolist())
+        kind: Hashable = subqueue.priority, subqueue.preempts, names, columns, node_constraints(pod.shape)
+        if len(names) > MAX_COMPARED_RESOURCES:
+            kind = subqueue
+        roots = self._roots.setdefault(subqueue.queue, {})
+        if kind not in roots:
+            roots[kind] = Sizes(pod, names, columns)
+        key = subqueue.queue, kind
+        self._leaves[subqueue] = roots[kind].add(subqueue, need[:, 1].tolist(), count), key
+        subqueue.indexed = True
+        return key
+
+
+def _main_pods(gang: Gang) -> tuple[Pod, int]:
+    """One of the like pods that together take the most devices, or else CPU, and how many they are."""
+    if len(gang.pod_sets) == 1:
+        return gang.pods[0], len(gang.pods)
+    like: dict[Hashable, list[Pod]] = {}
+    for pod_set in gang.pod_sets:
+        like.setdefault((pod_set.shape.requests, node_constraints(pod_set.shape)), []).extend(pod_set.pods)
+
+    def bulk(pods: list[Pod]) -> tuple[int, int]:
+        requests = pods[0].shape.requests
+        devices = sum(amount for name, amount in requests.items() if "/" in name)
+        return len(pods) * devices, len(pods) * requests.get(CPU, 0)
+
+    pods = max(like.values(), key=bulk)
+    return pods[0], len(pods)
