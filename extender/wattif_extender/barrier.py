@@ -10,6 +10,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from wattif.api.failures import FailureCode, with_code
+from wattif.api.owners import is_always_replaced
 from wattif.api.pod import Pod
 from wattif.api.queue import Phase, PodGroup
 from wattif.cache.membership import is_queued
@@ -72,6 +73,12 @@ class Barrier:
             if gang.held.get(pod.uid) is released:  # kube-scheduler hung up, and no longer counts the pod.
                 self._leave(pod.uid, "")
 
+    def refuse(self, uid: str, why: str) -> bool:
+        """Fails the pod's bind if it is held, and says whether it was. The rest of its gang waits on."""
+        if is_held := uid in self._gang_of and uid in self._gang_of[uid].held:
+            self._leave(uid, why)
+        return is_held
+
     def close(self) -> None:
         for uid in list(self._gang_of):
             self._leave(uid, "the extender is stopping")
@@ -93,9 +100,9 @@ class Barrier:
             self._release_if_whole(gang)
 
     def _on_pod(self, uid: str, pod: Pod | None) -> None:
-        if pod is None or (pod.terminating and pod.phase != "Succeeded"):
+        if pod is None or (pod.terminating and not self._is_done(pod)):
             self._leave(uid, "the pod was deleted")
-        elif not self._is_member(pod) or pod.phase == "Failed":
+        elif not self._is_member(pod) or (pod.finished and not self._is_done(pod)):
             self._leave(uid, "the pod is no longer in its gang")
         elif pod.node_name or pod.finished:
             self._leave(uid, "the pod is bound already")
@@ -110,6 +117,13 @@ class Barrier:
                 self._leave(uid, NOT_ADMITTED)
             elif self._gang_of[uid].key != _key(pod):
                 self._leave(uid, "the pod is no longer in its gang")
+
+    def _is_done(self, pod: Pod) -> bool:
+        """A pod that exits 0 because it is being deleted may be made again, unless its Job will count it."""
+        if pod.phase != "Succeeded" or is_always_replaced(pod):
+            return False
+        gang = self._gang_of.get(pod.uid)
+        return not pod.terminating or pod.job_tracked or (gang is not None and pod.uid in gang.succeeded)
 
     def _join(self, pod: Pod) -> _Gang:
         key = _key(pod)

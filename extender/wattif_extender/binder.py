@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from typing import TypeVar
@@ -27,25 +28,46 @@ _ATTEMPT_SECONDS = 5.0
 _BACKOFF = Backoff.fixed(0.5)
 _MAX_CONFLICTS = 3
 _POD = msgspec.json.Decoder(ApiPod)
+_PLAN_CHANGED = "the pod was planned for another node while its bind waited"
+
+
+@dataclass(slots=True)
+class _Plan:
+    """The latest admission of an unbound pod."""
+
+    node: str
+    version: str | None
+    """The pod's resource version, or None while the admission is taken back."""
+    changed: bool = False
+    """Whether it has replaced a plan that kube-scheduler may still be following."""
+    binding_to: str = ""
+
+    def forbids(self, node: str) -> bool:
+        """A node other than the planned one is fine in itself, as when a volume ties the pod to it."""
+        return self.changed and node != self.node
 
 
 class Binder:
     """A queued pod's Binding names the resource version at which the pod was admitted.
 
-    When the operator takes an admission back, it gives the quota to other pods. That write changes the
-    version, so the API server refuses a Binding that was delayed until after it.
+    When the operator takes an admission back or moves the pod, it gives the quota or the room to other pods.
+    That write changes the version, so the API server refuses a Binding that was delayed until after it.
     """
 
     def __init__(self, client: Client, informer: InformerCache, barrier: Barrier) -> None:
         self._client = client
         self._informer = informer
         self._barrier = barrier
-        self._admitted_versions: dict[str, str] = {}
+        self._plans: dict[str, _Plan] = {}
         informer.listeners.append(self._on_event)
 
     async def bind(self, request: BindRequest) -> None:
         """Returns once the pod is bound to the node, and otherwise raises `BindError`."""
         pod = self._informer.pods.get(request.pod_uid) or (await _retried(partial(self._fetch, request)))[0]
+        if plan := self._plans.get(pod.uid):
+            plan.binding_to = request.node
+            _check_plan(plan, request.node)
+            plan.changed = False
         if not pod.node_name:
             await self._barrier.wait(pod)
         bind = self._bind_admitted if self._barrier.needs_admission(pod) else self._bind_any
@@ -53,10 +75,19 @@ class Binder:
 
     def _on_event(self, event: Event) -> None:
         pod = event.value if event.kind == "Pod" and not event.deleted else None
-        if pod is not None and pod.admitted and not pod.node_name:
-            self._admitted_versions[event.uid] = event.resource_version
+        plan = self._plans.get(event.uid)
+        if pod is None or pod.node_name:
+            self._plans.pop(event.uid, None)
+        elif plan is None:
+            if pod.admitted:
+                self._plans[event.uid] = _Plan(pod.planned_node, event.resource_version)
+        elif not pod.admitted:
+            plan.version = None
         else:
-            self._admitted_versions.pop(event.uid, None)
+            plan.changed |= pod.planned_node != plan.node
+            plan.node, plan.version = pod.planned_node, event.resource_version
+            if plan.forbids(plan.binding_to) and self._barrier.refuse(event.uid, _PLAN_CHANGED):
+                plan.changed = False
 
     async def _bind_any(self, request: BindRequest) -> None:
         try:
@@ -67,7 +98,10 @@ class Binder:
                 raise
 
     async def _bind_admitted(self, request: BindRequest) -> None:
-        version = self._admitted_versions.get(request.pod_uid)
+        version = planned_node = None
+        if plan := self._plans.get(request.pod_uid):
+            _check_plan(plan, request.node)
+            version, planned_node = plan.version, plan.node
         for conflicts in count():
             if version is None:
                 pod, version = await self._fetch(request)
@@ -75,6 +109,8 @@ class Binder:
                     return
                 if not pod.admitted:
                     raise BindError(f"wattif: {NOT_ADMITTED}")
+                if planned_node is not None and pod.planned_node not in (planned_node, request.node):
+                    raise BindError(f"wattif: {_PLAN_CHANGED}")
             try:
                 await self._create_binding(request, version)
                 return
@@ -101,6 +137,13 @@ class Binder:
         }
         path = api_path("v1", "pods", request.pod_namespace, request.pod_name, "binding")
         await self._client.request("POST", path, binding, timeout_seconds=_ATTEMPT_SECONDS)
+
+
+def _check_plan(plan: _Plan, node: str) -> None:
+    """It refuses once, since kube-scheduler then chooses afresh."""
+    if plan.forbids(node):
+        plan.changed = False
+        raise BindError(f"wattif: {_PLAN_CHANGED}")
 
 
 async def _retried(call: Callable[[], Awaitable[T]]) -> T:

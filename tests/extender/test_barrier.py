@@ -57,6 +57,12 @@ def passed(*tasks):
         pytest.param([group(3), member("s", phase="Succeeded")], 0, 2, id="before the status has it"),
         pytest.param([group(2), member("f", nodeName="n", phase="Failed")], 0, 2, id="not failed"),
         pytest.param([group(2), member("t", nodeName="n", deleting=True)], 0, 2, id="not terminating"),
+        pytest.param(
+            [group(2), member("e", nodeName="n", phase="Succeeded", deleting=True)],
+            0,
+            2,
+            id="not one that exits 0 when evicted",
+        ),
         pytest.param([group(2), member("o", nodeName="n", namespace="other")], 0, 2, id="not a namesake's"),
         pytest.param([group(2, succeeded=2, phase="Completed")], 0, 2, id="not an earlier run's"),
         pytest.param(

@@ -143,6 +143,42 @@ def test_a_gang_that_is_too_large_binds_no_pod_and_says_why(rig):
     assert {rig.wait_bound(f"m{index}") for index in range(3)} == {"a", "b", "c"}
 
 
+def replan(rig, name, node):
+    rig.api.patch("Pod", name, {"metadata": {"annotations": {keys.PLANNED_NODE: node}}})
+
+
+def test_a_held_bind_does_not_land_on_its_old_node_once_the_pod_is_planned_elsewhere(rig, extender):
+    rig.api.create(queued_pod("moved", "a", group="gang", size=2, cpu=3))
+    wait_held(extender, 1)
+    rig.api.create(pod_manifest("intruder", cpu=3, nodeName="a"))
+    replan(rig, "moved", "c")
+    rig.api.create(queued_pod("last", "b", group="gang", size=2, cpu=3))
+    assert [rig.wait_bound("moved"), rig.wait_bound("last")] == ["c", "b"]
+
+
+@pytest.mark.parametrize("seen", [True, False], ids=["in the cache", "ahead of the cache"])
+def test_a_bind_that_was_decided_under_an_earlier_plan_is_refused_once(rig, extender, seen):
+    rig.processes.by_name["kube-scheduler"].kill()
+    try:
+        pod = rig.api.create(queued_pod("p", "a"))
+        wait_for(lambda: metric(extender, "cache_objects", kind="Pod") == 1, "the pod to be cached")
+        if not seen:
+            extender.signal(signal.SIGSTOP)
+        replan(rig, "p", "b")
+        rig.api.create(pod_manifest("later", schedulerName="another"))
+        if seen:
+            wait_for(lambda: metric(extender, "cache_objects", kind="Pod") == 2, "the new plan to be cached")
+        with ThreadPoolExecutor() as pool:
+            answer = pool.submit(bind, extender, pod, "a")
+            extender.signal(signal.SIGCONT)
+            assert "planned for another node" in answer.result()
+        assert rig.node_of("p") is None
+        assert bind(extender, pod, "c" if seen else "b") == ""
+    finally:
+        extender.signal(signal.SIGCONT)
+        rig.processes.by_name["kube-scheduler"].start()
+
+
 def test_a_deleted_member_is_let_go(rig, extender):
     rig.api.create(queued_pod("m", "a", group="gang", size=2))
     wait_held(extender, 1)
