@@ -11,6 +11,7 @@ from typing import Any
 from wattif.admission.queues.priority_classes import class_of
 from wattif.admission.queues.validation import submission_problem
 from wattif.api import keys
+from wattif.api.drain_protection import drain_protection
 from wattif.api.objects import Namespace, PriorityClass
 from wattif.api.pod import Pod
 from wattif.api.queue import Phase, PodGroup, Queue
@@ -41,6 +42,8 @@ async def gate(
     if keys.GATE not in pod.gates:
         spec["schedulingGates"] = [{"name": name} for name in (*pod.gates, keys.GATE)]
     metadata = _without_marks(manifest, warnings)
+    if protection := drain_protection(pod):
+        metadata["annotations"] = metadata.get("annotations", {}) | protection
 
     group = await _group_of(pod, lookup, warnings)
     named = await _named_queue(pod, group, lookup)

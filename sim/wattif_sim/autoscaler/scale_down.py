@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
-from wattif.api.keys import SCALE_DOWN_DISABLED
+from wattif.api.drain_protection import drain_protection
+from wattif.api.keys import SAFE_TO_EVICT, SCALE_DOWN_DISABLED
 from wattif.api.node import Node
 from wattif.api.pod import Pod
 from wattif.api.resources import CPU, GPU, MEMORY
@@ -17,7 +18,6 @@ from wattif_sim.autoscaler.pools import Pools
 from wattif_sim.core.run import Run
 from wattif_sim.core.scenario import AutoscalerSettings
 
-SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 MAX_RESTARTS = 10
 """A moved pod runs again from its beginning, so one that could be moved for ever might never end."""
 
@@ -90,13 +90,11 @@ class ScaleDown:
 
     def _may_move(self, pod: Pod) -> bool:
         run = self._runs.get(pod.uid)
-        if run is None or run.resident or run.start is None or pod.annotations.get(SAFE_TO_EVICT) == "false":
+        if run is None or run.resident or run.start is None or run.job.pinned_to:
             return False
-        job = run.job
-        in_gang = bool(pod.group) or (job.members > 1 and job.gang)
-        return not (in_gang or job.pinned_to) and (
-            job.duration == math.inf or run.earlier_runs < MAX_RESTARTS
-        )
+        if {**pod.annotations, **drain_protection(pod)}.get(SAFE_TO_EVICT) == "false":
+            return False
+        return run.job.duration == math.inf or run.earlier_runs < MAX_RESTARTS
 
     def _outside(self, names: Iterable[str]) -> Mask:
         rows = self._cluster.rows
