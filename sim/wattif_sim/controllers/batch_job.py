@@ -4,8 +4,9 @@ from collections.abc import Callable
 from heapq import heappop, heappush
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, field
+from msgspec import Meta
 
+from wattif.api.owners import job_backoff_seconds
 from wattif.api.types.meta import ApiType
 from wattif.errors import InputError
 from wattif_sim.controllers.context import ControllerContext
@@ -14,27 +15,41 @@ from wattif_sim.controllers.manifest import Count, Manifest, WholeSeconds
 from wattif_sim.controllers.template import WrittenTemplate
 from wattif_sim.core.run import Run
 
-FIRST_BACKOFF_SECONDS = 10
-MAX_BACKOFF_SECONDS = 600
+_SYNC_DELAY_SECONDS = 1
+"""The real controller looks at a pod's change this much later, and so misses a shorter termination."""
 _INDEX = "batch.kubernetes.io/job-completion-index"
 _UNMODELLED = ("backoffLimitPerIndex", "maxFailedIndexes", "successPolicy")
 
 
 class _Condition(ApiType):
     type: str
+    status: str | bool = "True"
+
+
+class _ExitCodes(ApiType):
+    operator: Literal["In", "NotIn"]
+    values: tuple[int, ...]
 
 
 class _Rule(ApiType):
     action: Literal["FailJob", "FailIndex", "Ignore", "Count"]
     on_pod_conditions: tuple[_Condition, ...] = ()
+    on_exit_codes: _ExitCodes | None = None
+
+    def matches(self, disrupted: bool, exit_code: int | None) -> bool:
+        if (codes := self.on_exit_codes) is not None:
+            return bool(exit_code) and (exit_code in codes.values) == (codes.operator == "In")
+        return disrupted and any(
+            each.type == "DisruptionTarget" and each.status in ("True", True)
+            for each in self.on_pod_conditions
+        )
 
 
 class _FailurePolicy(ApiType):
     rules: tuple[_Rule, ...] = ()
 
-    def on_disruption(self) -> str:
-        disrupted = _Condition("DisruptionTarget")
-        return next((rule.action for rule in self.rules if disrupted in rule.on_pod_conditions), "Count")
+    def action(self, disrupted: bool, exit_code: int | None) -> str:
+        return next((rule.action for rule in self.rules if rule.matches(disrupted, exit_code)), "Count")
 
 
 class _JobSpec(ApiType):
@@ -45,7 +60,8 @@ class _JobSpec(ApiType):
     suspend: bool = False
     backoff_limit: Annotated[int, Meta(ge=0)] = 6
     active_deadline_seconds: WholeSeconds | None = None
-    pod_failure_policy: _FailurePolicy = field(default_factory=_FailurePolicy)
+    pod_failure_policy: _FailurePolicy | None = None
+    pod_replacement_policy: Literal["TerminatingOrFailed", "Failed"] = "TerminatingOrFailed"
 
 
 class JobController(PodOwner):
@@ -63,6 +79,7 @@ class JobController(PodOwner):
         self.on_finish: Callable[[JobController], object] | None = None
         self._succeeded = self._failed = self._failed_in_a_row = 0
         self._resume_at = 0.0
+        self._fails_by_policy = False
         self._next_index = 0
         self._indexes_to_retry: list[int] = []
 
@@ -92,21 +109,33 @@ class JobController(PodOwner):
 
     def stopped(self, run: Run) -> None:
         super().stopped(run)
-        if run.outcome == "completed":
+        # A pod that never started, or whose node failed, leaves no exit code.
+        exit_code = None if run.start is None or run.outcome == "failed" else self.template.on_sigterm.code
+        if run.outcome != "completed" and exit_code == 0 and self._sees_the_exit():
+            run.counts_as_success = run.pod.terminating = run.pod.job_tracked = True
+        if run.outcome == "completed" or run.counts_as_success:
             self._succeeded += 1
             self._failed_in_a_row, self._resume_at = 0, 0.0
             return
         if self._spec.completion_mode == "Indexed":
             heappush(self._indexes_to_retry, int(run.pod.labels[_INDEX]))
-        self._failed += run.outcome == "deleted" or self._spec.pod_failure_policy.on_disruption() != "Ignore"
-        backoff = FIRST_BACKOFF_SECONDS * 2 ** min(self._failed_in_a_row, 10)
-        self._resume_at = self.clock.later(min(backoff, MAX_BACKOFF_SECONDS))
+        policy = self._spec.pod_failure_policy
+        action = policy.action(run.outcome != "deleted", exit_code) if policy else "Count"
+        self._failed += action != "Ignore"
+        self._fails_by_policy |= action == "FailJob"
         self._failed_in_a_row += 1
+        self._resume_at = self.clock.later(job_backoff_seconds(self._failed_in_a_row))
+
+    def _sees_the_exit(self) -> bool:
+        """Otherwise it counts the pod as failed as soon as it is terminating, however it then ends."""
+        spec = self._spec
+        waits = spec.pod_failure_policy is not None or spec.pod_replacement_policy == "Failed"
+        return waits or self.template.on_sigterm.after_seconds < _SYNC_DELAY_SECONDS
 
     def sync(self) -> None:
         if self.status != "Running":
             return
-        if self._failed and self._spec.pod_failure_policy.on_disruption() == "FailJob":
+        if self._fails_by_policy:
             self.finish("PodFailurePolicy")
         elif self._failed > self._spec.backoff_limit:
             self.finish("BackoffLimitExceeded")

@@ -8,6 +8,7 @@ from msgspec import field
 
 from wattif.api import keys
 from wattif.api.duration import parse_duration
+from wattif.api.sigterm import exit_on_sigterm
 from wattif.api.types.kinds import parse_pod
 from wattif.api.types.meta import ApiType, ObjectMeta, text, texts
 from wattif.api.types.pod_spec import ApiPod
@@ -18,10 +19,16 @@ from wattif.reading.convert import convert, located
 from wattif_sim.control_plane.limit_ranges import LimitRanges, RefusedError
 from wattif_sim.controllers.manifest import Manifest
 
+_DEFAULT_GRACE_SECONDS = 30
+
 
 class WrittenTemplate(ApiType, forbid_unknown_fields=True):
     spec: dict[str, Any]
     metadata: ObjectMeta = field(default_factory=ObjectMeta)
+
+
+class _Termination(ApiType):
+    termination_grace_period_seconds: int | None = None
 
 
 class Template:
@@ -48,6 +55,7 @@ class Template:
         """Why the API server would refuse its pods, if it would."""
         with located("spec.template"):
             parse_pod(manifest)
+            grace_seconds = convert(written.spec, _Termination, "spec").termination_grace_period_seconds
             try:
                 manifest = limit_ranges.admit(manifest)
             except RefusedError as error:
@@ -56,6 +64,9 @@ class Template:
             self.containers = convert(manifest, ApiPod, "").spec.containers or ()
         self.annotations = owner.metadata.annotations | annotations
         """The simulator's annotations, such as the run time, may be on the controller or on its template."""
+        self.on_sigterm = exit_on_sigterm(self.annotations).within(
+            _DEFAULT_GRACE_SECONDS if grace_seconds is None else grace_seconds
+        )
         run_for = self.annotations.get(keys.RUN_FOR)
         with located(f"annotation {keys.RUN_FOR}"):
             self.run_seconds = math.inf if run_for is None else parse_duration(text(run_for))

@@ -37,6 +37,8 @@ def key_warnings(manifest: dict[str, Any]) -> list[str]:
 
 @lru_cache(maxsize=256)
 def _warning(key: str, place: str) -> str | None:
+    if key == keys.SIGTERM_DELAY and place == _PLACES[key]:
+        return f"{key} keeps no room in a replay, where an evicted pod leaves its node at once."
     if key in _PLACES:
         return None if _PLACES[key] == place else f"{key} has no effect in {place}; put it in {_PLACES[key]}."
     meant = closest(key.rpartition("/")[2], [known.removeprefix(_PREFIX) for known in _PLACES], cutoff=0.8)
