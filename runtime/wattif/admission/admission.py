@@ -89,7 +89,7 @@ class Admission:
 
         pending = PendingQueue()
         plugins = PolicyPlugins(placer, fair_share, start_timestamp, isolate_plugin_errors)
-        order = PendingOrder(fair_share, plugins)
+        order = PendingOrder(pending, fair_share, plugins)
         search = PendingSearch(pending, placer)
         quota = QuotaCheck(queues, pending, order, placer, search, reservations)
         inadmissible = Inadmissible(

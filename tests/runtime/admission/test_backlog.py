@@ -8,7 +8,7 @@ import pytest
 from tests import builders
 from tests.runtime.admission.world import World, gpu_nodes, queue
 from wattif.admission.pending import budget, search
-from wattif.admission.pending.order import PendingOrder
+from wattif.admission.queues.fair_share import FairShare
 from wattif.admission.turn import Turns
 from wattif.api import keys
 from wattif.api.resources import GPU
@@ -77,7 +77,7 @@ def calls(monkeypatch):
         monkeypatch.setattr(owner, method, lambda *args: counts.update([name]) or real(*args))
 
     count(Turns, "in_order", "turns")
-    count(PendingOrder, "key", "keys")
+    count(FairShare, "key", "keys")
     count(search, "heappop", "steps")
     return counts
 

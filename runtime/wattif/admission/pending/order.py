@@ -11,7 +11,7 @@ from heapq import heapify, heappop, heapreplace
 from typing import Any
 
 from wattif.admission.pending.plugins import PolicyPlugins
-from wattif.admission.pending.queue import PendingEntry, Subqueue
+from wattif.admission.pending.queue import PendingEntry, PendingQueue, Subqueue
 from wattif.admission.queues.fair_share import FairShare
 from wattif.admission.queues.state import QueueState
 from wattif.admission.workload.workload import Workload
@@ -22,7 +22,8 @@ Streams = dict[QueueState, Iterator[PendingEntry]]
 
 
 class PendingOrder:
-    def __init__(self, fair_share: FairShare, plugins: PolicyPlugins) -> None:
+    def __init__(self, pending: PendingQueue, fair_share: FairShare, plugins: PolicyPlugins) -> None:
+        self._pending = pending
         self._fair_share = fair_share
         self._plugins = plugins
 
@@ -78,23 +79,31 @@ class PendingOrder:
             branches.setdefault(branch, {})[queue] = stream
         if len(branches) == 1:
             return self.merge(streams, now, depth + 1)
-        return self._compete([self.merge(each, now, depth + 1) for each in branches.values()], now, depth)
+        return self._compete([*branches.values()], now, depth)
 
-    def _compete(
-        self, streams: list[Iterator[PendingEntry]], now: float, depth: int
-    ) -> Iterator[PendingEntry]:
-        firsts = [(entry, each) for each in streams if (entry := next(each, None)) is not None]
-        heap = [
-            (self.key(entry, now, depth) if len(firsts) > 1 else (entry,), each) for entry, each in firsts
-        ]
+    def _compete(self, branches: list[Streams], now: float, depth: int) -> Iterator[PendingEntry]:
+        """A queue starts with the best key that it could have, and is searched only once that is on top."""
+        highest = max(self._pending.priorities, default=0)
+        heap: list[tuple[SortKey, int, Iterator[PendingEntry]]] = []
+        for number, branch in enumerate(branches):
+            best = self._best_key(next(iter(branch)), highest, now, depth) if len(branch) == 1 else ()
+            heap.append((best, number, self.merge(branch, now, depth + 1)))
         heapify(heap)
-        while len(heap) > 1:
-            key, stream = heap[0]
-            yield key[-1]
+        while heap:
+            key, number, stream = heap[0]
+            if key and type(key[-1]) is PendingEntry:
+                yield key[-1]
+            if len(heap) == 1:  # The last one needs no keys.
+                yield from stream
+                return
             if (entry := next(stream, None)) is None:
                 heappop(heap)
             else:
-                heapreplace(heap, (self.key(entry, now, depth), stream))
-        for key, stream in heap:  # The last one needs no keys.
-            yield key[-1]
-            yield from stream
+                heapreplace(heap, (self.key(entry, now, depth), number, stream))
+
+    def _best_key(self, queue: QueueState, priority: int, now: float, depth: int) -> SortKey:
+        """It sorts before the key of any of the queue's workloads up to this priority."""
+        effective = -queue.penalty.effective_priority(priority, now)
+        if self._plugins.has_orders:
+            return (effective,)
+        return effective, (), (), self._fair_share.key(queue, now, depth)
