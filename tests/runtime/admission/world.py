@@ -102,7 +102,7 @@ class World:
             assert self.wake_at > self.now
             self.now = self.wake_at
             self.cycle()
-        self.now = end
+        self.now = max(self.now, end)
 
     # What the operator does
 
@@ -110,8 +110,11 @@ class World:
         while True:
             actions = self.admission.cycle(self.now)
             self.wake_at = actions.wake_at
-            if not self._carry_out(actions) and self.wake_at > self.now:
+            if self._carry_out(actions) or self.wake_at <= self.now:
+                continue
+            if self.wake_at != self.now + 1 or all(pod.started != self.now for pod in self.pods.values()):
                 return
+            self.now += 1  # A preemptor waits this long for a victim that was bound at this very instant.
 
     def _carry_out(self, actions):
         for eviction in actions.evictions:
