@@ -25,7 +25,7 @@ from wattif.admission.cache.reservations import Reservations
 from wattif.admission.lifecycle.reconciler import Reconciler
 from wattif.admission.lifecycle.replan import Replanner
 from wattif.admission.lifecycle.state_machine import StateMachine
-from wattif.admission.pending.budget import WorkBudget
+from wattif.admission.pending.budget import VICTIM_SEARCH_STEPS, WorkBudget
 from wattif.admission.pending.inadmissible import Inadmissible
 from wattif.admission.pending.order import PendingOrder
 from wattif.admission.pending.queue import PendingEntry, PendingQueue
@@ -113,14 +113,17 @@ class Cycle:
             self._admit_to_held_room(now)
         # 4. Give turns in order.
         inadmissible, budget, admitted_near_others = self.inadmissible, self._budget, False
+        placer = self.turns.placer
         for entry in self._candidates(now):
             subqueue = entry.subqueue
             if min_priority > -math.inf and all(pod.priority < min_priority for pod in subqueue.gang.pods):
                 return self._stop_early(now)
-            may_evict, result = subqueue in inadmissible.may_evict, self.turns.in_order(entry, now)
+            steps = 1 + VICTIM_SEARCH_STEPS * (subqueue in inadmissible.may_evict) - placer.steps
+            result = self.turns.in_order(entry, now)
+            steps += placer.steps
             if result is WAITS:
-                budget.note_failure(entry, may_evict, inadmissible.generation)
-            elif budget.note_success(entry, may_evict):
+                budget.note_failure(entry, steps, inadmissible.generation)
+            elif budget.note_success(steps):
                 return self._stop_early(now)
             elif self._unsettles_pass(result):
                 return False

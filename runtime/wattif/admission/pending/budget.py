@@ -4,7 +4,7 @@ Arithmetic rules out most waiting workloads for nothing. But thousands may pass 
 on an anti-affinity. So each queue may fail only so many turns in a cycle. The next cycle comes at once, and
 goes on where that queue stopped; all its cycles together are a *sweep*.
 
-The bounds count turns and pods, never seconds, so a replay yields exactly where the cluster does.
+The bounds count steps, never seconds, so a replay yields exactly where the cluster does.
 """
 
 from collections.abc import Iterator
@@ -15,10 +15,11 @@ from wattif.admission.queues.state import QueueState
 from wattif.admission.workload.workload import Workload
 
 MAX_FAILED_STEPS = 256
-"""For each queue. A turn that fails takes one step for each pod, and `SEARCH_STEPS` more if it may evict."""
-SEARCH_STEPS = 7
+"""For each queue. A step is about the work of choosing one pod's node."""
 MAX_ADMITTED_STEPS = 1024
-"""For all queues together, counted the same way."""
+"""For all queues together."""
+VICTIM_SEARCH_STEPS = 7
+"""What a turn that may evict takes, besides the placer's steps."""
 
 
 @dataclass(eq=False)
@@ -49,19 +50,18 @@ class WorkBudget:
                     return
             yield entry
 
-    def note_failure(self, entry: PendingEntry, may_evict: bool, generation: int) -> None:
+    def note_failure(self, entry: PendingEntry, steps: int, generation: int) -> None:
         queue = entry.subqueue.queue
         sweep = self._sweeps.get(queue) or self._sweeps.setdefault(queue, _Sweep(generation))
-        steps = len(entry.subqueue.gang.pods) + may_evict * SEARCH_STEPS
         if entry.workload in sweep.failed:  # The pass has begun again, because another turn succeeded.
             self._admitted_steps += steps
         else:
             sweep.failed.add(entry.workload)
             sweep.steps += steps
 
-    def note_success(self, entry: PendingEntry, may_evict: bool) -> bool:
+    def note_success(self, steps: int) -> bool:
         """Says whether the cycle should now end, so that its decisions are carried out."""
-        self._admitted_steps += len(entry.subqueue.gang.pods) + may_evict * SEARCH_STEPS
+        self._admitted_steps += steps
         return self._admitted_steps >= MAX_ADMITTED_STEPS
 
     def end_cycle(self, generation: int) -> bool:

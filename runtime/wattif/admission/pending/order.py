@@ -6,7 +6,7 @@
 4. The oldest workload.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from heapq import heapify, heappop, heapreplace
 from typing import Any
 
@@ -17,7 +17,7 @@ from wattif.admission.queues.state import QueueState
 from wattif.admission.workload.workload import Workload
 
 SortKey = tuple[Any, ...]
-Streams = dict[QueueState, Iterator[PendingEntry]]
+Streams = Mapping[QueueState, Iterator[PendingEntry]]
 """For each queue, some of its workloads in order."""
 
 
@@ -72,7 +72,7 @@ class PendingOrder:
         """
         if len(streams) == 1:
             return next(iter(streams.values()))
-        branches: dict[QueueState, Streams] = {}
+        branches: dict[QueueState, dict[QueueState, Iterator[PendingEntry]]] = {}
         for queue, stream in streams.items():
             # Once `depth` has passed a parent, its own workloads are a branch beside its children.
             branch = queue.chain[-1 - depth] if depth < len(queue.chain) else queue

@@ -3,18 +3,21 @@
 Both times must rest on owners' estimates. Where either would be a guess, the room stays idle.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 
 from wattif.admission.cache.reservations import Reservations
+from wattif.admission.pending.budget import MAX_FAILED_STEPS
 from wattif.admission.pending.order import PendingOrder
 from wattif.admission.pending.queue import ENTRIES_SEARCHED, PendingEntry, PendingQueue, Subqueue
 from wattif.admission.pending.quota_check import QuotaCheck
 from wattif.admission.pending.search import PendingSearch
 from wattif.admission.pending.size_tree import Sizes
 from wattif.admission.placement.placer import Placer
+from wattif.admission.queues.state import QueueState
 from wattif.admission.reservation.forecast import RoomForecast
 from wattif.admission.workload.pod_sets import Gang
 
@@ -50,11 +53,20 @@ class Backfill:
             for queue in self.pending.by_queue
             for head in islice(self.search.heads(queue, could, wanted), SUBQUEUES_SEARCHED)
         ]
+        failed: set[tuple[Subqueue, int]] = set()
+        failed_steps: Counter[QueueState] = Counter()
         for workload in self.order.sorted(subqueues, now, ENTRIES_SEARCHED, longest):
             entry = self.pending.entries.get(workload)
-            if entry and not workload.reservation and self._might_fit(entry.subqueue.gang):
-                end = now + entry.expected_seconds
-                yield entry, [uid for holder, at in free_at.items() if end <= at for uid in holder.held_uids]
+            if not entry or workload.reservation or failed_steps[workload.queue] >= MAX_FAILED_STEPS:
+                continue
+            end = now + entry.expected_seconds
+            released = [uid for holder, at in free_at.items() if end <= at for uid in holder.held_uids]
+            if (entry.subqueue, len(released)) not in failed and self._might_fit(entry.subqueue.gang):
+                steps_before = self.placer.steps
+                yield entry, released
+                if self.pending.entries.get(workload) is entry:
+                    failed.add((entry.subqueue, len(released)))
+                    failed_steps[workload.queue] += 1 + self.placer.steps - steps_before
 
     def _might_fit(self, gang: Gang) -> bool:
         return self.placer.capacity.might_fit(gang, self.placer.capacity.none_held())

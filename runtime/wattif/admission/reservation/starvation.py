@@ -13,7 +13,7 @@ from itertools import islice
 
 from wattif.admission.cache.placed_shapes import PlacedShapes
 from wattif.admission.cache.reservations import Reservations
-from wattif.admission.pending.order import PendingOrder, Streams
+from wattif.admission.pending.order import PendingOrder
 from wattif.admission.pending.queue import PendingEntry, PendingQueue, Subqueue
 from wattif.admission.pending.search import PendingSearch
 from wattif.admission.pending.size_tree import Sizes
@@ -90,7 +90,7 @@ class Starvation:
 
     def _reserve_first(self, now: float) -> bool:
         could, wanted = partial(self._any_starves, now), partial(self._starves, now)
-        streams: Streams = {
+        streams = {
             queue: islice(self.search.heads(queue, could, wanted), MAX_TRIED)
             for queue in self.pending.by_queue
             if not queue.limited or self.queues.closure(queue, now) is None
