@@ -15,6 +15,13 @@ rules:
   - apiGroups: [apps]
     resources: [replicasets, statefulsets]
     verbs: [list, watch]
+  {{- /* Read only where a gang stays short of members. */}}
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]

@@ -25,6 +25,7 @@ from wattif.errors import InputError
 from wattif_kube import ApiError, Client, Manifest
 from wattif_operator.controllers.missed_deletions import exists, is_deleted
 from wattif_operator.objects import ObjectRef, create_if_absent
+from wattif_operator.quotas.short_gangs import ShortGangs
 from wattif_operator.status.conditions import condition_in
 from wattif_operator.status.events import EventRecorder
 from wattif_operator.status.explanations import DueExplanation, LastExplanation, message_of
@@ -55,6 +56,7 @@ class PodGroupController:
         self._work_queue = work_queue
         self._creations = creations
         self._events = EventRecorder(client, work_queue)
+        self._short_gangs = ShortGangs(client, work_queue)
         self._known: dict[str, _KnownGroup] = {}
         self._wanted: dict[str, GroupReport] = {}
         self._expired: set[str] = set()
@@ -97,6 +99,7 @@ class PodGroupController:
     def want(self, reports: Sequence[GroupReport], now: float) -> list[DueExplanation]:
         """Writes what can't wait, and returns the other writes, for the rate limit to choose from."""
         self._wanted = {report.group.uid: report for report in reports if report.group is not None}
+        self._short_gangs.follow(reports, now)
         self._expired.intersection_update(self._wanted)
         return [due for uid in self._wanted if (due := self._reconcile(uid, now))]
 
@@ -123,6 +126,8 @@ class PodGroupController:
             )
         if report is None:
             return None
+        if cause := self._short_gangs.cause(report):
+            report = replace(report, message=report.message + cause)
         message, changed = message_of(report), known.written != report.status
         needs_repair = known.subresource.overwritten and now >= known.explained.at + REPAIR_SECONDS
         if needs_repair or (changed and _is_urgent(known.written, report.status)):
