@@ -37,6 +37,8 @@ class Run(Struct, eq=False, gc=False):
     """How often the pod has started before."""
     resident: bool = False
     """Whether the cluster files show it as already bound. It takes room and power, but isn't counted."""
+    leaving: bool = False
+    """Whether it has been evicted and is shutting down. However it then stops, it counts as evicted."""
     counts_as_success: bool = False
     """Whether its Job takes it as done though it was evicted, because it exited 0 on SIGTERM."""
 
