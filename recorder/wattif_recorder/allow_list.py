@@ -41,7 +41,7 @@ ANNOTATIONS = (
     keys.DO_NOT_DISRUPT,
 )
 _WRITTEN_BY_OPERATOR = (keys.PLANNED_NODE, keys.ADMITTED)
-_CONDITIONS = ("DisruptionTarget", "PodResizePending")
+_CONDITIONS = ("DisruptionTarget", "PodResizePending", "Ready")
 _OTHER_ANNOTATIONS = "not-recorded"
 """Stands for the annotations that were dropped. Admission treats pods as alike only if those are equal."""
 
@@ -77,7 +77,9 @@ class AllowList:
         more = {key: meta.annotations[key] for key in _WRITTEN_BY_OPERATOR if key in meta.annotations}
         if dropped := sorted(pair for pair in annotations.items() if pair[0] not in kept):
             more[_OTHER_ANNOTATIONS] = self._stand_in(repr(dropped))
-        metadata = ObjectMeta(annotations=more)
+        metadata = ObjectMeta(
+            annotations=more, generation=meta.generation if isinstance(written, ApiBudget) else 0
+        )
         if meta.deletion_timestamp is not None:
             metadata.deletion_timestamp = meta.deletion_timestamp
             metadata.deletion_grace_period_seconds = meta.deletion_grace_period_seconds

@@ -53,6 +53,7 @@ class _Written:
     base: int | None = None
     whole: int | None = None
     mark: PlanMark | None = None
+    plan: int = hash(("", False))
 
 
 class Versions:
@@ -108,17 +109,21 @@ class Versions:
         version.rest = Raw(rest)
         if isinstance(pod := event.value, Pod):
             version.failure = "" if pod.node_name else self._allow_list.failure(_failure(event.raw))
-            mark = parse_plan_mark(text(written.metadata.annotations.get(CYCLE)))
-            if mark is not None and mark != last.mark:
-                last.mark = mark
-                if not in_snapshot:
-                    self.last_mark = mark
-                    version.plan = WrittenPlan(
-                        str(mark), pod.planned_node, pod.admitted, pod.awaits_admission
-                    )
+            plan = self._new_plan(pod, text(written.metadata.annotations.get(CYCLE)), last)
+            version.plan = None if in_snapshot else plan
         whole = hash((base, rest, version.failure, last.mark))
         is_new, last.base, last.whole = whole != last.whole, base, whole
         return [Synced(version=version)] if is_new else []
+
+    def _new_plan(self, pod: Pod, annotation: str, last: _Written) -> WrittenPlan | None:
+        mark, plan = parse_plan_mark(annotation), hash((pod.planned_node, pod.admitted))
+        is_changed, last.plan = plan != last.plan, plan
+        if mark is not None and mark != last.mark:
+            last.mark = mark
+            if "Pod" in self._heard:
+                self.last_mark = mark
+            return WrittenPlan(str(mark), pod.planned_node, pod.admitted, pod.awaits_admission)
+        return WrittenPlan("", pod.planned_node, pod.admitted, pod.awaits_admission) if is_changed else None
 
 
 def _number(resource_version: str) -> int:

@@ -29,9 +29,20 @@ def command(
     ] = None,
     output: options.Output = options.OutputFormat.TABLE,
     report: ReportFile = None,
+    verify: Annotated[
+        bool,
+        typer.Option(
+            "--verify", help="Check each of the operator's decisions in a recording. Exits 1 on a difference."
+        ),
+    ] = False,
 ) -> None:
     """Replay a workload through a scheduler config, offline."""
     config = only_config(configs)
+    if verify:
+        from wattif_cli.whatif.verifying import verify_and_print
+
+        verify_and_print(study, config, output, {"--out": out, "--report": report})
+        return
     variant = Variant(config.stem if config else "replay", config, out=out)
     scenario = study.scenario()
     study = study.knowing(scenario)

@@ -54,6 +54,7 @@ class WrittenPlan(_Part):
     """What the operator wrote on a pod, as the first version with this mark shows it."""
 
     mark: str
+    """Empty if the plan changed and its mark did not."""
     node: str = ""
     admitted: bool = False
     gated: bool = False

@@ -1,0 +1,91 @@
+"""Compares what one cycle decided in the replay with what it decided in the cluster.
+
+The cluster's plans are read from its pods, and its victims and class changes from the log. A plan whose write
+failed, or was overtaken by a later plan, is on no pod. The log's checksum covers it all the same.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple, TypeVar
+
+from wattif.admission.actions import Actions, Plan
+from wattif.marks.cycles import MAX_NAMED, CycleMark, checksum_of_decisions, classes_of, victims_of
+from wattif_sim.verify.evidence import PlanOnPod
+
+T = TypeVar("T")
+
+_NO_PLAN = "did nothing with it"
+
+
+class Mismatch(NamedTuple):
+    subject: str
+    """A pod's UID, the name of a PriorityClass, or empty if it is the cycle as a whole."""
+    cluster: str
+    replay: str
+
+
+def mismatches(actions: Actions, mark: CycleMark, on_pods: Mapping[str, PlanOnPod]) -> list[Mismatch]:
+    found = [
+        *_of_plans(actions.plans, on_pods, all_on_pods=len(on_pods) >= mark.plans),
+        *_of_named(mark.victims, victims_of(actions), _eviction),
+        *_of_named(mark.classes, classes_of(actions), _class_change),
+    ]
+    if not found and checksum_of_decisions(actions) != mark.decided:
+        unseen = [plan for uid, plan in actions.plans.items() if uid not in on_pods]
+        examples = "".join(
+            f"; {plan.pod.namespace}/{plan.pod.name}: {_replayed(plan)}" for plan in unseen[:3]
+        )
+        cluster = f"logged another checksum, with {max(0, mark.plans - len(on_pods))} plans that no pod shows"
+        found.append(Mismatch("", cluster, f"made {len(unseen)} plans that no pod shows{examples}"))
+    return found
+
+
+def _of_plans(
+    plans: Mapping[str, Plan], on_pods: Mapping[str, PlanOnPod], all_on_pods: bool
+) -> Iterator[Mismatch]:
+    for uid, on_pod in on_pods.items():
+        plan, written = plans.get(uid), on_pod.written
+        cluster = _worded(written.node, written.admitted, not written.gated)
+        if plan is None:
+            yield Mismatch(uid, cluster, _NO_PLAN)
+        # A gate can't be put back, so a pod may be without one whatever its plan says.
+        elif (plan.node, plan.admitted) != (written.node, written.admitted) or (
+            plan.ungated and written.gated
+        ):
+            yield Mismatch(uid, cluster, _replayed(plan))
+        elif on_pod.bound_to not in ("", plan.node):
+            yield Mismatch(uid, f"bound it to {on_pod.bound_to}", _replayed(plan))
+    if all_on_pods:
+        yield from (
+            Mismatch(uid, _NO_PLAN, _replayed(plan)) for uid, plan in plans.items() if uid not in on_pods
+        )
+
+
+def _of_named(
+    logged: Mapping[str, T], replayed: Mapping[str, T], worded: Callable[[str, T | None], str]
+) -> Iterator[Mismatch]:
+    for key in logged if len(logged) >= MAX_NAMED else {**logged, **replayed}:
+        if logged.get(key) != replayed.get(key):
+            yield Mismatch(key, worded(key, logged.get(key)), worded(key, replayed.get(key)))
+
+
+def _replayed(plan: Plan) -> str:
+    return _worded(plan.node, plan.admitted, plan.ungated)
+
+
+def _worded(node: str, admitted: bool, ungated: bool) -> str:
+    if admitted:
+        return f"admitted it to {node}" + ("" if ungated else ", but left it gated")
+    plan = f"held room for it on {node}" if node else "left it without a node"
+    return plan + (", ungated" if ungated else "")
+
+
+def _eviction(_: str, cause: str | None) -> str:
+    return "did not evict it" if cause is None else f"evicted it ({cause})"
+
+
+def _class_change(name: str, value: int | None) -> str:
+    return (
+        f"left the PriorityClass {name} alone"
+        if value is None
+        else f"set the PriorityClass {name} to {value}"
+    )

@@ -1,0 +1,154 @@
+"""Repeats one term of the operator's leadership, cycle by cycle, for as long as the recording allows.
+
+Admission gets only what the operator had read before each cycle. The cycle's own decisions reach it later,
+as they reached the operator: in the next versions of the pods.
+"""
+
+from datetime import UTC, datetime
+
+from wattif.admission.actions import Actions, Plan
+from wattif.admission.admission import Admission
+from wattif.cache.cluster import Cluster
+from wattif.config import Config
+from wattif.energy.carbon import CarbonDelay, Grid
+from wattif.framework.runtime import Framework
+from wattif.marks.batches import Batcher, ObjectEvent, checksum_of_events
+from wattif.marks.cycles import checksum_of_decisions, classes_of, victims_of
+from wattif_sim.recordings.cycles import RecordedCycle
+from wattif_sim.verify.comparison import Mismatch, mismatches
+from wattif_sim.verify.evidence import Evidence, RecordedTerm
+from wattif_sim.verify.verdict import DecisionKind, Difference, NotChecked, Verdict
+
+BEGAN_EARLIER = (
+    "the operator's term began before the recording did, and admission's state depends on all of a term"
+)
+_LOG_ENDS = "the log ends before their cycles, since the operator or the recorder stopped first"
+LOG_HAS_HOLE = "the recording lacks a part of the operator's log, and later cycles depend on it"
+_INTERRUPTED = "the recorder was interrupted, and lacks changes that the operator read"
+_CARBON = "a pod could wait for cleaner power, and a recording doesn't hold the carbon intensity"
+_DIVERGED = "they come after a difference, from which on the replay's state is not the operator's"
+
+
+def rest_of(term: RecordedTerm, first: int, reason: str) -> NotChecked:
+    """All of a term's decisions from the cycle `first` on, without those from before the recording."""
+    cycles = [cycle for number, cycle in sorted(term.cycles.items()) if number >= first]
+    if reason == BEGAN_EARLIER:
+        cycles = [cycle for cycle in cycles if cycle.at >= 0]
+    logged = sum(each.mark.plans + len(each.mark.victims) + len(each.mark.classes) for each in cycles)
+    counted = {cycle.number for cycle in cycles}
+    unlogged = sum(
+        len(plans) for number, plans in term.plans.items() if number >= first and number not in counted
+    )
+    return NotChecked(
+        logged + unlogged, reason, term.mark.id, first, round(cycles[0].at, 3) if cycles else None
+    )
+
+
+class TermReplay:
+    def __init__(self, term: RecordedTerm, config: Config, evidence: Evidence, verdict: Verdict) -> None:
+        self._term = term
+        self._evidence = evidence
+        self._verdict = verdict
+        cluster, profiles = Cluster(), list(config.profiles.values())
+        if term.mark.carbon:
+            profiles = [*map(CarbonDelay(Grid(), foresight=True).added_to, profiles)]
+        frameworks = [Framework(cluster, profile) for profile in profiles]
+        self._admission = Admission(frameworks, term.mark.queue_all, isolate_plugin_errors=True)
+        self._batcher = Batcher()
+        self._read: dict[str, int] = {}
+        self._with_node: dict[str, bool] = {}
+        """By UID, whether a pod's last plan had a node."""
+        self._carbon_mattered = False
+
+    def run(self) -> NotChecked:
+        """Adds to the verdict, and returns what is left of the term."""
+        number = 1
+        while cycle := self._term.cycles.get(number):
+            batch = self._batch(cycle)
+            if problem := self._problem_with(batch, cycle):
+                return rest_of(self._term, number, problem)
+            actions = self._cycle(batch, cycle)
+            same = checksum_of_decisions(actions) == cycle.mark.decided
+            if not same and self._carbon_mattered:
+                return rest_of(self._term, number, _CARBON)
+            self._compare(actions, cycle, same)
+            number += 1
+            if not same:
+                return rest_of(self._term, number, _DIVERGED)
+        goes_on = any(later > number for later in self._term.cycles)
+        return rest_of(self._term, number, LOG_HAS_HOLE if goes_on else _LOG_ENDS)
+
+    def _batch(self, cycle: RecordedCycle) -> list[ObjectEvent]:
+        listed = cycle.mark.listed
+        for kind, until in cycle.read.items():
+            after, self._read[kind] = self._read.get(kind, -1), until
+            for event in self._evidence.versions.events(kind, after, until, kind in listed):
+                self._batcher.add(event)
+        return self._batcher.take(listed, cycle.mark.recreated)
+
+    def _problem_with(self, batch: list[ObjectEvent], cycle: RecordedCycle) -> str:
+        """Why this may not be the batch that the operator had, or nothing if it is."""
+        evidence = self._evidence
+        # The checksum can't tell which version of an object a list showed.
+        for gap in evidence.gaps:
+            if gap.kind in cycle.mark.listed and gap.after < cycle.read.get(gap.kind, 0) < gap.until:
+                return _INTERRUPTED if gap.after else BEGAN_EARLIER
+        if checksum_of_events(batch) == cycle.mark.events:
+            return ""
+        if unread := sorted(evidence.unread_kinds & cycle.read.keys()):
+            return (
+                f"the recorder was not allowed to read {', '.join(unread)} objects, which the operator reads"
+            )
+        if any(0 < gap.after < cycle.read.get(gap.kind, 0) for gap in evidence.gaps):
+            return _INTERRUPTED
+        cause = "lines were removed or added" if evidence.complete else "it is cut short"
+        return f"the recording doesn't have the changes that the operator read, perhaps because {cause}"
+
+    def _cycle(self, batch: list[ObjectEvent], cycle: RecordedCycle) -> Actions:
+        for event in batch:
+            event.give_to(self._admission, cycle.mark.now)
+            if event.deleted:
+                self._with_node.pop(event.uid, None)
+            elif self._term.mark.carbon and event.kind == "Pod" and not event.value.node_name:
+                self._carbon_mattered |= event.value.max_delay_seconds is not None
+        if cycle.mark.checks_asked_again:
+            self._admission.ask_checks_again()
+        return self._admission.cycle(cycle.mark.now)
+
+    def _compare(self, actions: Actions, cycle: RecordedCycle, same_checksum: bool) -> None:
+        verdict, mark, on_pods = self._verdict, cycle.mark, self._term.plans.get(cycle.number, {})
+        verdict.cycles += 1
+        found = mismatches(actions, mark, on_pods)
+        for mismatch in found:
+            verdict.add_difference(self._difference(mismatch, cycle))
+        differing = {mismatch.subject for mismatch in found}
+
+        def count(kind: DecisionKind, subject: str, is_shown: bool) -> bool:
+            if subject in differing or not (is_shown or same_checksum):
+                return False
+            verdict.matched += 1
+            verdict.matched_by_kind[kind] += 1
+            verdict.matched_by_checksum += not is_shown
+            return True
+
+        for uid, plan in actions.plans.items():
+            count(self._kind_of(plan), uid, uid in on_pods)
+            self._with_node[uid] = bool(plan.node)
+        for uid, cause in victims_of(actions).items():
+            if count("evictions", uid, uid in mark.victims):
+                verdict.evictions_by_cause[cause] = verdict.evictions_by_cause.get(cause, 0) + 1
+        for name in classes_of(actions):
+            count("class_changes", name, name in mark.classes)
+
+    def _kind_of(self, plan: Plan) -> DecisionKind:
+        if plan.admitted or plan.node:
+            return "admissions" if plan.admitted else "held_room"
+        had_node = self._with_node.get(plan.pod.uid, bool(plan.pod.planned_node))
+        return "ungatings" if plan.ungated and not had_node else "withdrawals"
+
+    def _difference(self, mismatch: Mismatch, cycle: RecordedCycle) -> Difference:
+        time = datetime.fromtimestamp(cycle.mark.now, UTC).isoformat(timespec="milliseconds")
+        pod = self._evidence.versions.pod_names.get(mismatch.subject, "")
+        return Difference(
+            cycle.term, cycle.number, time, round(cycle.at, 3), pod, mismatch.cluster, mismatch.replay
+        )
