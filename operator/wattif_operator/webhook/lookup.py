@@ -12,6 +12,7 @@ from wattif.admission.placement.diagnosis import size_problem
 from wattif.admission.placement.placer import Placer
 from wattif.api import keys
 from wattif.api.frozen import FrozenMap
+from wattif.api.limits import too_many_rules
 from wattif.api.node import Node
 from wattif.api.objects import Namespace
 from wattif.api.pod import Pod, container_shape
@@ -65,7 +66,7 @@ class Lookup:
         size_problem(placer, Pod("pod", "pod", container_shape({CPU: 2})))
 
     def size_problem(self, pod: Pod) -> str | None:
-        return size_problem(self._placer, pod)
+        return too_many_rules(pod.shape) or size_problem(self._placer, pod)
 
     def annotated_namespaces(self) -> list[str]:
         """The namespaces that name their queue in Volcano's annotation, and not in our label."""

@@ -24,14 +24,33 @@ class Toleration(Struct, frozen=True):
         )
 
 
+class Tolerations:
+    """One pod's, filed so that a taint is compared only with the few that could tolerate it."""
+
+    def __init__(self, tolerations: tuple[Toleration, ...]) -> None:
+        self._filed: dict[tuple[str, str | None], dict[tuple[str, str], Toleration]] = {}
+        for each in tolerations:
+            place = each.key, None if each.operator == "Exists" else each.value
+            self._filed.setdefault(place, {})[each.operator, each.effect] = each
+        self._answers: dict[Taint, bool] = {}
+
+    def tolerate(self, taint: Taint) -> bool:
+        if taint not in self._answers:
+            places = (
+                self._filed.get((key, value), {}) for key in (taint.key, "") for value in (taint.value, None)
+            )
+            self._answers[taint] = any(each.tolerates(taint) for place in places for each in place.values())
+        return self._answers[taint]
+
+    def untolerated(self, node: Node, *, soft: bool = False) -> list[Taint]:
+        """The node's taints that keep a pod off it or, with `soft`, that only count against it."""
+        taints = (taint for taint in node.taints if (taint.effect == "PreferNoSchedule") == soft)
+        return [taint for taint in taints if not self.tolerate(taint)]
+
+
 def untolerated(node: Node, tolerations: tuple[Toleration, ...], *, soft: bool = False) -> list[Taint]:
-    """The node's taints that keep a pod off it or, with `soft`, that only count against it."""
-    return [
-        taint
-        for taint in node.taints
-        if (taint.effect == "PreferNoSchedule") == soft
-        and not any(toleration.tolerates(taint) for toleration in tolerations)
-    ]
+    """For one node. To ask about many, keep a `Tolerations`."""
+    return Tolerations(tolerations).untolerated(node, soft=soft) if node.taints else []
 
 
 class NodeRequirements(Struct, frozen=True, cache_hash=True):

@@ -1,7 +1,6 @@
 """InterPodAffinity: draws a pod towards some pods and away from others, by its terms and by theirs."""
 
-import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from typing import Annotated
 
@@ -11,7 +10,7 @@ from msgspec import Meta, Struct
 from wattif.api.constraints import PodAffinity, PodTerm
 from wattif.api.objects import Namespace
 from wattif.api.pod import Pod, PodShape
-from wattif.api.selector import NOTHING
+from wattif.api.selector import NOTHING, Selector
 from wattif.cache.cluster import Cluster
 from wattif.cache.nodes import Nodes
 from wattif.cache.tables import Ints
@@ -68,10 +67,10 @@ class InterPodAffinity(FilterPlugin, ScorePlugin):
         pull = np.zeros(len(nodes), np.int64)
         for term in (shape.pod_affinity or _NO_TERMS).preferred:
             pull += term.weight * _near(self._matching(shape, cluster, term), term, nodes)
-        for term, pods in _placed_terms(shape, cluster, "preferred"):
-            pull += term.weight * _covering(pods, term, nodes)
-        for term, pods in _placed_terms(shape, cluster, "required"):
-            pull += self.args.hard_pod_affinity_weight * _covering(pods, term, nodes)
+        for covered in _covering(_placed_terms(shape, cluster, "preferred"), nodes):
+            pull += covered
+        for covered in _covering(_placed_terms(shape, cluster, "required"), nodes):
+            pull += self.args.hard_pod_affinity_weight * covered
         return _rescaled(pull)
 
     def _checks(self, shape: PodShape, nodes: Nodes) -> Iterator[tuple[Refusal, Mask]]:
@@ -80,13 +79,13 @@ class InterPodAffinity(FilterPlugin, ScorePlugin):
             yield _AFFINITY, self._accompanied(shape, nodes, own.required)
         for term in own.forbidden:
             yield _ANTI_AFFINITY, _near(self._matching(shape, nodes.cluster, term), term, nodes) == 0
-        for term, pods in _placed_terms(shape, nodes.cluster, "forbidden"):
-            yield _REPELLED, _covering(pods, term, nodes) == 0
+        for covered in _covering(_placed_terms(shape, nodes.cluster, "forbidden"), nodes):
+            yield _REPELLED, covered == 0
 
     def _accompanied(self, shape: PodShape, nodes: Nodes, terms: tuple[PodTerm, ...]) -> Mask:
         """Only a pod that matches all the terms is company. The first of its kind needs none."""
         cluster = nodes.cluster
-        selector = reduce(operator.and_, (term.selector for term in terms))
+        selector = Selector.all_of(term.selector for term in terms)
         limits = [names for term in terms if (names := self._namespaces(shape, cluster, term)) is not None]
         namespaces = frozenset.intersection(*limits) if limits else None
         counts = cluster.index(Census).counts(selector, namespaces, terminating=True)
@@ -124,14 +123,20 @@ def _near(counts: Counts, term: PodTerm, nodes: Nodes) -> Ints:
     return _sum_over_domain(counts, ids, present, len(id_of), nodes.rows)
 
 
-def _covering(pods: dict[int, int], term: PodTerm, nodes: Nodes) -> Ints:
-    """Each node's entry in `pods`, which are by domain."""
-    ids, present, id_of = domains(nodes.cluster, term.topology_key)
-    totals = np.zeros(len(id_of), np.int64)
-    cells = totals.data
-    for domain, count in pods.items():
-        cells[domain] = count
-    return _by_node(totals, ids, present, nodes.rows)
+def _covering(terms: Iterable[tuple[PodTerm, dict[int, int]]], nodes: Nodes) -> Iterator[Ints]:
+    """For each topology key: the pods of these terms in each node's domain, times any term's weight."""
+    by_key: dict[str, memoryview] = {}
+    for term, pods in terms:
+        cells = by_key.get(term.topology_key)
+        if cells is None:
+            size = len(domains(nodes.cluster, term.topology_key).id_of)
+            cells = by_key[term.topology_key] = np.zeros(size, np.int64).data
+        weight = term.weight or 1
+        for domain, count in pods.items():
+            cells[domain] += weight * count
+    for key, cells in by_key.items():
+        ids, present, _ = domains(nodes.cluster, key)
+        yield _by_node(np.asarray(cells), ids, present, nodes.rows)
 
 
 @kernel

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wattif.api.constraints import untolerated
+from wattif.api.constraints import Tolerations
 from wattif.api.pod import Pod
 from wattif.cache.nodes import Nodes
 from wattif.cache.tables import Ints
@@ -22,7 +22,8 @@ class TaintToleration(FilterPlugin, ScorePlugin):
     def refusals(self, pod: Pod, nodes: Nodes) -> Sequence[Refusal]:
         if self.kube_minor >= 34:
             return [Refusal(("node(s) had untolerated taint(s)",))] * len(nodes)
-        taints = (untolerated(node, pod.shape.tolerations)[0] for node in nodes)
+        tolerations = Tolerations(pod.shape.tolerations)
+        taints = (tolerations.untolerated(node)[0] for node in nodes)
         return [Refusal((f"node(s) had untolerated taint {{{t.key}: {t.value}}}",)) for t in taints]
 
     def score(self, pod: Pod, nodes: Nodes) -> Scores:

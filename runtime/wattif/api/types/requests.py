@@ -15,7 +15,7 @@ from wattif.api.resources import (
     add_amounts,
 )
 from wattif.api.types.meta import Quantities
-from wattif.api.types.pod_spec import Container, PodSpec, PodStatus, ResourceRequirements
+from wattif.api.types.pod_spec import Container, ContainerStatus, PodSpec, PodStatus, ResourceRequirements
 from wattif.errors import InputError
 
 _Amounts = dict[str, int]
@@ -33,14 +33,17 @@ class Requests(NamedTuple):
 
 
 def pod_requests(spec: PodSpec, status: PodStatus) -> Requests:
+    reported = reversed((*status.container_statuses, *status.init_container_statuses))
+    states = {state.name: state for state in reported if state.resources is not None}
+    infeasible = status.reason("PodResizePending") == "Infeasible"
     containers = [
-        _container(container, status, f"spec.containers[{i}]", resizable=True)
+        _container(container, states.get(container.name), infeasible, f"spec.containers[{i}]")
         for i, container in enumerate(spec.containers or ())
     ]
-    inits = [
-        (_container(init, status, f"spec.initContainers[{i}]", resizable=init.is_sidecar), init.is_sidecar)
-        for i, init in enumerate(spec.init_containers)
-    ]
+    inits = []
+    for i, init in enumerate(spec.init_containers):
+        state = states.get(init.name) if init.is_sidecar else None
+        inits.append((_container(init, state, infeasible, f"spec.initContainers[{i}]"), init.is_sidecar))
     overhead = _parse(spec.overhead, "spec.overhead")
 
     def peak(defaults: _Amounts) -> _Amounts:
@@ -66,25 +69,26 @@ def peak_amounts(containers: list[_Amounts], inits: list[tuple[_Amounts, bool]])
     sidecars: _Amounts = {}
     stages = []
     for amounts, is_sidecar in inits:
-        stages.append(_sum([sidecars, amounts]))
+        # Of a resource that it doesn't name, this stage takes no more than the sidecars do in the end.
+        stages.append({name: sidecars.get(name, 0) + amount for name, amount in amounts.items()})
         if is_sidecar:
-            sidecars = stages[-1]
+            sidecars |= stages[-1]
     return _max([_sum([sidecars, *containers]), *stages])
 
 
-def _container(container: Container, status: PodStatus, path: str, *, resizable: bool) -> _Amounts:
+def _container(container: Container, state: ContainerStatus | None, infeasible: bool, path: str) -> _Amounts:
+    """`state` is given for a container that may be being resized, and `infeasible` if that can't be done."""
     resources = container.resources
     wanted = _parse(resources.limits, f"{path}.resources.limits")
     wanted |= _parse(resources.requests, f"{path}.resources.requests")
-    for state in (*status.container_statuses, *status.init_container_statuses):
-        if resizable and state.name == container.name and state.resources is not None:
-            field = f"status of container {state.name}"
-            held = [
-                _parse(state.resources.requests, f"{field}: resources.requests"),
-                _parse(state.allocated_resources, f"{field}: allocatedResources"),
-            ]
-            return _max(held if status.reason("PodResizePending") == "Infeasible" else [wanted, *held])
-    return wanted
+    if state is None or state.resources is None:
+        return wanted
+    field = f"status of container {state.name}"
+    held = [
+        _parse(state.resources.requests, f"{field}: resources.requests"),
+        _parse(state.allocated_resources, f"{field}: allocatedResources"),
+    ]
+    return _max(held if infeasible else [wanted, *held])
 
 
 def _pod_level(resources: ResourceRequirements | None, of_containers: _Amounts) -> _Amounts:

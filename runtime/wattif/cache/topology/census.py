@@ -11,6 +11,7 @@ from contextlib import contextmanager
 import numpy as np
 from numpy.typing import NDArray
 
+from wattif.api.bounded import MAX_BYTES, encoded_size
 from wattif.api.frozen import Labels
 from wattif.api.pod import Pod
 from wattif.api.selector import Selector
@@ -20,6 +21,8 @@ from wattif.cache.topology.selector_map import Label, SelectorMap, narrowest
 MAX_COLUMNS = 4096
 MAX_CELLS = 8_000_000
 """Columns times nodes, at 4 bytes each. The oldest column makes way, and is counted afresh if needed."""
+MAX_LINKS = 2_000_000
+"""Pairs of a group and a column that counts it. A selector that matches every pod has one for each group."""
 
 Counts = NDArray[np.int32]
 _Question = tuple[Selector, frozenset[str] | None, bool]
@@ -54,6 +57,7 @@ class Census:
         self._by_label: dict[Label, dict[_Group, None]] = {}
         self._columns: dict[_Question, Counts] = {}
         self._questions = SelectorMap[_Question]()
+        self._bytes = self._links = 0
 
     def counts(self, selector: Selector, namespaces: frozenset[str] | None, terminating: bool) -> Counts:
         """The matching pods on each row, in `namespaces` (None for all). Don't modify or keep it."""
@@ -88,17 +92,24 @@ class Census:
             self.supposed = outer
 
     def _start_counting(self, question: _Question) -> Counts:
-        if len(self._columns) > min(MAX_COLUMNS, MAX_CELLS // (self._size + 1)):
+        size, most = encoded_size(question), min(MAX_COLUMNS, MAX_CELLS // (self._size + 1))
+        while self._columns and (
+            len(self._columns) > most or self._bytes + size > MAX_BYTES or self._links > MAX_LINKS
+        ):
             oldest = next(iter(self._columns))
             del self._columns[oldest]
+            self._bytes -= encoded_size(oldest)
             self._questions.remove(oldest)
             for group in self._answering(oldest):
                 del group.columns[oldest]
+                self._links -= 1
+        self._bytes += size
         column = self._columns[question] = np.zeros(self._size, np.int32)
         self._questions.add(question, question[0])
         cells = column.data
         for group in self._answering(question):
             group.columns[question] = cells
+            self._links += 1
             for row, count in group.rows.items():
                 cells[row] += count
         return column
@@ -121,11 +132,13 @@ class Census:
         for question in self._questions.matching(labels):
             if group.is_covered_by(question):
                 group.columns[question] = self._columns[question].data
+        self._links += len(group.columns)
         return group
 
     def _remove_group(self, group: _Group) -> None:
         namespace, labels, _ = group.key
         del self._groups[group.key]
+        self._links -= len(group.columns)
         self.namespaces[namespace] -= 1
         if not self.namespaces[namespace]:
             del self.namespaces[namespace]

@@ -1,5 +1,6 @@
 """The pods that kube-scheduler spreads a pod away from when it states no constraints of its own."""
 
+from wattif.api.bounded import BoundedCache
 from wattif.api.objects import PodSelection, ReplicaSet, ReplicationController, Service, StatefulSet
 from wattif.api.pod import PodShape
 from wattif.api.selector import EVERYTHING, Selector
@@ -17,30 +18,33 @@ class DefaultSelectors:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._revision = -1
-        self._services = SelectorMap[Service]()
-        self._known: dict[PodShape, Selector] = {}
+        self._services: dict[str, SelectorMap[str]] = {}
+        """By namespace, each made on first use: the keys of its Services."""
+        self._known = BoundedCache[PodShape, Selector](MAX_SHAPES)
 
     def of(self, shape: PodShape) -> Selector:
         """The selectors of the pod's Services and of its controller, together."""
-        if self._revision != self._cluster.revision or len(self._known) >= MAX_SHAPES:
-            self._start_over()
+        if self._revision != self._cluster.revision:
+            self._revision = self._cluster.revision
+            self._known.clear()
+            self._services.clear()
         selector = self._known.get(shape)
-        if selector is None:
-            selector = self._known[shape] = self._combined(shape)
-        return selector
+        return self._known.keep(shape, self._combined(shape)) if selector is None else selector
 
-    def _start_over(self) -> None:
-        self._revision = self._cluster.revision
-        self._known.clear()
-        self._services = SelectorMap()
-        for service in self._cluster.objects(Service).values():
-            self._services.add(service, service.selector)
+    def _services_in(self, namespace: str) -> SelectorMap[str]:
+        if namespace not in self._services:
+            found = self._services[namespace] = SelectorMap()
+            for key, service in self._cluster.objects(Service).items():
+                if service.namespace == namespace:
+                    found.add(key, service.selector)
+        return self._services[namespace]
 
     def _combined(self, shape: PodShape) -> Selector:
-        selector = EVERYTHING
-        for service in self._services.matching(shape.labels):
-            if service.namespace == shape.namespace:
-                selector &= service.selector
+        services, matching = (
+            self._cluster.objects(Service),
+            self._services_in(shape.namespace).matching(shape.labels),
+        )
+        selector = Selector.all_of(services[key].selector for key in matching)
         if shape.controller is not None:
             kind, name = shape.controller
             if controller := self._cluster.objects(_CONTROLLERS[kind]).get(f"{shape.namespace}/{name}"):

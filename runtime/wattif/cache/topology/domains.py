@@ -23,4 +23,10 @@ def domains(cluster: Cluster, key: str) -> Domains:
         present = [key in node.labels for node in cluster.nodes]
         return Domains(np.array(ids, np.int64), np.array(present, np.bool_), id_of)
 
-    return cluster.memo((Domains, key), number)
+    # A pod may name thousands of keys that no node has, and they all share one answer.
+    return cluster.memo((Domains, key if key in label_keys(cluster) else None), number)
+
+
+def label_keys(cluster: Cluster) -> set[str]:
+    """The keys that any node has."""
+    return cluster.memo(label_keys, lambda: set().union(*(node.labels for node in cluster.nodes)))

@@ -3,13 +3,15 @@
 The arrays have an entry for every node of the cluster. They may be cached, so don't modify them.
 """
 
+from bisect import bisect_left, bisect_right
+
 import numpy as np
 
-from wattif.api.constraints import NodeRequirements, Toleration, untolerated
-from wattif.api.selector import NodeTerm, Requirement, Selector
+from wattif.api.constraints import NodeRequirements, Toleration, Tolerations
+from wattif.api.selector import NodeTerm, Requirement, Selector, integer_of
 from wattif.cache.cluster import Cluster
 from wattif.cache.tables import Ints, Mask
-from wattif.cache.topology.domains import domains
+from wattif.cache.topology.domains import domains, label_keys
 
 
 def allowed_by(cluster: Cluster, requirements: NodeRequirements) -> Mask:
@@ -33,24 +35,41 @@ def matched_by(cluster: Cluster, term: NodeTerm) -> Mask:
 
 def untolerated_counts(cluster: Cluster, tolerations: tuple[Toleration, ...], *, soft: bool = False) -> Ints:
     def count() -> Ints:
-        nodes = cluster.nodes
-        counts = [len(untolerated(node, tolerations, soft=soft)) if node.taints else 0 for node in nodes]
+        untolerated = Tolerations(tolerations).untolerated
+        counts = [len(untolerated(node, soft=soft)) if node.taints else 0 for node in cluster.nodes]
         return np.array(counts, np.int64)
 
-    return cluster.memo((untolerated, tolerations, soft), count)
+    return cluster.memo((Tolerations, tolerations, soft), count)
 
 
 def _selected(cluster: Cluster, selector: Selector) -> Mask:
-    mask = np.ones(len(cluster.nodes), np.bool_)
+    mask, known = np.ones(len(cluster.nodes), np.bool_), label_keys(cluster)
     for requirement in selector.requirements:
-        mask &= _meets(cluster, requirement)
+        if requirement.key in known:
+            mask &= _meets(cluster, requirement)
+        elif not requirement.matches({}):
+            return np.zeros_like(mask)
     return mask
 
 
 def _meets(cluster: Cluster, requirement: Requirement) -> Mask:
-    """Asks once for each value of the label that could matter, rather than once for each node."""
+    """Works by the label's values, and in Python visits only those that the requirement names."""
     ids, present, id_of = domains(cluster, requirement.key)
     by_domain = np.full(len(id_of), requirement.operator in ("NotIn", "Exists"))
-    for value in id_of if requirement.operator in ("Gt", "Lt") else id_of.keys() & requirement.values:
-        by_domain[id_of[value]] = requirement.matches({requirement.key: value})
+    if requirement.operator in ("In", "NotIn"):
+        by_domain[[id_of[value] for value in requirement.values if value in id_of]] = (
+            requirement.operator == "In"
+        )
+    elif requirement.operator in ("Gt", "Lt") and (bound := integer_of(requirement.values[0])) is not None:
+        numbers, in_order = cluster.memo((_numbered, requirement.key), lambda: _numbered(id_of))
+        above, below = in_order[bisect_right(numbers, bound) :], in_order[: bisect_left(numbers, bound)]
+        by_domain[above if requirement.operator == "Gt" else below] = True
     return np.where(present, by_domain[ids], requirement.matches({}))
+
+
+def _numbered(id_of: dict[str, int]) -> tuple[list[int], Ints]:
+    """The values that are integers, in order, and their domains."""
+    pairs = sorted(
+        (number, domain) for value, domain in id_of.items() if (number := integer_of(value)) is not None
+    )
+    return [number for number, _ in pairs], np.array([domain for _, domain in pairs], np.int64)

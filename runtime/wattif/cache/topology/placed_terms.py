@@ -26,18 +26,25 @@ class PlacedTerms:
         self._cluster = cluster
         self._pods: dict[Role, dict[PodTerm, dict[int, int]]] = {role: {} for role in _ROLES}
         self._terms = {role: SelectorMap[PodTerm]() for role in _ROLES}
+        self._last: dict[Role, tuple[PodShape, int, list[tuple[PodTerm, dict[int, int]]]]] = {}
+        """The last answer of `about` and the cluster's revision then. One decision asks several times."""
 
     def about(self, shape: PodShape, role: Role) -> list[tuple[PodTerm, dict[int, int]]]:
         """The terms that select this shape, each with the number of its pods in each domain."""
         pods = self._pods[role]
         if not pods:
             return []
-        return [
+        last = self._last.get(role)
+        if last is not None and last[0] is shape and last[1] == self._cluster.revision:
+            return last[2]
+        labels = namespace_labels(self._cluster, shape.namespace)
+        found = [
             (term, pods[term])
             for term in self._terms[role].matching(shape.labels)
-            if shape.namespace in term.namespaces
-            or term.namespace_selector.matches(namespace_labels(self._cluster, shape.namespace))
+            if shape.namespace in term.namespaces or term.namespace_selector.matches(labels)
         ]
+        self._last[role] = shape, self._cluster.revision, found
+        return found
 
     def update(self, pod: Pod, row: int, change: int) -> None:
         affinity = pod.shape.pod_affinity
@@ -54,6 +61,7 @@ class PlacedTerms:
         if by_domain is None:
             by_domain = self._pods[role][term] = {}
             self._terms[role].add(term, term.selector)
+            self._last.pop(role, None)
             self._cluster.context += 1  # Shapes that skipped InterPodAffinity may now need it.
         domain = ids.item(row)
         if count := by_domain.get(domain, 0) + change:
@@ -63,3 +71,4 @@ class PlacedTerms:
         if not by_domain:
             del self._pods[role][term]
             self._terms[role].remove(term)
+            self._last.pop(role, None)
