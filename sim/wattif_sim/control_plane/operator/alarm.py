@@ -7,6 +7,8 @@ from wattif_sim.core.clock import Clock
 
 MAX_IDLE_WAKES = 10_000
 """Time windows that never overlap, or a check that always says "later", must not make a replay endless."""
+MAX_IDLE_SECONDS = 400 * 86400
+"""Nor must wakes that come ever later, as the reviews of held room do."""
 
 
 class Alarm:
@@ -14,6 +16,7 @@ class Alarm:
         self.time = math.inf
         self.idle_wakes = 0
         """How often in a row it has rung with nothing changed."""
+        self._idle_since = 0.0
         self._clock = clock
         self._timers = {True: math.inf, False: math.inf}
         """The earliest background timer (True) and foreground timer (False) that are set."""
@@ -21,7 +24,10 @@ class Alarm:
     def set(self, time: float, needed: bool) -> None:
         """An alarm that isn't `needed` rings only if other work keeps the replay going until then."""
         self.time = time
-        background = not needed or self.idle_wakes > MAX_IDLE_WAKES
+        if not self.idle_wakes:
+            self._idle_since = self._clock.now
+        too_late = self.idle_wakes > 0 and time > self._idle_since + MAX_IDLE_SECONDS
+        background = not needed or too_late or self.idle_wakes > MAX_IDLE_WAKES
         if time < self._timers[background] and time < self._timers[False]:
             self._timers[background] = time
             self._clock.at(time, partial(self._fired, background, time), background)
