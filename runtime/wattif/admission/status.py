@@ -8,10 +8,11 @@ from wattif.admission.cache.workloads import WorkloadCache
 from wattif.admission.pending.order import PendingOrder
 from wattif.admission.pending.queue import PendingEntry, PendingQueue
 from wattif.admission.pending.quota_check import Excess, QuotaCheck
-from wattif.admission.placement.diagnosis import why_no_room
+from wattif.admission.placement.diagnosis import Diagnoser
 from wattif.admission.placement.placer import Placer
 from wattif.admission.queues.class_recreation import ClassRecreation
 from wattif.admission.queues.fair_share import FairShare
+from wattif.admission.queues.state import QueueState
 from wattif.admission.queues.tree import Closure, QueueTree
 from wattif.admission.queues.validation import queue_problem, queue_warning
 from wattif.admission.reason import Reason, Why
@@ -22,6 +23,7 @@ from wattif.admission.workload.state import WorkloadState
 from wattif.admission.workload.workload import Workload
 from wattif.api.quantity import format_amount
 from wattif.api.queue import Phase, Queue
+from wattif.errors import PluginError
 
 _NOT_WAITING = {
     Phase.INQUEUE: (Reason.ADMITTED, "it is admitted, and its pods are being bound"),
@@ -41,21 +43,28 @@ class StatusReporter:
     pending: PendingQueue
     order: PendingOrder
     quota: QuotaCheck
-    _diagnoses: dict[Gang, Why] = field(default_factory=dict)
-    """One for each equivalence class, kept for one round of reports."""
+    _diagnoser: Diagnoser = field(init=False)
     _name_pods: bool = True
 
+    def __post_init__(self) -> None:
+        self._diagnoser = Diagnoser(self.placer)
+
     def group_reports(self, now: float, name_pods: bool) -> list[GroupReport]:
-        self._diagnoses, self._name_pods = {}, name_pods
+        """Messages that name no pod are for a replay's summary, so every one is worked out in full."""
+        self._name_pods = name_pods
+        waiting = (each.gang for each in self.pending.equivalence_classes.values())
+        self._diagnoser.begin_round(waiting, thorough=not name_pods)
         in_order = self.order.sorted(self.pending.subqueues(), now)
         positions = {workload: position for position, workload in enumerate(in_order, 1)}
+        # In that order, so that the first are diagnosed if not all can be.
+        pending = {workload: self._why(workload, now) for workload in in_order}
         return [
             GroupReport(
                 workload.spec,
                 [member.pod for member in workload.waiting.values()],
                 workload.queue.name,
                 group_status(workload),
-                *self._why(workload, now),
+                *(pending.get(workload) or self._why(workload, now)),
                 positions.get(workload),
             )
             for workload in self.workloads.by_serial.values()
@@ -104,7 +113,10 @@ class StatusReporter:
 
     def _why_waiting(self, workload: Workload, now: float) -> Why:
         if workload.state is WorkloadState.PENDING:
-            return self._why_pending(self.pending.entries[workload], now)
+            try:
+                return self._why_pending(self.pending.entries[workload], now)
+            except PluginError as error:
+                return Reason.DELAYED, str(error)
         return workload.obstacle or (
             Reason.EVICTING,
             "room is held for it, and the pods in its way are leaving",
@@ -113,23 +125,30 @@ class StatusReporter:
     def _why_pending(self, entry: PendingEntry, now: float) -> Why:
         """A cause that waiting won't fix comes first."""
         workload, gang = entry.workload, entry.subqueue.gang
-        if not self.placer.could_ever_fit(gang) and self.placer.cluster.nodes:
-            return self._why_no_room(gang)
-        if (closure := self.queues.closure(workload.queue, now)) is not None:
-            return closure.reason, _closure_message(closure, self.queues.start_timestamp)
-        if (excess := self.quota.excess(entry, now)) is not None:
-            return Reason.QUOTA, _excess_message(excess, gang)
-        reason, message = self._why_no_room(gang)
+        if never := self._diagnoser.why_never(gang, workload.gang, self._name_pods):
+            return never
+        if workload.queue.limited:
+            if (excess := _beyond_capability(workload.queue, gang)) is not None:
+                return Reason.QUOTA, f"{_excess_message(excess, gang)}, so it can never start"
+            if (closure := self.queues.closure(workload.queue, now)) is not None:
+                return closure.reason, _closure_message(closure, self.queues.start_timestamp)
+            if (excess := self.quota.excess(entry, now)) is not None:
+                return Reason.QUOTA, _excess_message(excess, gang)
+        message = self._diagnoser.why_no_room(gang, workload.gang)
         if workload.reservation is not None:
             nodes = sorted(workload.reservation.nodes)
             more = f" and {len(nodes) - 3} more" if len(nodes) > 3 else ""
             return Reason.HOLDING, f"room is held for it on {', '.join(nodes[:3])}{more}; {message}"
-        return reason, message
+        return Reason.NO_ROOM, message
 
-    def _why_no_room(self, gang: Gang) -> Why:
-        if gang not in self._diagnoses:
-            self._diagnoses[gang] = why_no_room(self.placer, gang, self._name_pods)
-        return self._diagnoses[gang]
+
+def _beyond_capability(queue: QueueState, gang: Gang) -> Excess | None:
+    """A capability that the gang would pass even if nothing else ran under it."""
+    for each in queue.chain:
+        for resource, limit in each.spec.capability.items():
+            if gang.quota.get(resource, 0) > limit:
+                return Excess(each, resource)
+    return None
 
 
 def _closure_message(closure: Closure, start_timestamp: float) -> str:

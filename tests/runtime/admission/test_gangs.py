@@ -289,7 +289,7 @@ def test_sidecars_count_against_room_and_quota():
         world.submit(name, gpu=0, queue=queue_name, initContainers=[sidecar])
     assert world.running == ["first"]
     assert world.report("second").message == "it fits on no node: Insufficient cpu"
-    assert world.report("capped").message == "3 more cpu would take queue q past its capability of 2"
+    assert world.report("capped").message.startswith("3 more cpu would take queue q past its capability of 2")
 
 
 def test_raising_the_size_of_a_running_gang_takes_no_one_past_the_capability():

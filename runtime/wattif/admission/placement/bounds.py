@@ -4,6 +4,7 @@ It adds to `capacity` what the gang's rules and node selectors imply. "No" is ce
 """
 
 from collections.abc import Callable, Hashable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,16 @@ from wattif.framework.interface import Reads
 from wattif.framework.runtime import Framework
 
 AFFINITY_FILTER, SPREAD_FILTER, PORTS_FILTER = "InterPodAffinity", "PodTopologySpread", "NodePorts"
+
+
+class Shortage(NamedTuple):
+    """Some of a gang's pods, for which there certainly isn't room."""
+
+    pods: int
+    key: str | None = None
+    """The topology key of the rule that they can't keep, if one is at fault. Empty for a host port."""
+    together: bool = False
+    """Whether that rule keeps them together, rather than apart."""
 
 
 class Bounds:
@@ -53,7 +64,7 @@ class Bounds:
 
     def roomy_domains(self, tie: Tie, requested: Ints | None = None) -> Mask:
         """For each node, whether the tied pods might fit in its domain, beside `requested` if given."""
-        capacity, rows = self._capacity, self._rows_for_any(tie.pod_sets)
+        capacity, rows = self._capacity, self.rows_for_any(tie.pod_sets)
         ids, present, id_of = domains(self._cluster, tie.key)
         roomy = np.ones(len(id_of), np.bool_)
         for need, count in capacity.needs(tie.gang):
@@ -66,23 +77,24 @@ class Bounds:
 
     def free_slots(self, gang: Gang) -> Ints:
         """For each node, no fewer than the number of the gang's pods that fit there now."""
-        rows, slots = self._rows_for_any(gang.pod_sets), np.zeros(len(self._cluster.nodes), np.int64)
+        rows, slots = self.rows_for_any(gang.pod_sets), np.zeros(len(self._cluster.nodes), np.int64)
         for need, count in self._capacity.needs(gang):
             slots += self._capacity.slots(need, count, rows)
         return slots
 
-    def rules_out(self, gang: Gang) -> bool:
-        """Whether the gang certainly doesn't fit now."""
-        if any(tie.strict and not self.roomy_domains(tie).any() for tie in self.ties(gang)):
-            return True
-        capacity, parts = self._capacity, self._parts(gang)
-        for part, key in parts:
-            rows = self._rows_for_any(part.pod_sets)
+    def shortage(self, gang: Gang) -> Shortage | None:
+        """What proves that the gang doesn't fit now, if arithmetic can."""
+        for tie in self.ties(gang):
+            if tie.strict and not self.roomy_domains(tie).any():
+                return Shortage(len(tie.gang.pods), tie.key, together=True)
+        capacity = self._capacity
+        for part, key in self._parts(gang):
+            rows, count = self.rows_for_any(part.pod_sets), len(part.pods)
             if not all(capacity.has_slots(*each, rows, capacity.all_held()) for each in capacity.needs(part)):
-                return True
-            if key is not None and most_apart(self._cluster, key, self.free_slots(part)) < len(part.pods):
-                return True
-        return False
+                return Shortage(count)
+            if key is not None and most_apart(self._cluster, key, self.free_slots(part)) < count:
+                return Shortage(count, key)
+        return None
 
     def _parts(self, gang: Gang) -> list[tuple[Gang, str | None]]:
         """Members that compete for the same nodes, each with the topology key that keeps them apart, if any.
@@ -105,7 +117,8 @@ class Bounds:
             for sets, key in largest
         ]
 
-    def _rows_for_any(self, pod_sets: Iterable[PodSet]) -> Ints | None:
+    def rows_for_any(self, pod_sets: Iterable[PodSet]) -> Ints | None:
+        """The nodes that are allowed for at least one of them, or None for all."""
         pods = {node_constraints(each.shape): each.pods[0] for each in pod_sets}.values()
         if len(pods) > MAX_NEEDS:
             return None

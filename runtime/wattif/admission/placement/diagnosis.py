@@ -1,8 +1,21 @@
-"""Puts into words why the placer finds no nodes for a gang."""
+"""Puts into words why the placer finds no nodes for a gang.
 
-from collections.abc import Iterable
+Reports ask about every waiting gang, round after round. So arithmetic answers where it can, an answer is kept
+while it stays true, and each round may spend only so many of the placer's steps. A gang for which none are
+left is told that it doesn't fit, without the cause. Nothing here changes the cluster, even on a trial.
+"""
 
+import math
+from collections.abc import Callable, Hashable, Iterable
+from typing import NamedTuple, TypeVar
+
+from wattif.admission.placement.attempts import Attempt
+from wattif.admission.placement.bounds import Shortage
+from wattif.admission.placement.lone_pods import LonePods
+from wattif.admission.placement.mirror import Mirror
 from wattif.admission.placement.placer import Placer
+from wattif.admission.placement.rules import rules_of
+from wattif.admission.placement.search import MAX_PODS
 from wattif.admission.placement.strategies import BestScore
 from wattif.admission.reason import Reason, Why
 from wattif.admission.workload.pod_sets import Gang
@@ -13,56 +26,248 @@ from wattif.cache.tables import Mask
 from wattif.framework.decision import refusals
 from wattif.framework.runtime import Framework
 
+T = TypeVar("T")
 
-def why_no_room(placer: Placer, gang: Gang, name_pods: bool) -> Why:
-    if not placer.cluster.nodes:
-        return Reason.NO_ROOM, "the cluster has no nodes"
-    possible = placer.could_ever_fit(gang)
-    for pod_set in () if possible else gang.pod_sets:
-        if problem := size_problem(placer, pod_set.pods[0], name_pods):
-            return Reason.TOO_LARGE, problem
-    subject = "it fits on no node" if len(gang.pods) == 1 else f"its {len(gang.pods)} pods don't all fit"
-    if not possible:
-        subject += ", even with every node empty"
-    tried = placer if possible else placer.empty
-    if resource := tried.capacity.short_of_min_resources(gang, tried.capacity.none_held()):
-        amount = format_amount(resource, gang.min_resources[resource])
-        return Reason.NO_ROOM, f"the cluster has less free {resource} than its minResources, {amount}"
-    causes = [f"Insufficient {name}" for name in placer.capacity.insufficient(gang, None, not possible)]
-    if not causes:
+STEPS_PER_ROUND = 300
+NODES_PER_STEP = 50
+"""Listing the filters' reasons costs a step for each such number of nodes."""
+MAX_CAUSES = 8
+AWAITS_TURN = "it fits, and waits for its turn"
+
+
+class _Never(NamedTuple):
+    basis: Hashable
+    message: str
+    too_large: int | None = None
+    """If a pod is larger than any node, its place in the gang. The message then lacks its subject."""
+
+
+class Diagnoser:
+    def __init__(self, placer: Placer) -> None:
+        self.steps = 0
+        """The work done so far, counted as the placer counts it."""
+        self._placer = placer
+        self._cluster = placer.cluster
+        self._mirror = Mirror(placer)
+        self._lone, self._lone_when_empty = LonePods(placer, False), LonePods(placer, True)
+        self._last_step: float = 0
+        self._as_of: Hashable = None
+        self._copies: dict[Gang, Gang] = {}
+        self._never: dict[Gang, _Never] = {}
+        self._no_room: dict[Gang, str] = {}
+        self._tried: dict[Gang, str] = {}
+        """Those of `_no_room` that took the placer. They outlast the trials that admission makes."""
+        self._tried_as_of: object = None
+        self._synced: Placer | None = None
+
+    def begin_round(self, waiting: Iterable[Gang], thorough: bool) -> None:
+        """`waiting` are the gangs worth remembering. A `thorough` round has no bound on its steps."""
+        cluster = self._cluster
+        # A round that overran its steps is paid for by the next ones.
+        self._last_step = math.inf if thorough else min(self._last_step, self.steps) + STEPS_PER_ROUND
+        as_of = cluster.changes.position, cluster.context
+        if as_of != self._as_of:
+            self._as_of, self._no_room = as_of, {}
+        gangs = set(waiting)
+        for kept in (self._copies, self._never, self._no_room, self._tried):
+            for gang in kept.keys() - gangs:
+                del kept[gang]
+        self._synced = None
+        self._lone.begin_round()
+        self._lone_when_empty.begin_round()
+
+    # What waiting won't mend
+
+    def why_never(self, gang: Gang, own: Gang, name_pods: bool) -> Why | None:
+        """Says so if it is proved that the gang can't start on these nodes.
+
+        `gang` stands for an equivalence class, and `own` has the pods of the workload that is asked about.
+        """
+        placer = self._placer
+        if gang.is_plain and not gang.min_resources:
+            possible = placer.could_ever_fit(gang)
+        else:  # On a copy, because what the placer keeps on a gang bears on its later answers.
+            copy = self._copies.get(gang) or self._copies.setdefault(gang, gang.copy())
+            if copy.fits_empty[0] != placer.basis(copy):
+                if self.steps >= self._last_step:
+                    return None
+                self._charged(placer.empty, lambda: placer.could_ever_fit(copy, afresh=True))
+                self.steps += len(gang.pod_sets) // 4
+            possible = copy.fits_empty[1]
+        if possible or not self._cluster.nodes:
+            return None
+        basis = placer.basis(gang)
+        never = self._never.get(gang)
+        if never is None or never.basis != basis:
+            never = self._never[gang] = self._explain_never(gang, basis)
+        if never.too_large is None:
+            return Reason.NO_ROOM, never.message
+        subject = f"pod {own.pods[never.too_large].name}" if name_pods else "a pod"
+        return Reason.TOO_LARGE, f"{subject} {never.message}"
+
+    def _explain_never(self, gang: Gang, basis: Hashable) -> _Never:
+        placer, place = self._placer, 0
+        for pod_set in gang.pod_sets:
+            if problem := _larger_than_any_node(placer, pod_set.pods[0]):
+                return _Never(basis, problem, place)
+            place += len(pod_set.pods)
+        subject = f"{_subject(gang)}, even with every node empty"
+        if gang.min_resources and (problem := _short_of_min_resources(placer.empty, gang)):
+            return _Never(basis, f"{problem}, even with every node empty")
+        causes: Iterable[str] | None = _insufficient(placer.capacity.insufficient(gang, None, True))
+        if not causes and len(gang.pods) == 1 and gang.is_plain:
+            causes = self._lone_causes(self._lone_when_empty, gang.pods[0])
+        elif not causes and self.steps < self._last_step:
+            causes = self._refusals(placer.empty, placer.for_empty_nodes(gang))
+        elif not causes:
+            causes = None
+        return _Never(None if causes is None else basis, _with_causes(subject, causes or ()))
+
+    # What is in the way now
+
+    def why_no_room(self, gang: Gang, own: Gang) -> str:
+        message = self._no_room.get(gang)
+        if message is None:
+            message = self._explain_no_room(gang, own)
+            if message is None:
+                return _subject(gang)
+            self._no_room[gang] = message
+        return message
+
+    def _explain_no_room(self, gang: Gang, own: Gang) -> str | None:
+        placer, subject = self._placer, _subject(gang)
+        if not self._cluster.nodes:
+            return "the cluster has no nodes"
+        if gang.min_resources and (problem := _short_of_min_resources(placer, gang)):
+            return problem
+        if len(gang.pods) == 1 and not gang.min_resources:
+            pod = own.pods[0]
+            causes = _insufficient(self._lone.short_everywhere(pod)) or self._lone_causes(self._lone, pod)
+            return None if causes is None else _with_causes(subject, causes) if causes else AWAITS_TURN
+        if short := placer.capacity.insufficient(gang, None, False):
+            return _with_causes(subject, _insufficient(short))
+        rows = placer.bounds.rows_for_any(gang.pod_sets)
+        if rows is not None and (short := placer.capacity.insufficient(gang, rows, False)):
+            allowed = "on the nodes that its selectors and tolerations allow"
+            return f"{_with_causes(subject, _insufficient(short))} {allowed}"
+        mirror = self._mirrored()
+        if gang not in self._tried and self.steps < self._last_step:
+            self._tried[gang] = self._try(mirror, own)
+        return self._tried.get(gang)
+
+    def _lone_causes(self, lone: LonePods, pod: Pod) -> Iterable[str] | None:
+        """None if there are no steps left to find them, and empty if the pod fits."""
+        nodes, asked = lone.open_nodes(pod, self.steps < self._last_step)
+        self.steps += asked * (1 + len(self._cluster.nodes) // NODES_PER_STEP)
+        return None if nodes is None else lone.reasons(pod, nodes) or ()
+
+    def _mirrored(self) -> Placer:
+        if self._synced is None:
+            self._synced = self._mirror.synced()
+            as_of = self._mirror.version, {uid: node for uid, (_, node) in self._cluster.holds.items()}
+            if as_of != self._tried_as_of:
+                self._tried_as_of, self._tried = as_of, {}
+        return self._synced
+
+    def _try(self, mirror: Placer, own: Gang) -> str:
+        """Does as admission does, first with no room held, and then with the room that others hold."""
+        gang, subject = own.copy(), _subject(own)
+        if len(gang.pods) > MAX_PODS:
+            return _with_causes(subject, self._refusals(mirror, gang))
+        outcome = self._charged(mirror, lambda: mirror.find(gang))
+        if outcome.assignment is None:
+            subject = (
+                subject if outcome.impossible else f"no nodes were found for all its {len(gang.pods)} pods"
+            )
+            return _with_causes(subject, self._refusals(mirror, gang))
+        uids = {pod.uid for pod in gang.pods}
+        with mirror.cluster.trial():
+            for pod, node in self._cluster.holds.values():
+                if pod.uid not in uids:
+                    mirror.cluster.hold(pod, node)
+            if mirror.cluster.holds and not self._charged(mirror, lambda: mirror.place(gang)):
+                return f"{subject}: the free room is held for another group"
+        return AWAITS_TURN
+
+    def _refusals(self, placer: Placer, gang: Gang) -> list[str]:
+        """The causes, for a gang that doesn't fit in the cluster of `placer`."""
+        self.steps += 1 + len(self._cluster.nodes) // NODES_PER_STEP + len(gang.pod_sets) // 10
+        shortage = placer.bounds.shortage(gang)
+        if shortage is not None and (shortage.together or len(gang.pods) > MAX_PODS):
+            return [_in_words(shortage)]
         strategy = _NoteRefusals()
-        fits = tried.assign(gang, strategy) is not None
-        causes = ["the free room is held for another group"] if fits else strategy.reasons
-    return Reason.NO_ROOM, f"{subject}: {', '.join(causes)}"
+        if len(gang.pods) <= MAX_PODS:
+            order = Attempt(rules_of(gang, placer.cluster).pods_in_order)
+            self._charged(placer, lambda: placer.assign(gang, strategy, order))
+        return strategy.reasons
+
+    def _charged(self, placer: Placer, work: Callable[[], T]) -> T:
+        before = placer.steps
+        result = work()
+        self.steps += 1 + placer.steps - before
+        return result
 
 
 class _NoteRefusals(BestScore):
-    """Takes the pods oldest first, and keeps what the filters say against the first that finds no node."""
+    """Keeps what the filters say against the first pod that finds no node."""
 
     def __init__(self) -> None:
         self.reasons: list[str] = []
 
-    def order(self, gang: Gang) -> Iterable[Pod]:
-        return gang.pods
-
     def choose(self, framework: Framework, pod: Pod, among: Mask | None = None) -> str | None:
-        node = super().choose(framework, pod)
+        node = super().choose(framework, pod, among)
         if node is None:
             refused = refusals(framework.profile, pod, Nodes(framework.cluster)).values()
-            self.reasons = sorted({reason for refusal in refused for reason in refusal.reasons})
+            self.reasons = [*{reason for refusal in refused for reason in refusal.reasons}]
         return node
 
 
-def size_problem(placer: Placer, pod: Pod, name_pod: bool = True) -> str | None:
+def _subject(gang: Gang) -> str:
+    return "it fits on no node" if len(gang.pods) == 1 else f"its {len(gang.pods)} pods don't all fit"
+
+
+def _insufficient(resources: list[str]) -> list[str]:
+    return [f"Insufficient {name}" for name in resources]
+
+
+def _with_causes(subject: str, causes: Iterable[str]) -> str:
+    listed = sorted(causes)
+    more = f" and {len(listed) - MAX_CAUSES} more" if len(listed) > MAX_CAUSES else ""
+    return f"{subject}: {', '.join(listed[:MAX_CAUSES])}{more}" if listed else subject
+
+
+def _in_words(shortage: Shortage) -> str:
+    pods, key = shortage.pods, shortage.key
+    if shortage.together:
+        return f"no one {key} has room for the {pods} pods that pod affinity keeps together"
+    if key is None:
+        return f"the nodes that {pods} of them may run on have too little room"
+    if not key:
+        return f"too few nodes have room for the {pods} pods that use the same host port"
+    return f"too few values of {key} have room for the {pods} pods that pod anti-affinity keeps apart"
+
+
+def _short_of_min_resources(placer: Placer, gang: Gang) -> str | None:
+    if resource := placer.capacity.short_of_min_resources(gang, placer.capacity.none_held()):
+        amount = format_amount(resource, gang.min_resources[resource])
+        return f"the cluster has less free {resource} than its minResources, {amount}"
+    return None
+
+
+def size_problem(placer: Placer, pod: Pod) -> str | None:
     """Says so if the pod is larger than every node."""
+    problem = _larger_than_any_node(placer, pod)
+    return problem and f"pod {pod.name} {problem}"
+
+
+def _larger_than_any_node(placer: Placer, pod: Pod) -> str | None:
     capacity = placer.capacity
     if not placer.cluster.nodes or capacity.fit_when_empty(pod, 1):
         return None
-    problem = f"{f'pod {pod.name}' if name_pod else 'a pod'} is larger than any node"
     for resource, amount in capacity.checked_requests(pod).items():
         if amount > (most := capacity.most_allocatable(resource)):
             return (
-                f"{problem}: it requests {format_amount(resource, amount)} "
+                f"is larger than any node: it requests {format_amount(resource, amount)} "
                 f"{resource}, and no node has more than {format_amount(resource, most)}"
             )
-    return f"{problem}: none has all that it requests"
+    return "is larger than any node: none has all that it requests"

@@ -15,7 +15,7 @@ from wattif.admission.placement.attempts import GREEDY, Attempt, Attempts
 from wattif.admission.placement.bounds import Bounds
 from wattif.admission.placement.capacity import Capacity
 from wattif.admission.placement.rules import RuleType, rules_of
-from wattif.admission.placement.search import SEARCH_STEPS, Search
+from wattif.admission.placement.search import MAX_PODS, SEARCH_STEPS, Search
 from wattif.admission.placement.strategies import (
     AvoidNodes,
     BestScore,
@@ -25,10 +25,11 @@ from wattif.admission.placement.strategies import (
 )
 from wattif.admission.workload.pod_sets import Assignment, Gang, without_need_of_others
 from wattif.api.objects import Namespace
-from wattif.api.pod import Pod
+from wattif.api.pod import Pod, PodShape
 from wattif.cache.cluster import Cluster, Keyed
 from wattif.cache.nodes import Nodes
 from wattif.cache.tables import Ints, Mask
+from wattif.cache.topology.placed_terms import PlacedTerms
 from wattif.framework.decision import active_filters
 from wattif.framework.interface import Reads
 from wattif.framework.runtime import Framework
@@ -37,6 +38,7 @@ _BEST_SCORE, _FIRST_FIT = BestScore(), FirstFit()
 
 LARGE_GANG = 16
 """For more pods than this, arithmetic comes before the first attempt. For fewer, the attempt is cheaper."""
+DEAR_STEPS = 300
 
 
 class Outcome(NamedTuple):
@@ -59,12 +61,19 @@ class Placer:
         """The work done on gangs so far. A step is about the work of choosing one pod's node."""
         self._empty: Placer | None = None
         self._empty_epoch = self._empty_revision = -1
+        self._nodes: Sequence[object] = ()
+        self._nodes_epoch, self._nodes_version = -1, 0
         filters = (each for framework in frameworks for each in framework.profile.filters)
         self.has_plugin_filters = not all(each.in_tree for each in filters)
         """Whether any profile has a filter that kube-scheduler doesn't."""
 
     def framework(self, pod: Pod) -> Framework:
         return self.frameworks.get(pod.shape.scheduler_name) or self.frameworks[""]
+
+    def is_repelled(self, shape: PodShape) -> bool:
+        """Whether a placed pod's anti-affinity is about such pods."""
+        cluster = self.cluster
+        return bool(cluster.affinity_shapes and cluster.index(PlacedTerms).about(shape, "forbidden"))
 
     def attempts(self, gang: Gang, requested: Ints | None = None) -> Attempts:
         """What to give `assign`, one after another, until one succeeds.
@@ -95,7 +104,7 @@ class Placer:
     def find(self, gang: Gang, search_steps: int = SEARCH_STEPS) -> Outcome:
         """All that the placer can do for a gang, on the cluster as it is."""
         is_large = len(gang.pods) > LARGE_GANG
-        if is_large and self.bounds.rules_out(gang):
+        if is_large and self.bounds.shortage(gang):
             return Outcome(None, impossible=True)
         attempts = self.attempts(gang)
         sizes_differ = len(self.capacity.needs(gang)) > 1
@@ -104,9 +113,7 @@ class Placer:
                 if assignment := self.assign(gang, strategy, attempt):
                     return Outcome(assignment)
         search = Search(gang, self.cluster, self.capacity, self.bounds, self.framework)
-        if (search.is_needless() and not attempts.cut_short) or (
-            not is_large and self.bounds.rules_out(gang)
-        ):
+        if (search.is_needless() and not attempts.cut_short) or (not is_large and self.bounds.shortage(gang)):
             return Outcome(None, impossible=True)
         return self._run(search, gang, search_steps, None)
 
@@ -192,24 +199,35 @@ class Placer:
             copy_objects(cluster, self._empty.cluster, Namespace)
         return self._empty
 
-    def could_ever_fit(self, gang: Gang) -> bool:
-        """False only if it is proved that the gang would not fit on these nodes, whichever pods end."""
-        basis = self.basis(gang) if gang.has_rules else self.cluster.epoch
-        if gang.fits_empty[0] != basis:
+    def could_ever_fit(self, gang: Gang, afresh: bool = False) -> bool:
+        """False only if it is proved that the gang would not fit on these nodes, whichever pods end.
+
+        Once it was dear to find no such proof, only arithmetic looks for one again, unless `afresh`.
+        """
+        if gang.fits_empty[0] != (basis := self.basis(gang)):
             if gang.is_plain and not gang.min_resources:
                 fits = self._has_nodes_for(gang.pods[0], len(gang.pods))
             else:
                 empty, alone = self.empty, self.for_empty_nodes(gang)
-                fits = empty.capacity.might_fit(alone, empty.capacity.all_held())
-                fits = fits and not empty.find(alone).impossible
+                fits, before = empty.capacity.might_fit(alone, empty.capacity.all_held()), empty.steps
+                if fits and (len(alone.pods) > MAX_PODS or (gang.is_dear and not afresh)):
+                    fits = empty.bounds.shortage(alone) is None
+                elif fits:
+                    fits = not empty.find(alone).impossible
+                    gang.is_dear = fits and empty.steps - before > DEAR_STEPS
             gang.fits_empty = basis, fits
         return gang.fits_empty[1]
 
     def basis(self, gang: Gang) -> Hashable:
         """It stays equal for as long as the answer of `could_ever_fit` stands."""
+        cluster = self.cluster
+        if self._nodes_epoch != cluster.epoch:  # Most changes of a node, such as a new image, don't matter.
+            nodes = [(n.name, n.labels, n.taints, n.allocatable, n.unschedulable) for n in cluster.nodes]
+            self._nodes_version += self.has_plugin_filters or nodes != self._nodes
+            self._nodes, self._nodes_epoch = nodes, cluster.epoch
         if not gang.has_rules:
-            return self.cluster.epoch
-        return self.cluster.epoch, rules_of(gang, self.cluster), self._counts_on_others(gang)
+            return self._nodes_version
+        return self._nodes_version, rules_of(gang, cluster), self._counts_on_others(gang)
 
     def for_empty_nodes(self, gang: Gang) -> Gang:
         """The gang as `could_ever_fit` tries it: less its affinity and spreading if others may meet those."""

@@ -10,7 +10,7 @@ from enum import Enum, auto
 from functools import cached_property, reduce
 from operator import and_
 
-from wattif.admission.workload.pod_sets import Gang, PodSet, hardest_first
+from wattif.admission.workload.pod_sets import Gang, PodSet, hardest_first, node_constraints
 from wattif.api.constraints import PodTerm, SpreadConstraint
 from wattif.api.pod import Pod, PodShape
 from wattif.api.selector import NOTHING, Selector
@@ -210,6 +210,19 @@ def rules_of(gang: Gang, cluster: Cluster) -> Rules:
         gang.rules = labels, Rules(gang, cluster)
     rules: Rules = gang.rules[1]
     return rules
+
+
+def may_wait_for(pod: PodShape, other: PodShape) -> bool:
+    """Whether a pod might pass the filters on its planned node only once another of its gang has a node.
+
+    Two pods with the same rules and needs never wait for each other, since either can take the other's place.
+    """
+    if pod.pod_affinity and (terms := pod.pod_affinity.required):
+        is_leader = other.pod_affinity is None or other.pod_affinity.required != terms
+        if is_leader and all(term.selector.matches(other.labels) for term in terms):
+            return True
+    alike = (pod.requests, node_constraints(pod)) == (other.requests, node_constraints(other))
+    return not alike and any(each.hard and each.selector.matches(other.labels) for each in pod.spread)
 
 
 _Stated = tuple[RuleType, str, tuple[PodTerm, ...] | SpreadConstraint]

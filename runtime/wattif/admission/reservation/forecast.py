@@ -2,22 +2,28 @@
 
 import math
 from collections.abc import Hashable, Mapping
-from heapq import heapify, heappop, heappush
 from operator import itemgetter
 
 import numpy as np
+from numpy.typing import NDArray
 
+from wattif.admission.placement.bounds import AFFINITY_FILTER
+from wattif.admission.placement.mirror import Mirror
 from wattif.admission.placement.placer import Placer
+from wattif.admission.placement.rules import rules_of
 from wattif.admission.placement.strategies import PlacementStrategy
 from wattif.admission.workload.pod_sets import Assignment, Gang, total_requests
 from wattif.admission.workload.workload import Member, Reservation
 from wattif.api.pod import Pod
 from wattif.api.resources import PODS, Amounts, add_amounts
-from wattif.cache.tables import Mask
+from wattif.cache.tables import Ints, Mask
 from wattif.framework.runtime import Framework
 
 PERMANENT_SECONDS = 7 * 86400
 """A pod that has run this long with no estimate is not waited for."""
+
+MAX_SIZES = 8
+"""For a gang with more sizes of pod, nodes are ranked once for all, by when their last pod ends."""
 
 _SERVICE_OWNERS = frozenset({"DaemonSet", "Node", "ReplicaSet", "ReplicationController", "StatefulSet"})
 _NEVER = -math.inf
@@ -39,11 +45,83 @@ class RoomForecast:
         """By row and request, the start of the last pod that must go. On a node with no estimates, that
         stays the same until the node's pods change."""
         self._epoch = self._position = -1
+        self._lasting = Mirror(placer)
+        """It has only the pods that are not expected to end."""
+        self._lasting_until = math.inf
+        """After this time, another pod may have become one of those."""
 
     def soonest_nodes(self, gang: Gang, excluded: set[str], now: float) -> Assignment | None:
-        """The nodes, outside `excluded`, on which the gang should fit soonest."""
+        """The nodes, outside `excluded`, on which the gang should fit soonest.
+
+        Its pods pass every filter there, beside the pods that are not expected to end.
+        """
         self._drop_stale()
-        return self._placer.empty.assign(gang.without_pod_affinity(), _SoonestFree(self, gang, excluded, now))
+        placer, among = self._placer, np.ones(len(self._cluster.nodes), np.bool_)
+        among[[self._cluster.rows[name] for name in excluded if name in self._cluster.rows]] = False
+        repelled = any(placer.is_repelled(each.shape) for each in gang.pod_sets)
+        if gang.is_plain and not (repelled or placer.has_plugin_filters or gang.min_resources):
+            return placer.empty.assign(gang, _SoonestFree(self, among, now))
+        lasting = self._lasting_pods(now)
+        # An affinity to pods that will end can be met only while they run. Without them it may need none.
+        if company := self._company(gang):
+            with lasting.cluster.trial():
+                for pod, node in company:
+                    lasting.cluster.place(pod, node)
+                if found := self._soonest_on(lasting, gang.copy(), among, now):
+                    return found
+        return self._soonest_on(lasting, gang.copy(), among, now)
+
+    def lacks_company(self, gang: Gang) -> bool:
+        """Whether a member must be near pods of which there are none, in the gang or on a node."""
+        if not gang.has_rules or not self._placer.bounds.enforces(gang, AFFINITY_FILTER):
+            return False
+        rules = rules_of(gang, self._cluster)
+        outer = (rule for rule in rules.affinities if rules.complete and not rule.selected)
+        return not all(rule.selects_placed(self._cluster) for rule in outer)
+
+    def _soonest_on(self, placer: Placer, gang: Gang, among: Mask, now: float) -> Assignment | None:
+        """Of the placer's attempts, such as one for each zone, the one whose last node is free first."""
+        if not placer.capacity.might_fit(gang, placer.capacity.all_held()) or placer.bounds.shortage(gang):
+            return None
+        many_sizes = len({each.shape.requests for each in gang.pod_sets}) > MAX_SIZES
+        ranks = self._ranks(now) if many_sizes else None
+        best: tuple[float, Assignment] | None = None
+        for attempt in placer.attempts(gang):
+            strategy = _SoonestFree(self, among, now) if ranks is None else _InRankOrder(ranks, among)
+            found = placer.assign(gang, strategy, attempt)
+            if found and (best is None or strategy.latest < best[0]):
+                best = strategy.latest, found
+                if strategy.latest <= now:
+                    break
+        return best[1] if best else placer.search(gang, among)
+
+    def _company(self, gang: Gang) -> list[tuple[Pod, str]]:
+        """The placed pods that a member's affinity selects."""
+        cluster, company = self._cluster, {}
+        for rule in rules_of(gang, cluster).affinities if gang.has_rules else ():
+            for node in (cluster.names[row] for row in np.flatnonzero(rule.placed(cluster)).tolist()):
+                for pod in cluster.pods_on(node):
+                    selected = rule.selector.matches(pod.labels) and rule.covers(cluster, pod.namespace)
+                    if selected and not pod.terminating:
+                        company[pod.uid] = pod, node
+        return list(company.values())
+
+    def _lasting_pods(self, now: float) -> Placer:
+        def lasts(pod: Pod) -> bool:
+            at, _, _, started, _ = self._end(pod, now)
+            if at < math.inf and not pod.terminating:
+                is_service = pod.owner_kind in _SERVICE_OWNERS or pod.uid in self.never_ending
+                patience = max(pod.expected_seconds or 0, 0 if is_service else PERMANENT_SECONDS)
+                self._lasting_until = min(self._lasting_until, started + patience)
+            return at == math.inf
+
+        if afresh := now >= self._lasting_until:
+            self._lasting_until = math.inf
+        return self._lasting.synced(lasts, afresh)
+
+    def _ranks(self, now: float) -> NDArray[np.float64]:
+        ends = ([self._end(pod, now)[0] for pod in self._cluster.pods_on(n)] for n in self._cluster.names)
+        return np.array([max((at for at in each if at < math.inf), default=now) for each in ends])
 
     def free_at(self, reservation: Reservation, now: float) -> float | None:
         """When all of the held room will be free, if that takes no guess."""
@@ -125,36 +203,60 @@ class RoomForecast:
 
 
 class _SoonestFree(PlacementStrategy):
-    """On the empty cluster, each pod takes the node that has room for it soonest in the real one."""
+    """Each pod takes the node that has room for it soonest in the real cluster."""
 
-    def __init__(self, forecast: RoomForecast, gang: Gang, excluded: set[str], now: float) -> None:
+    def __init__(self, forecast: RoomForecast, among: Mask, now: float) -> None:
+        self.latest = now
+        """When the last of the chosen nodes has room."""
         self._forecast = forecast
-        self._excluded = excluded
+        self._among = among
         self._now = now
-        self._is_lone = len(gang.pods) == 1
         self._taken: dict[int, dict[str, int]] = {}
         """By row, what the gang's earlier pods want there."""
-        self._heap: list[_RowTime] = []
-        self._heap_is_for: Hashable = None
+        self._at = np.zeros(len(among))
+        """When each node has room for a pod with `_requests`. NaN where that has yet to be worked out."""
+        self._guessed = np.zeros(len(among), np.bool_)
+        self._requests: Hashable = None
 
     def choose(self, framework: Framework, pod: Pod, among: Mask | None = None) -> str | None:
-        names, shape, feasible = framework.cluster.names, pod.shape, framework.feasible(pod)
-        wanted = {**shape.requests, PODS: 1}
-        kind = shape.requests, shape.node_requirements, shape.tolerations
-        if kind != self._heap_is_for:
-            rows = [row for row in np.flatnonzero(feasible).tolist() if names[row] not in self._excluded]
-            self._heap, self._heap_is_for = self._forecast.times(rows, wanted, self._taken, self._now), kind
-            heapify(self._heap)
-        while self._heap and not feasible[self._heap[0][2]]:
-            heappop(self._heap)
-        if not self._heap:
+        wanted, at = {**pod.requests, PODS: 1}, self._at
+        if pod.requests != self._requests:
+            self._requests, at[:] = pod.requests, math.nan
+        rows = _feasible_rows(framework, pod, self._among, among)
+        unknown = rows[np.isnan(at[rows])]
+        at[unknown] = math.inf
+        for time, guessed, row in self._forecast.times(unknown.tolist(), wanted, self._taken, self._now):
+            at[row], self._guessed[row] = time, guessed
+        soonest = float(at[rows].min(initial=math.inf))
+        if soonest == math.inf:
             return None
-        row = heappop(self._heap)[2]
-        if not self._is_lone:  # The node may take a further member, at a later time.
-            add_amounts(self._taken.setdefault(row, {}), wanted)
-            for later in self._forecast.times([row], wanted, self._taken, self._now):
-                heappush(self._heap, later)
-        return names[row]
+        rows = rows[at[rows] == soonest]
+        row = int(rows[self._guessed[rows].argmin()])
+        add_amounts(self._taken.setdefault(row, {}), wanted)
+        self.latest, at[row] = max(self.latest, soonest), math.nan  # It may take a further member, later.
+        return framework.cluster.names[row]
+
+
+class _InRankOrder(PlacementStrategy):
+    """Each pod takes the feasible node with the lowest time."""
+
+    def __init__(self, times: NDArray[np.float64], among: Mask) -> None:
+        self.latest = -math.inf
+        self._times = times
+        self._among = among
+
+    def choose(self, framework: Framework, pod: Pod, among: Mask | None = None) -> str | None:
+        rows = _feasible_rows(framework, pod, self._among, among)
+        if not len(rows):
+            return None
+        row = int(rows[self._times[rows].argmin()])
+        self.latest = max(self.latest, self._times.item(row))
+        return framework.cluster.names[row]
+
+
+def _feasible_rows(framework: Framework, pod: Pod, open_nodes: Mask, among: Mask | None) -> Ints:
+    feasible = framework.feasible(pod) & open_nodes
+    return np.flatnonzero(feasible if among is None else feasible & among)
 
 
 def _guess_end(started: float, now: float) -> float:

@@ -43,6 +43,8 @@ class Gang:
     """Kept here by `rules_of`: the labels of its namespace, and its `Rules` under those."""
     fits_empty: tuple[Hashable, bool] = (None, False)
     """Kept here by `Placer.could_ever_fit`: what the answer rests on, and the answer."""
+    is_dear = False
+    """Whether `Placer.could_ever_fit` last took many steps, and proved nothing against it."""
     rests_until = -math.inf
     """Set by `placement.rest`: it is not to be tried again before this time."""
 
@@ -100,11 +102,6 @@ class Gang:
         """Whether it is at least as large in every resource."""
         mine = self.requests
         return self is other or all(mine.get(name, 0) >= amount for name, amount in other.requests.items())
-
-    def without_pod_affinity(self) -> "Gang":
-        if not self.depends_on_pods:
-            return self
-        return Gang([without_pod_affinity(pod) for pod in self.pods], self.min_resources)
 
 
 NO_GANG = Gang(())

@@ -1,0 +1,116 @@
+"""Why lone pods fit on no node, for thousands of sizes at once.
+
+Pods that differ only in size are refused alike by every filter but the one that checks room. So those filters
+are asked once for them all, and the rest is arithmetic.
+"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from wattif.admission.placement.placer import Placer
+from wattif.admission.workload.pod_sets import node_constraints
+from wattif.api.pod import Pod
+from wattif.api.resources import PODS
+from wattif.cache.nodes import Nodes
+from wattif.cache.tables import Ints
+from wattif.cache.topology.default_selector import default_selector
+from wattif.framework.decision import active_filters, refusals
+from wattif.framework.interface import Reads
+
+ROOM_HELD = "node(s) had their room held for queued pods"
+
+
+@dataclass(eq=False)
+class OpenNodes:
+    """The nodes that nothing but a lack of room keeps a pod off."""
+
+    rows: Ints
+    reasons: frozenset[str]
+    """Why it is kept off the others."""
+    lasting: bool = False
+    """Whether that stays so while pods come and go."""
+    extremes: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """For each resource, the least and the most that one of them has free."""
+
+
+class LonePods:
+    """With `when_empty`, it answers for nodes with no pods on them."""
+
+    def __init__(self, placer: Placer, when_empty: bool) -> None:
+        self._placer = placer
+        self._cluster = placer.cluster
+        self._when_empty = when_empty
+        self._all = OpenNodes(np.zeros(0, np.int64), frozenset())
+        self._open: dict[Hashable, OpenNodes] = {}
+        self._earlier: dict[Hashable, OpenNodes] = {}
+        self._as_of = (-1, -1)
+
+    def begin_round(self) -> None:
+        cluster = self._cluster
+        as_of = cluster.epoch, 0 if self._when_empty else cluster.changes.position + cluster.revision
+        self._earlier, self._open = self._open, {}
+        if as_of != self._as_of:
+            same_nodes, self._as_of = as_of[0] == self._as_of[0], as_of
+            kept = self._earlier.items() if same_nodes else ()
+            self._earlier = {key: replace(each, extremes={}) for key, each in kept if each.lasting}
+            self._all = OpenNodes(np.arange(len(cluster.nodes)), frozenset())
+
+    def short_everywhere(self, pod: Pod) -> list[str]:
+        """The resources of which no node has enough."""
+        nodes, requests = self._all, self._placer.capacity.checked_requests(pod).items()
+        known = nodes.extremes
+        return [name for name, amount in requests if amount > (known.get(name) or self._free(nodes, name))[1]]
+
+    def open_nodes(self, pod: Pod, may_ask: bool) -> tuple[OpenNodes | None, bool]:
+        """Also says whether the filters were asked. If they would have to be, and may not, it gives None."""
+        shape, placer = pod.shape, self._placer
+        key: Hashable = node_constraints(shape), shape.host_ports, default_selector(self._cluster, shape)
+        if placer.has_plugin_filters:
+            key = shape
+        elif shape.pod_affinity or shape.spread or placer.is_repelled(shape):
+            key = key, shape.pod_affinity, shape.spread, shape.namespace, shape.labels
+        if found := self._open.get(key) or self._earlier.get(key):
+            self._open[key] = found
+            return found, False
+        if not may_ask:
+            return None, False
+        profile, nodes = placer.framework(pod).profile, Nodes(self._cluster)
+        active = [each for each in active_filters(profile, pod, nodes) if each is not profile.room_filter]
+        filters = [each for each in active if each not in profile.reservation_filters]
+        if self._when_empty:
+            filters = [each for each in filters if each.reads is Reads.NODE]
+        refused = refusals(replace(profile, filters=(*filters,), reservation_filters=()), pod, nodes)
+        found = self._open[key] = OpenNodes(
+            np.delete(nodes.rows, list(refused)),
+            frozenset(reason for refusal in refused.values() for reason in refusal.reasons),
+            lasting=not placer.has_plugin_filters and all(each.reads is Reads.NODE for each in filters),
+        )
+        return found, True
+
+    def reasons(self, pod: Pod, nodes: OpenNodes) -> set[str] | None:
+        """What keeps the pod off the nodes, in kube-scheduler's words. None if it fits on one."""
+        capacity, reasons = self._placer.capacity, set(nodes.reasons)
+        if not len(nodes.rows):
+            return reasons
+        might_fit = True
+        for name, amount in capacity.checked_requests(pod).items():
+            least, most = nodes.extremes.get(name) or self._free(nodes, name)
+            if amount > least:
+                reasons.add("Too many pods" if name == PODS else f"Insufficient {name}")
+                might_fit &= amount <= most
+        if might_fit and not self._when_empty:
+            need = capacity.need(pod)
+            if capacity.has_slots(need, 1, nodes.rows, capacity.none_held()):
+                if capacity.has_slots(need, 1, nodes.rows, capacity.all_held()):
+                    return None
+                reasons.add(ROOM_HELD)
+        return reasons
+
+    def _free(self, nodes: OpenNodes, resource: str) -> tuple[int, int]:
+        tables = self._cluster.tables
+        column = tables.column(resource)
+        free = (tables.allocatable[column] - (not self._when_empty) * tables.requested[column])[nodes.rows]
+        nodes.extremes[resource] = extremes = int(free.min()), int(free.max())
+        return extremes

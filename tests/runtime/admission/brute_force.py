@@ -1,0 +1,103 @@
+"""Small random gangs, and whether they fit, by trying every node and order with the uncached filters."""
+
+from random import Random
+
+from tests import builders
+from tests.runtime.admission.pod_rules import affinity, on_port, spread, term
+from tests.runtime.admission.world import PROFILE
+from wattif.api.keys import HOSTNAME, ZONE
+from wattif.api.types.kinds import parse_pod
+from wattif.cache.cluster import Cluster
+from wattif.cache.nodes import Nodes
+from wattif.framework.decision import refusals
+
+RACK = "rack"
+ROLES = ("a", "b", "c")
+
+
+def fits(nodes, placed, pods, on=None):
+    """Whether `pods` pass the filters in some order, beside `placed`. `on` gives each pod's node, by UID."""
+    cluster, failed = Cluster(nodes), set()
+    for pod, node in placed:
+        cluster.place(pod, node)
+
+    def extend(done):
+        if len(done) == len(pods):
+            return True
+        if (state := frozenset(done.items())) in failed:
+            return False
+        for pod in (pod for pod in pods if pod.uid not in done):
+            refused = refusals(PROFILE, pod, Nodes(cluster))
+            for row, name in enumerate(cluster.names):
+                if row not in refused and (on is None or on[pod.uid] == name):
+                    cluster.place(pod, name)
+                    found = extend(done | {pod.uid: name})
+                    cluster.remove(pod.uid)
+                    if found:
+                        return True
+        failed.add(state)
+        return False
+
+    return extend({})
+
+
+def random_nodes(random: Random):
+    nodes = []
+    for index in range(random.randint(2, 5)):
+        labels = {
+            ZONE: random.choice("xy"),
+            RACK: random.choice("123"),
+            "disk": random.choice(["ssd", "hdd"]),
+        }
+        if random.random() < 0.1:
+            del labels[ZONE]
+        taints = [{"key": "special", "effect": "NoSchedule"}] * (random.random() < 0.08)
+        size = {"cpu": random.choice([4, 6, 6, 8]), "memory": f"{random.choice([6, 8, 8])}Gi"}
+        nodes.append(builders.node(f"n{index}", labels=labels, taints=taints, **size))
+    return nodes
+
+
+def random_pods(random: Random, name, count, rules, **fields):
+    """Like pods. `rules` is the chance of each kind of rule."""
+
+    def some_term():
+        return term(random.choice([HOSTNAME, ZONE, ZONE, RACK]), role=random.choice([role, *ROLES[:2]]))
+
+    def terms():
+        return [some_term() for _ in range(random.choice([1, 1, 1, 2]))] * (random.random() < rules)
+
+    role = random.choice(ROLES)
+    spec = affinity(near=terms(), apart=terms())
+    if random.random() < rules:
+        keys = random.sample([HOSTNAME, ZONE, RACK], random.choice([1, 1, 2]))
+        spec |= spread(*keys, skew=random.choice([1, 1, 2]), role=random.choice([role, role, "a"]))
+    if random.random() < 0.15:
+        spec["nodeSelector"] = {"disk": "ssd"}
+    size = {"cpu": random.randint(1, 5), "memory": f"{random.randint(1, 4)}Gi"}
+    ports, pods = [on_port(80)] * (random.random() < rules / 2), []
+    for index in range(count):
+        labels = {"role": role, "index": str(index)} | fields.get("labels", {})
+        manifest = builders.pod_manifest(f"{name}-{index}", labels=labels, **size, **spec)
+        manifest["spec"]["containers"] += ports
+        manifest["metadata"]["uid"] = f"{name}-{index}"
+        pods.append(parse_pod(manifest))
+    return pods
+
+
+def random_case(seed):
+    """Nodes, the pods that are on them, and a gang."""
+    random = Random(seed)
+    nodes, placed = random_nodes(random), []
+    for index in range(random.choice([0, 1, 2, 3])):
+        (pod,), node = random_pods(random, f"other{index}", 1, 0.2), random.choice(nodes)
+        if fits([node], [each for each in placed if each[1] == node.name], [pod]):
+            placed.append((pod, node.name))
+    rules = random.choice([0, 0.2, 0.4])
+    counts = random.choice(
+        [[2], [3], [4], [1, 1], [1, 2], [1, 3], [2, 2], [1, 1, 1], [1, 1, 2], [1, 1, 1, 1]]
+    )
+    gang = [
+        pod for index, count in enumerate(counts) for pod in random_pods(random, f"set{index}", count, rules)
+    ]
+    random.shuffle(gang)
+    return nodes, placed, gang
