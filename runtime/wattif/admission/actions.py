@@ -31,7 +31,7 @@ class Cause(StrEnum):
 
 
 class Eviction(Struct):
-    """Bound pods that must go together: a whole gang, or one pod."""
+    """Bound pods that must go together: a whole gang, its members above `minMember`, or one pod."""
 
     pods: list[Pod]
     cause: Cause

@@ -15,10 +15,11 @@ from wattif.admission.pending.plugins import PolicyPlugins
 from wattif.admission.pending.queue import PendingEntry, PendingQueue
 from wattif.admission.pending.quota_check import QuotaCheck
 from wattif.admission.placement.placer import Placer
+from wattif.admission.placement.rest import note_failure
 from wattif.admission.preemption.loop_guard import note_loss
-from wattif.admission.preemption.policy import may_displace
 from wattif.admission.preemption.preemptor import Preemptor
-from wattif.admission.queues.quota import within_capabilities
+from wattif.admission.preemption.victim_search import Preemption
+from wattif.admission.queues.quota import binding_capabilities, within_capabilities
 from wattif.admission.queues.tree import QueueTree
 from wattif.admission.workload.pod_sets import Assignment
 from wattif.admission.workload.state import WorkloadState
@@ -27,6 +28,8 @@ from wattif.api.resources import Amounts
 from wattif.errors import PluginError
 
 RECOVERY_POLL_SECONDS = 60
+STARTING_SECONDS = 1
+"""How long a preemptor waits for a victim that is only just starting, before it looks for another."""
 
 
 class TurnResult(Enum):
@@ -59,35 +62,57 @@ class Turns:
     reconciler: Reconciler
     retry_at: float = math.inf
     """The soonest time at which a workload that had its turn could fare better, with no event."""
-    _preemptors: set[Workload] = field(default_factory=set)
-    """Those that have evicted in this cycle. Each may do so once, so that a cycle always ends."""
+    _preemptors: dict[Workload, bool] = field(default_factory=dict)
+    """Those that have evicted in this cycle, and whether a victim of theirs has yet to leave.
+
+    Each may evict once in a cycle, so that a cycle always ends.
+    """
+    _put_off_at: dict[Workload, float] = field(default_factory=dict)
+    """When each preemptor first had to wait for a victim that was starting."""
+    _reviewed: tuple[int, int] = (0, 0)
+    """At the last `spare_victims`: how many preemptors there were, and how many of them held room."""
 
     def begin_cycle(self) -> None:
         self.retry_at = math.inf
-        self._preemptors.clear()
+        if self._put_off_at:
+            self._put_off_at = {
+                each: at for each, at in self._put_off_at.items() if each in self.pending.entries
+            }
+        if self._preemptors:
+            self._preemptors.clear()
+            self._reviewed = 0, 0
+            self.preemptor.begin_cycle()
 
-    # The three kinds of turn
+    # The kinds of turn
 
     def in_order(self, entry: PendingEntry, now: float) -> TurnResult:
         """The usual turn, of the workload that is next in the pending queue."""
-        if (stopped := self._check(entry, now)) is not None:
+        may_evict = entry.subqueue in self.inadmissible.may_evict
+        if (stopped := self._check(entry, may_evict, now)) is not None:
             return stopped
-        workload, subqueue, inadmissible = entry.workload, entry.subqueue, self.inadmissible
-        may_evict, yielding = subqueue in inadmissible.may_evict, []
-        if may_evict or subqueue.equivalents in inadmissible.may_use_held:
-            yielding = [
-                each for each in self.reservations.holders if self._yields(each, entry, may_evict, now)
-            ]
+        steps = self.placer.steps
         try:
-            if workload.reservation or yielding or subqueue.equivalents.unfit_in != inadmissible.generation:
+            result = self._place_or_preempt(entry, may_evict, now)
+        except PluginError as error:
+            self.states.on_plugin_error(entry.workload, error, now)
+            return WAITS
+        if result is WAITS:
+            note_failure(entry.subqueue.gang, self.placer.steps - steps, now)
+        return result
+
+    def _place_or_preempt(self, entry: PendingEntry, may_evict: bool, now: float) -> TurnResult:
+        workload, equivalents, inadmissible = entry.workload, entry.subqueue.equivalents, self.inadmissible
+        yielding = []
+        if may_evict or equivalents in inadmissible.may_use_held:
+            holders = self.reservations.holders
+            yielding = [each for each in holders if self._yields(each, entry, may_evict, now)]
+        if not may_evict or within_capabilities(workload.queue, entry.subqueue.gang.quota):
+            if workload.reservation or yielding or equivalents.unfit_in != inadmissible.generation:
                 result = self._place(workload, workload.held_uids, yielding, now)
                 if result is not WAITS:
                     return result
-            subqueue.equivalents.unfit_in = inadmissible.generation
-            return self._preempt(entry, yielding, now) if may_evict else WAITS
-        except PluginError as error:
-            self.states.on_plugin_error(workload, error, now)
-            return WAITS
+            equivalents.unfit_in = inadmissible.generation
+        return self._preempt(entry, yielding, now) if may_evict else WAITS
 
     def on_held_room(self, workload: Workload, kept_quota: Amounts, held_uids: list[str], now: float) -> bool:
         """For a lost member's replacement, or a preemptor. Says whether it was admitted.
@@ -97,40 +122,80 @@ class Turns:
         more = {
             name: max(0, amount - kept_quota.get(name, 0)) for name, amount in workload.gang.quota.items()
         }
-        if not within_capabilities(workload.queue, more):
+        is_preemptor = workload.state is WorkloadState.PREEMPTING
+        if not (
+            self._has_its_quota(workload, more) if is_preemptor else within_capabilities(workload.queue, more)
+        ):
             return False
+        yielding = [*self.reservations.of_starving()]
+        if yielding and is_preemptor and self.preemptor.awaits_victims(workload):
+            yielding = []  # If it took their room instead, its victims would have gone for nothing.
         try:
-            return self._place(workload, held_uids, [*self.reservations.of_starving()], now) is not WAITS
+            return self._place(workload, held_uids, yielding, now) is not WAITS
         except PluginError as error:
             self.states.on_plugin_error(workload, error, now)
             return False
 
+    def follow_preemptor(self, workload: Workload, kept_quota: Amounts, now: float) -> None:
+        """It starts, or waits on while victims are leaving. Otherwise it goes back to the pending queue."""
+        if self._preemptors.get(workload):
+            return
+        if self.queues.closure(workload.queue, now) is None and (
+            self.on_held_room(workload, kept_quota, workload.held_uids, now)
+            or self.preemptor.awaits_victims(workload)
+        ):
+            return
+        self.reservations.cancel(workload)
+        self.reconciler.reconcile(workload, now)
+
     def as_backfill(self, entry: PendingEntry, released: list[str], now: float) -> TurnResult:
         """For a short workload, which may use the room held for the pods in `released`."""
-        if (stopped := self._check(entry, now)) is not None:
+        if (stopped := self._check(entry, False, now)) is not None:
             return stopped
+        steps = self.placer.steps
         try:
-            return self._place(entry.workload, released, [], now)
+            result = self._place(entry.workload, released, [], now)
         except PluginError as error:
             self.states.on_plugin_error(entry.workload, error, now)
             return WAITS
+        if result is WAITS:
+            note_failure(entry.subqueue.gang, self.placer.steps - steps, now)
+        return result
 
     # Check
 
-    def _check(self, entry: PendingEntry, now: float) -> TurnResult | None:
-        """None if its queue is open and has the quota, and no check plugin objects."""
+    def _check(self, entry: PendingEntry, may_evict: bool, now: float) -> TurnResult | None:
+        """None if its queue is open, it has the quota or may evict for that, and no check plugin objects."""
         workload = entry.workload
         if workload.queue.limited:
             if (closure := self.queues.closure(workload.queue, now)) is not None:
                 self.retry_at = min(self.retry_at, closure.until)
                 return WAITS
-            if self.quota.excess(entry, now) is not None:
-                return WAITS
+            if (excess := self.quota.excess(entry, now)) is not None:
+                if not may_evict:
+                    return WAITS
+                kept_for = excess.kept_for
+                if kept_for and not self.preemptor.may_displace(workload, kept_for, now, excess.resource):
+                    return WAITS
+        if (until := entry.subqueue.gang.rests_until) > now:
+            self.retry_at = min(self.retry_at, until)
+            return WAITS
         if not self.plugins.has_checks or (wait := self.plugins.check(workload, now)) is None:
             return None
         held_room = workload.reservation is not None
         self.states.set_aside(workload, wait, now)
         return ROOM_FREED if held_room else WAITS
+
+    def _has_its_quota(self, preemptor: Workload, more: Amounts) -> bool:
+        """Its victims count against a capability until they have left. Other preemptors don't count yet."""
+        for queue, name, limit in binding_capabilities(preemptor.queue, preemptor.gang.quota):
+            over = queue.committed(name) + more[name] - limit
+            for holder, reservation in self.reservations.holders.items() if over > 0 else ():
+                if holder is not preemptor and reservation.preemptor_quota and queue in holder.queue.chain:
+                    over -= reservation.preemptor_quota.get(name, 0)
+            if over > 0:
+                return False
+        return True
 
     # Place
 
@@ -166,7 +231,10 @@ class Turns:
     def _admit(self, workload: Workload, assignment: Assignment, now: float) -> None:
         if not (workload.planned or workload.bound):
             workload.admitted_at = now
-        for member in workload.ready:
+        members = workload.ready
+        if workload.gang.has_rules:  # Plans are written in this order, and a leader must be bound first.
+            members = [workload.waiting[uid] for uid in assignment]
+        for member in members:
             self.allocations.admit(member, assignment[member.pod.uid], now)
         self.reconciler.reconcile_changed(now)
 
@@ -174,7 +242,7 @@ class Turns:
         """Held room yields to a workload that could evict its holder, or that is no smaller and ahead."""
         if holder is entry.workload:
             return False
-        if may_evict and may_displace(entry.workload, holder, now):
+        if may_evict and self.preemptor.may_displace(entry.workload, holder, now):
             return True
         theirs = self.pending.entries.get(holder)
         return (
@@ -206,20 +274,61 @@ class Turns:
 
     def _preempt(self, entry: PendingEntry, yielding: list[Workload], now: float) -> TurnResult:
         """Evicts for the workload, and holds the room until its victims have left."""
-        workload, assignment = entry.workload, None
+        workload, found = entry.workload, None
         if workload not in self._preemptors and self.placer.could_ever_fit(entry.subqueue.gang):
             released = [uid for each in (workload, *yielding) for uid in each.held_uids]
-            assignment = self.preemptor.make_room(workload, released, now)
-        if assignment is None:
+            found = self._find_victims(workload, released, now)
+        if found is None:
             penalty = workload.queue.penalty
             if penalty.reaches(penalty.points(now) - 0.5, now) < math.inf:
                 # Its penalty is wearing off, so it may come to outrank someone.
                 self.retry_at = min(self.retry_at, now + RECOVERY_POLL_SECONDS)
             return WAITS
-        self._preemptors.add(workload)
-        self._displace(yielding, workload, assignment, now)
+        self._preemptors[workload] = self.preemptor.evict(found.victims, workload, now)
+        self._displace(yielding, workload, found.assignment, now)
         self.reservations.cancel(workload)
-        self.reservations.reserve_for_preemptor(workload, assignment, now)
+        self.reservations.reserve_for_preemptor(workload, found.assignment, now)
         self.states.enter(workload, WorkloadState.PREEMPTING, workload.reconcile_at)
         self.reconciler.reconcile_changed(now)
         return ROOM_FREED
+
+    def _find_victims(self, workload: Workload, released: list[str], now: float) -> Preemption | None:
+        """No one is evicted at the instant of its admission, or while its bind is on its way.
+
+        Such a victim has the least to lose, so it is worth a short wait. But under a stream of admissions
+        there might always be one, so after that wait the others are tried.
+        """
+        found = self.preemptor.find(workload, released, now, spare_starting=False)
+        if found is None or not any(victim.is_starting(now) for victim in found.victims):
+            self._put_off_at.pop(workload, None)
+            return found
+        self.retry_at = min(self.retry_at, now + STARTING_SECONDS)
+        if now < self._put_off_at.setdefault(workload, now) + STARTING_SECONDS:
+            return None
+        return self.preemptor.find(workload, released, now, spare_starting=True)
+
+    def spare_victims(self, now: float) -> bool:
+        """After the last pass, takes back the evictions that later turns have made needless.
+
+        One preemptor may have evicted a gang that leaves room for another too, or taken the room held for
+        another. Says whether any victim was spared, in which case there must be another pass.
+        """
+        if not self._preemptors:
+            return False
+        waiting = [each for each in self._preemptors if each.state is WorkloadState.PREEMPTING]
+        before, self._reviewed = self._reviewed, (len(self._preemptors), len(waiting))
+        if self._reviewed in (before, (1, 1)):
+            return False
+        holders = [holder for holder, each in self.reservations.holders.items() if each.preemptor_quota]
+        try:
+            assignments = self.preemptor.spare(waiting, holders)
+        except PluginError as error:
+            self.plugins.wait_after(error, now)  # The evictions stand.
+            return False
+        for workload, assignment in assignments.items() if assignments else ():
+            if workload.reservation is not None:
+                self.reservations.reserve(workload, workload.reservation, assignment)
+            self._preemptors[workload] = False
+        self.reconciler.reconcile_changed(now)
+        self.inadmissible.retry_all()
+        return assignments is not None

@@ -80,3 +80,7 @@ class PodDisruptionBudget(PodSelection, frozen=True):
     """The names of pods whose eviction `disruptions_allowed` already counts."""
     min_available: Share | None = None
     max_unavailable: Share | None = None
+    is_stale: bool = False
+    """Whether its status is of an earlier spec. The Eviction API then allows no disruption."""
+    lets_unready_go: bool = False
+    """Whether the Eviction API evicts a pod that isn't ready without counting it."""

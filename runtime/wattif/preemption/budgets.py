@@ -1,4 +1,4 @@
-"""PodDisruptionBudgets: which of a set of evictions they would allow."""
+"""PodDisruptionBudgets as kube-scheduler's preemption reads them. Admission has `eviction_budgets.py`."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -15,7 +15,7 @@ class Budgets:
 
     def __init__(self, cluster: Cluster) -> None:
         self._budgets = cluster.objects(PodDisruptionBudget)
-        self._allowed = {key: _allowed(budget, cluster) for key, budget in self._budgets.items()}
+        self._allowed = {key: disruptions_allowed(budget, cluster) for key, budget in self._budgets.items()}
 
     def split(self, pods: Iterable[Pod]) -> tuple[list[Pod], list[Pod]]:
         """Evicting `pods` in this order: those whose eviction breaks a budget, and the others."""
@@ -49,7 +49,7 @@ class Budgets:
         return by_selector
 
 
-def _allowed(budget: PodDisruptionBudget, cluster: Cluster) -> int:
+def disruptions_allowed(budget: PodDisruptionBudget, cluster: Cluster) -> int:
     """What the status says or, without one, what the disruption controller would write there."""
     if budget.disruptions_allowed is not None:
         return budget.disruptions_allowed

@@ -176,6 +176,7 @@ def test_a_group_that_waits_for_its_victims_evicts_no_more():
 def test_an_eviction_that_never_begins_is_decided_afresh():
     world = World(*gpu_nodes(1))
     world.submit("low", labels={"app": "kept"})
+    world.wait(1)
     world.submit("high", priority=10, cycle=False)
     assert world.admission.cycle(world.now).evictions
     world.put(budget(0))

@@ -36,7 +36,10 @@ class Allocations:
         """Takes back the admission of a member that isn't bound, so that it waits again."""
         self._give_up_room(member, now)
         self.workloads.move(member, WAITING)
-        self.outbox.actions.plans[member.pod.uid] = member.waiting_plan()
+        plans, pod = self.outbox.actions.plans, member.pod
+        if pod.uid in plans and plans[pod.uid].admitted and pod.awaits_admission:
+            member.ungated = False  # It was admitted in this very cycle, so its gate can stay.
+        plans[pod.uid] = member.waiting_plan()
 
     def mark_bound(self, member: Member, now: float) -> None:
         if member.state is PLANNED:

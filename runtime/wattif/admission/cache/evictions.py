@@ -1,13 +1,14 @@
 """The one place where an eviction is asked for, and remembered until its pod begins to terminate."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from wattif.admission.actions import Cause, Eviction, Outbox
 from wattif.admission.cache.allocations import Allocations
 from wattif.admission.cache.workloads import WorkloadCache
 from wattif.admission.workload.state import MemberState
-from wattif.admission.workload.workload import Workload
+from wattif.admission.workload.workload import Member, Workload
 from wattif.api.pod import Pod
 
 EVICTION_SECONDS = 60
@@ -29,30 +30,55 @@ class Evictions:
     def is_leaving(self, pod: Pod) -> bool:
         return pod.terminating or pod.uid in self.deadlines
 
-    def evict_workload(self, workload: Workload, cause: Cause, message: str, now: float) -> None:
-        """A gang goes whole: its bound members are evicted, and its planned ones wait again."""
-        for member in list(workload.planned.values()):
-            self.allocations.withdraw(member, now)
-        bound = list(workload.bound.values())
-        for member in bound:
-            self.workloads.move(member, MemberState.LEAVING)
-        if bound:
-            self.evict_pods([member.pod for member in bound], cause, message, now)
-        workload.run.last_failure = message
+    def not_begun(self) -> Iterator[Pod]:
+        """The pods that were told to go, and don't terminate yet."""
+        for uid in self.deadlines:
+            member = self.workloads.members.get(uid)
+            if pod := member.pod if member else self.allocations.cluster.pod(uid):
+                yield pod
 
-    def evict_pods(self, pods: list[Pod], cause: Cause, message: str, now: float) -> None:
-        self.outbox.actions.evictions.append(Eviction(pods, cause, message))
+    def evict_workload(self, workload: Workload, cause: Cause, message: str, now: float) -> Eviction | None:
+        """A gang goes whole."""
+        workload.run.last_failure = message
+        return self.evict_members(workload.admitted_members, cause, message, now)
+
+    def evict_members(self, members: list[Member], cause: Cause, message: str, now: float) -> Eviction | None:
+        """Those that are bound are evicted, and those that are planned wait again."""
+        bound = [member for member in members if member.state is MemberState.BOUND]
+        for member in members:
+            if member.state is MemberState.PLANNED:
+                self.allocations.withdraw(member, now)
+            else:
+                self.workloads.move(member, MemberState.LEAVING)
+        return self.evict_pods([member.pod for member in bound], cause, message, now) if bound else None
+
+    def evict_pods(self, pods: list[Pod], cause: Cause, message: str, now: float) -> Eviction | None:
+        eviction = Eviction(pods, cause, message)
+        self.outbox.actions.evictions.append(eviction)
         for pod in pods:
             self.deadlines[pod.uid] = now + EVICTION_SECONDS
             self.allocations.usage_by_priority.note_change(pod.uid)
+        return eviction
+
+    def take_back(self, eviction: Eviction, pods: list[Pod]) -> None:
+        """Lets these pods stay. Their eviction must have been asked for in this cycle."""
+        uids, actions = {pod.uid: None for pod in pods}, self.outbox.actions
+        eviction.pods = [pod for pod in eviction.pods if pod.uid not in uids]
+        if not eviction.pods:
+            actions.evictions = [each for each in actions.evictions if each is not eviction]
+        for uid in uids:
+            self._keep(uid)
 
     def forget_refused(self, now: float) -> bool:
         """Counts the pods that never began to go as bound again, and says whether there were any."""
         refused = [uid for uid, deadline in self.deadlines.items() if deadline <= now]
         for uid in refused:
-            del self.deadlines[uid]
-            self.allocations.usage_by_priority.note_change(uid)
-            member = self.workloads.members.get(uid)
-            if member is not None and member.state is MemberState.LEAVING:
-                self.workloads.move(member, MemberState.BOUND)
+            self._keep(uid)
         return bool(refused)
+
+    def _keep(self, uid: str) -> None:
+        del self.deadlines[uid]
+        self.allocations.usage_by_priority.note_change(uid)
+        member = self.workloads.members.get(uid)
+        if member is not None and member.state is MemberState.LEAVING:
+            self.workloads.move(member, MemberState.BOUND)

@@ -6,9 +6,10 @@ evict, and gets what they request on every node from a few array operations.
 Nothing is kept until the first preemptor asks. After that, only the nodes that have changed are read again.
 """
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +42,10 @@ class _Totals:
     requested: dict[str, int] = field(default_factory=dict)
 
 
+IndexedPod = tuple[Pod, Cohort, str]
+"""A pod, its cohort and its node."""
+
+
 class _Entry(NamedTuple):
     shape: PodShape
     cohort: Cohort
@@ -60,6 +65,8 @@ class UsageByPriority:
         self._members = members
         self._epoch = -1
         self.cohorts: dict[Cohort, _Totals] = {}
+        self.leaving: dict[Cohort, None] = {}
+        """The cohorts of pods that are terminating, or were told to go."""
         self._stale_rows: list[int] = []
 
     def clear(self) -> None:
@@ -83,8 +90,17 @@ class UsageByPriority:
                 self._read_node(row, evicted)
             self._position, self._stale_rows = changes.position, []
 
-    def total(self, cohort: Cohort, resource: str) -> int:
-        return self.cohorts[cohort].requested.get(resource, 0)
+    def total(self, cohorts: Iterable[Cohort], queue: QueueState, resource: str) -> int:
+        """What those of the cohorts request that belong to the queue or its descendants."""
+        inside = (each for each in cohorts if each.queue is not None and queue in each.queue.chain)
+        return sum(self.cohorts[each].requested.get(resource, 0) for each in inside)
+
+    def leaving_from(self, queue: QueueState, resource: str) -> int:
+        return self.total(self.leaving, queue, resource) if self.leaving else 0
+
+    def pods_on(self, row: int) -> Iterator[IndexedPod]:
+        """As of the last `refresh`, whatever a trial has changed since."""
+        return (each for entry in self._entries[row].values() if (each := self.pods[entry.slot]))
 
     def of(self, cohorts: Iterable[Cohort]) -> "CohortUsage":
         """It holds until the next `refresh`."""
@@ -104,27 +120,29 @@ class UsageByPriority:
             if len(self._amounts) >= MAX_CACHED:
                 self._amounts.clear()
             amounts = self._amounts[resource] = np.zeros(len(self.rows), np.int64)
-            amounts[: len(self.pods)] = [_amount(pod.shape, resource) if pod else 0 for pod in self.pods]
+            amounts[: len(self.pods)] = [
+                _amount(each[0].shape, resource) if each else 0 for each in self.pods
+            ]
         return self._amounts[resource]
 
     def _reset(self) -> None:
         self._epoch, self._position = self._cluster.epoch, -1
         self._scratch = np.empty(len(self._cluster.nodes) + 1, np.int64)
-        self.cohorts, self._stale_rows = {}, []
+        self.cohorts, self.leaving, self._stale_rows = {}, {}, []
         self._entries: list[dict[str, _Entry]] = [{} for _ in self._cluster.nodes]
         self._usages: dict[frozenset[int], CohortUsage] = {}
         self._free_numbers: list[int] = []
         self._free_slots: list[int] = []
         # Each pod has a slot in all of these. A free slot has the cohort number -1.
-        self.pods: list[Pod | None] = []
+        self.pods: list[IndexedPod | None] = []
         self.rows: Ints = np.zeros(64, np.int64)
         self.started: NDArray[np.float64] = np.zeros(64)
         self._cohort_numbers: Ints = np.zeros(64, np.int64)
         self._amounts: dict[str, Ints] = {}
 
     def _read_node(self, row: int, evicted: Container[str]) -> None:
-        old, new = self._entries[row], {}
-        for pod in self._cluster.pods_on(self._cluster.names[row]):
+        old, new, node = self._entries[row], {}, self._cluster.names[row]
+        for pod in self._cluster.pods_on(node):
             member, shape = self._members.get(pod.uid), pod.shape
             leaving = pod.terminating or pod.uid in evicted
             if member is None and not leaving and (pod.group or pod.belongs_to_node):
@@ -134,6 +152,7 @@ class UsageByPriority:
             entry = old.get(pod.uid)
             if entry and entry.shape is shape and entry.cohort[:3] == (queue, priority, leaving):
                 new[pod.uid] = old.pop(pod.uid)
+                self.pods[entry.slot] = pod, entry.cohort, node
                 continue
             resources = frozenset([PODS, *(name for name, amount in shape.requests.items() if amount)])
             new[pod.uid] = self._add(pod, row, Cohort(queue, priority, leaving, resources), member)
@@ -146,9 +165,12 @@ class UsageByPriority:
         if totals is None:
             number = self._free_numbers.pop() if self._free_numbers else len(self.cohorts)
             totals = self.cohorts[cohort] = _Totals(number)
+            if cohort.leaving:
+                self.leaving[cohort] = None
         add_amounts(totals.requested, {**pod.requests, PODS: 1})
         slot = self._free_slots.pop() if self._free_slots else self._new_slot()
-        self.pods[slot], self.rows[slot], self.started[slot] = pod, row, started_at(pod, member)
+        self.pods[slot] = pod, cohort, self._cluster.names[row]
+        self.rows[slot], self.started[slot] = row, started_at(pod, member)
         self._cohort_numbers[slot] = totals.number
         for resource, amounts in self._amounts.items():
             amounts[slot] = _amount(pod.shape, resource)
@@ -160,6 +182,7 @@ class UsageByPriority:
         add_amounts(totals.requested, {**entry.shape.requests, PODS: 1}, -1)
         if not totals.requested[PODS]:
             self._free_numbers.append(self.cohorts.pop(entry.cohort).number)
+            self.leaving.pop(entry.cohort, None)
         self.pods[entry.slot], self._cohort_numbers[entry.slot] = None, -1
         self._free_slots.append(entry.slot)
         self._usages.clear()
@@ -184,6 +207,9 @@ class CohortUsage:
         self._nodes = nodes
         self._by_node: dict[str, Ints] = {}
 
+    def __len__(self) -> int:
+        return len(self._slots)
+
     def by_node(self, resource: str) -> Ints:
         """What they request on each node."""
         if resource not in self._by_node:
@@ -202,16 +228,13 @@ class CohortUsage:
         np.maximum.at(latest, self._rows, self._index.started[self._slots])
         return latest
 
-    def newest_first(self) -> Iterable[Pod]:
+    def newest_first(self) -> Iterator[IndexedPod]:
         """Among equals they go by node, and then by name."""
         started, pods = self._index.started[self._slots], self._index.pods
         order = np.lexsort((self._rows, -started))
-        ends = np.flatnonzero((np.diff(started[order]) != 0) | (np.diff(self._rows[order]) != 0)) + 1
-        slots, begin = self._slots[order], 0
-        for end in (*ends.tolist(), len(slots)):
-            alike = (pod for slot in slots[begin:end].tolist() if (pod := pods[slot]) is not None)
-            yield from sorted(alike, key=lambda pod: (pod.name, pod.uid))
-            begin = end
+        for _, alike in groupby(order, lambda index: (started[index], self._rows[index])):
+            found = (each for index in alike if (each := pods[self._slots[index]]))
+            yield from sorted(found, key=lambda each: (each[0].name, each[0].uid))
 
 
 def _amount(shape: PodShape, resource: str) -> int:

@@ -1,112 +1,199 @@
-"""Lists all that `policy` lets one preemptor evict, cheapest first. `victim_search` chooses among them."""
+"""What one preemptor might evict, read one node at a time. `selection.py` says what may go together."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 
-from wattif.admission.cache.evictions import Evictions
-from wattif.admission.cache.workloads import WorkloadCache
+from wattif.admission.cache.usage_by_priority import Cohort, UsageByPriority, started_at
 from wattif.admission.preemption import policy
+from wattif.admission.preemption.policy import NOTHING_SHORT, Grounds, Short
+from wattif.admission.preemption.reach import Reach
+from wattif.admission.preemption.surplus import surplus
 from wattif.admission.queues.state import QueueState
-from wattif.admission.workload.pod_sets import total_requests
-from wattif.admission.workload.workload import Workload
+from wattif.admission.workload.state import BOUND
+from wattif.admission.workload.workload import Member, Workload
 from wattif.api.pod import Pod
-from wattif.api.resources import PODS, Amounts
-from wattif.cache.cluster import Cluster
-from wattif.preemption.budgets import Budgets
 
-_LEAVING, _RUNNING = 0, 1
+Level = tuple[int, int]
+"""Lower is evicted first: whether it would come back to reclaim, and then its priority."""
+
+LEAVING: Level = (-1, 0)
+
+BINDING_SECONDS = 10
+"""For this long after its admission, a pod's bind would probably overtake the withdrawal of its plan."""
+
+Placed = tuple[Pod, str]
+"""A pod and its node."""
 
 
-@dataclass(eq=False, slots=True)
 class Victim:
-    """A whole workload, a plain pod, or a pod that is leaving anyway."""
+    """A plain pod, a whole workload, one member above `minMember`, or a pod that is leaving anyway."""
 
-    pods: list[tuple[Pod, str]]
-    """Each with its node."""
-    cost: tuple[int, int, float, str]
-    """Lower is evicted first: those leaving, then the lowest priority, then the latest to start."""
-    queued: tuple[Workload, Amounts] | None = None
-    """Unless it is a plain pod, its workload and the quota that it would free."""
-    outranked: bool = False
+    def __init__(
+        self,
+        cohort: Cohort,
+        name: str,
+        started: float,
+        outranked: bool,
+        workload: Workload | None = None,
+        alone: Placed | None = None,
+    ) -> None:
+        self.cohort = cohort
+        self.name = name
+        self.started = started
+        self.outranked = outranked
+        self.workload = workload
+        self.alone = alone
+        """Its one pod, unless it is a whole workload."""
+        self.size = len(workload.planned) + len(workload.bound) if workload and not alone else 1
+
+    @cached_property
+    def pods(self) -> list[Placed]:
+        if self.alone:
+            return [self.alone]
+        return [(member.pod, member.node) for member in self.members]
+
+    @cached_property
+    def members(self) -> list[Member]:
+        if self.workload is None:
+            return []
+        if self.alone is None:
+            return self.workload.admitted_members
+        uid = self.alone[0].uid
+        return [self.workload.bound.get(uid) or self.workload.planned[uid]]
 
     @property
-    def leaving(self) -> bool:
-        return self.cost[0] == _LEAVING
+    def is_surplus(self) -> bool:
+        return self.workload is not None and self.alone is not None
+
+    def is_starting(self, now: float) -> bool:
+        """Whether a pod of it was admitted and bound at this very instant, or is probably being bound.
+
+        A plan that was made in this cycle isn't written yet, so taking it back costs nothing.
+        """
+        return any(
+            member.planned_at == now and (member.pod.started or now) >= now
+            if member.state is BOUND
+            else now - BINDING_SECONDS < member.planned_at < now
+            for member in self.members
+        )
+
+
+Offer = tuple[Victim, list[Pod]]
+"""A victim, with those of its pods that are in the preemptor's way."""
 
 
 class Candidates:
-    """Those of one preemptor, as the cluster stands. `gather` fills it."""
+    """Those of one preemptor, as the cluster stood before its search began.
 
-    def __init__(self, preemptor: Workload, cluster: Cluster, workloads: WorkloadCache, now: float) -> None:
-        self.on_node: dict[str, list[tuple[Victim, list[Pod]]]] = {}
-        """For each node, its victims, cheapest first, each with the pods that it has there."""
+    `class_values` has each PriorityClass's value before any penalty. `spare_starting` leaves out the
+    victims that are only just starting.
+    """
+
+    def __init__(
+        self,
+        preemptor: Workload,
+        reach: Reach,
+        grounds: Grounds,
+        usage: UsageByPriority,
+        members: Mapping[str, Member],
+        class_values: Mapping[str, int],
+        highest_plain: Callable[[], int],
+        now: float,
+        spare_starting: bool,
+    ) -> None:
+        self.usage = usage
+        self._spare_starting = spare_starting
         self._preemptor = preemptor
-        self._cluster = cluster
-        self._workloads = workloads
+        self._grounds = grounds
+        self._members = members
+        self._class_values = class_values
+        self._find_highest_plain = highest_plain
         self._now = now
-        self._may_reclaim_from: dict[QueueState, bool] = {}
-        self._leaving: list[Victim] = []
+        self._levels = dict.fromkeys(reach.leaving, LEAVING)
+        self._levels |= {cohort: self._level(cohort, NOTHING_SHORT) for cohort in reach.running}
+        self._of_pod: dict[str, list[Victim]] = {}
+        self._whole: dict[Workload, Victim] = {}
+        self._starting: dict[Victim, bool] = {}
+        self._on_node: dict[int, list[Offer]] = {}
 
-    def gather(self, evictions: Evictions, class_values: Mapping[str, int], any_deserved: bool) -> None:
-        """`class_values` has each PriorityClass's value before any penalty."""
-        victims = [*self._workload_victims(), *self._pod_victims(evictions, class_values, any_deserved)]
-        for victim in sorted(victims, key=lambda victim: victim.cost):
-            by_node: dict[str, list[Pod]] = {}
-            for pod, node in victim.pods:
-                by_node.setdefault(node, []).append(pod)
-            for node, pods in by_node.items():
-                self.on_node.setdefault(node, []).append((victim, pods))
+    @cached_property
+    def levels(self) -> list[tuple[Level, list[Cohort]]]:
+        """The cohorts within reach, cheapest first."""
+        by_level: dict[Level, list[Cohort]] = {}
+        for cohort, level in self._levels.items():
+            by_level.setdefault(level, []).append(cohort)
+        return sorted(by_level.items(), key=lambda item: item[0])
 
-    def _workload_victims(self) -> Iterator[Victim]:
-        preemptor, may_reclaim_from = self._preemptor, self._may_reclaim_from
-        for workload in self._workloads.admitted:
-            queue = workload.queue
-            if queue not in may_reclaim_from:
-                may_reclaim_from[queue] = policy.may_reclaim(preemptor.queue, preemptor.gang.requests, queue)
-            outranked = policy.outranks(preemptor, workload, self._now)
-            if (outranked or may_reclaim_from[queue]) and workload is not preemptor:
-                pods = [(member.pod, member.node) for member in workload.admitted_members]
-                cost = _RUNNING, workload.priority, -workload.admitted_at, workload.name
-                victim = Victim(pods, cost, (workload, total_requests([pod for pod, _ in pods])), outranked)
-                if pods and not self._is_protected(victim, ()):
-                    yield victim
+    def level(self, victim: Victim, short: Short = NOTHING_SHORT) -> Level:
+        level = self._levels[victim.cohort]
+        return self._level(victim.cohort, short) if short and level[0] == 0 else level
 
-    def _pod_victims(
-        self, evictions: Evictions, class_values: Mapping[str, int], any_deserved: bool
-    ) -> Iterator[Victim]:
-        """Plain pods, and pods of any kind that are leaving anyway."""
-        preemptor, members, evicted = self._preemptor, self._workloads.members, evictions.deadlines
-        highest = policy.highest_plain_victim(preemptor, self._workloads.admitted, any_deserved)
-        for pod, node in self._cluster.placements():
-            member = members.get(pod.uid)
-            if pod.terminating or pod.uid in evicted:
-                queued = (member.workload, {**pod.requests, PODS: 1}) if member else None
-                self._leaving.append(Victim([(pod, node)], (_LEAVING, 0, 0, pod.uid), queued))
-                yield self._leaving[-1]
-            elif member is None and pod.priority <= highest:
-                unpenalised = class_values.get(pod.shape.priority_class, pod.priority)
-                if policy.outranks_plain(preemptor, pod, unpenalised, self._now):
-                    started = pod.created if pod.started is None else pod.started
-                    yield Victim([(pod, node)], (_RUNNING, pod.priority, -started, pod.name), outranked=True)
+    def cost(self, victim: Victim, short: Short = NOTHING_SHORT) -> tuple[Level, int, float, str]:
+        """Lower is evicted first: by level, then the fewest pods, then the latest to start."""
+        return self.level(victim, short), victim.size, -victim.started, victim.name
 
-    def allowed(self, victim: Victim, beside: list[Victim], budgets: Budgets) -> bool:
-        """Whether deserved quotas and disruption budgets let it go together with those `beside` it."""
-        if victim.leaving:
-            return True
-        before = [*self._leaving, *(each for each in beside if not each.leaving)]
-        if self._is_protected(victim, before):
-            return False
-        # A budget's status already counts the pods that are terminating.
-        counted = [pod for each in before for pod, _ in each.pods if not pod.terminating]
-        own = [pod for pod, _ in victim.pods]
-        return not set(own).intersection(budgets.split(counted + own)[0])
+    def on_node(self, row: int) -> list[Offer]:
+        if row not in self._on_node:
+            offers: dict[Victim, list[Pod]] = {}
+            for pod, cohort, node in self.usage.pods_on(row):
+                for victim in self._victims_with(pod, cohort, node) if cohort in self._levels else ():
+                    offers.setdefault(victim, []).append(pod)
+            self._on_node[row] = list(offers.items())
+        return self._on_node[row]
 
-    def _is_protected(self, victim: Victim, before: Iterable[Victim]) -> bool:
-        if victim.queued is None:
-            return False
-        workload, requests = victim.queued
-        reclaims = self._may_reclaim_from[workload.queue]
-        if reclaims and victim.outranked:
-            return False
-        leaving = [each.queued for each in before if each.queued]
-        return policy.is_protected(workload, requests, self._preemptor, reclaims, leaving)
+    def anywhere(self, under: QueueState | None = None) -> Iterator[Offer]:
+        """All that aren't leaving, or those of a queue and its descendants, roughly the cheapest first."""
+        seen: set[Victim] = set()
+        for level, cohorts in self.levels:
+            inside = [each for each in cohorts if under is None or (each.queue and under in each.queue.chain)]
+            gangs = []
+            for pod, cohort, node in self.usage.of(inside).newest_first() if level != LEAVING else ():
+                for victim in self._victims_with(pod, cohort, node):
+                    if victim.size == 1:
+                        yield victim, [pod]
+                    elif victim not in seen:
+                        seen.add(victim)
+                        gangs.append(victim)
+            for victim in sorted(gangs, key=self.cost):
+                yield victim, [pod for pod, _ in victim.pods]
+
+    def _victims_with(self, pod: Pod, cohort: Cohort, node: str) -> list[Victim]:
+        """The ways in which the pod can go."""
+        if pod.uid not in self._of_pod:
+            found = self._find_victims(pod, cohort, node)
+            self._of_pod[pod.uid] = [each for each in found if not self._is_spared(each)]
+        return self._of_pod[pod.uid]
+
+    def _find_victims(self, pod: Pod, cohort: Cohort, node: str) -> Iterator[Victim]:
+        member, preemptor = self._members.get(pod.uid), self._preemptor
+        if cohort.leaving:
+            yield Victim(cohort, pod.uid, 0, False, alone=(pod, node))
+        elif member is None:
+            unpenalised = self._class_values.get(pod.shape.priority_class, pod.priority)
+            outranked = policy.outranks_plain(preemptor, pod, unpenalised, self._now)
+            if outranked and pod.priority <= self._highest_plain:
+                yield Victim(cohort, pod.name, started_at(pod, None), True, alone=(pod, node))
+        elif (workload := member.workload) is not preemptor:
+            whole = self._whole.get(workload)
+            if whole is None:
+                outranked = policy.outranks(preemptor, workload, self._now)
+                whole = Victim(cohort, workload.name, workload.admitted_at, outranked, workload)
+                self._whole[workload] = whole
+            if surplus(workload) > 0:
+                alone = member.pod, node
+                yield Victim(cohort, pod.name, started_at(pod, member), whole.outranked, workload, alone)
+            yield whole
+
+    def _is_spared(self, victim: Victim) -> bool:
+        if self._spare_starting and victim not in self._starting:
+            self._starting[victim] = victim.is_starting(self._now)
+        return self._starting.get(victim, False)
+
+    def _level(self, cohort: Cohort, short: Short) -> Level:
+        queue = cohort.queue
+        reclaims = queue is not None and self._grounds.would_reclaim(queue, cohort.resources, short)
+        return int(reclaims), cohort.priority
+
+    @cached_property
+    def _highest_plain(self) -> int:
+        return self._find_highest_plain()

@@ -9,9 +9,14 @@ Priority alone can't go round in a loop, and neither can reclaim. Together they 
 The highest priority in such a loop, C, loses its room only to workloads that don't outrank it. So after two
 such losses a workload may no longer use its priority to take room, until one like it has ended by itself.
 
+Two queues that go by different short resources could also take turns: one is within its GPUs and over its
+CPUs, and the other the reverse. So a workload that has lost its room to a queue goes by all its resources
+against that queue, and not only by those that are short.
+
 An evicted pod comes back under another UID, so losses are counted by queue, priority and request.
 """
 
+from wattif.admission.queues.state import QueueState
 from wattif.admission.workload.state import MemberState
 from wattif.admission.workload.workload import Member, Workload
 from wattif.api.resources import Resources
@@ -27,8 +32,15 @@ def note_loss(workload: Workload, members: list[Member], now: float) -> None:
     losses = workload.queue.losses
     if len(losses) >= MAX_KINDS:
         del losses[next(iter(losses))]
-    for kind in {(workload.priority, member.pod.requests) for member in members}:
+    for kind in dict.fromkeys((workload.priority, member.pod.requests) for member in members):
         losses[kind] = 1 + _count(workload, kind), now
+
+
+def forget_loss(workload: Workload, members: list[Member]) -> None:
+    """They are to stay after all."""
+    losses = workload.queue.losses
+    for kind in {(workload.priority, member.pod.requests) for member in members} & losses.keys():
+        losses[kind] = max(0, losses[kind][0] - 1), losses[kind][1]
 
 
 def note_end(member: Member) -> None:
@@ -46,3 +58,23 @@ def is_looping(workload: Workload) -> bool:
 def _count(workload: Workload, kind: tuple[int, Resources]) -> int:
     count, last_at = workload.queue.losses.get(kind, (0, 0.0))
     return count if workload.run.created <= last_at + NEWCOMER_SECONDS else 0
+
+
+class Defeats:
+    """Which workloads have lost their room to which other queue."""
+
+    def __init__(self) -> None:
+        self._last_at: dict[tuple[str, int, Resources, str], float] = {}
+
+    def note(self, workload: Workload, members: list[Member], winner: QueueState, now: float) -> None:
+        for requests in dict.fromkeys(member.pod.requests for member in members):
+            key = workload.queue.name, workload.priority, requests, winner.name
+            self._last_at.pop(key, None)
+            self._last_at[key] = now
+            if len(self._last_at) > MAX_KINDS:
+                del self._last_at[next(iter(self._last_at))]
+
+    def has_lost(self, workload: Workload, winner: QueueState) -> bool:
+        """For a pending workload."""
+        key = workload.queue.name, workload.priority, workload.ready[0].pod.requests, winner.name
+        return key in self._last_at and workload.run.created <= self._last_at[key] + NEWCOMER_SECONDS

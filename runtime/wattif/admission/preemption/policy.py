@@ -5,23 +5,30 @@
   borrowing, whatever their priority.
 
 A queue's `deserved` protects its workloads from reclaim, and from any preemptor that is itself borrowing. It
-doesn't protect them from a preemptor that has both grounds, or from one in the same queue.
+doesn't protect them from a preemptor that has both grounds, or from one in the same queue. Both sides are
+judged by the resources that are *short*: those that the preemptor lacks on the node, or under a capability.
 
 Further limits:
 
-- A workload is evicted whole or not at all, and never against a PodDisruptionBudget (`candidates.py`).
+- A gang is evicted whole, apart from its members above `minMember` (`surplus.py`).
+- No PodDisruptionBudget is broken (`selection.py`).
 - One with `preemptionPolicy: Never` gets no turn to evict (`pending/inadmissible.py`).
 - `loop_guard.py` and `highest_plain_victim` keep evictions from going round in a loop.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 
-from wattif.admission.preemption.loop_guard import is_looping
-from wattif.admission.queues.quota import within_deserved
+from wattif.admission.preemption.loop_guard import Defeats, is_looping
+from wattif.admission.queues.quota import Claim, claim, within_deserved
 from wattif.admission.queues.state import QueueState
 from wattif.admission.workload.workload import Workload
 from wattif.api.pod import Pod
-from wattif.api.resources import Amounts, add_amounts
+from wattif.api.resources import Amounts
+
+Short = frozenset[str]
+"""The resources that the preemptor lacks. Empty where something else is in its way, such as a host port."""
+
+NOTHING_SHORT: Short = frozenset()
 
 # Priority
 
@@ -40,9 +47,9 @@ def outranks(preemptor: Workload, victim: Workload, now: float) -> bool:
 
 
 def outranks_plain(preemptor: Workload, pod: Pod, unpenalised_priority: int, now: float) -> bool:
-    """The same for a plain pod. Another scheduler's gang is left alone, and so is a node's own pod."""
+    """The same for a plain pod."""
     return (
-        not (pod.group or pod.belongs_to_node or is_looping(preemptor))
+        not is_looping(preemptor)
         and preemptor.priority > unpenalised_priority
         and preemptor.queue.penalty.effective_priority(preemptor.priority, now) > pod.priority
     )
@@ -57,60 +64,94 @@ def highest_plain_victim(preemptor: Workload, admitted: Iterable[Workload], any_
     preemptor.
     """
     highest = min(preemptor.priority, *(each.shape.priority for each in preemptor.gang.pod_sets)) - 1
-    if any_deserved and not may_reclaim(preemptor.queue, preemptor.gang.requests):
+    requests = preemptor.gang.requests
+    resources = requested(requests)
+    if any_deserved and not any(within_deserved(each, resources, requests) for each in preemptor.queue.chain):
         for workload in admitted:
             if workload.lone and any(each.spec.deserved for each in workload.queue.chain):
                 highest = min([highest, *(member.pod.priority for member in workload.admitted_members)])
     return highest
 
 
-# Reclaim
+# Reclaim and protection
 
 
-def may_reclaim(queue: QueueState, requests: Amounts, victims_queue: QueueState | None = None) -> bool:
-    """Whether the queue, or an ancestor that it doesn't share with the victim, deserves `requests`."""
-    for each in queue.chain:
-        shared = victims_queue is not None and each in victims_queue.chain
-        if not shared and within_deserved(each, requests, requests):
-            return True
-    return False
+def requested(requests: Amounts) -> frozenset[str]:
+    return frozenset(name for name, amount in requests.items() if amount)
 
 
-def is_protected(
-    victim: Workload,
-    requests: Amounts,
-    preemptor: Workload,
-    reclaims: bool,
-    leaving: Iterable[tuple[Workload, Amounts]],
-) -> bool:
-    """Whether `deserved` keeps a victim with these `requests`, once the workloads in `leaving` have gone.
+class Grounds:
+    """What `deserved` lets one preemptor do, as the queues stand."""
 
-    Against a preemptor that `reclaims`, a queue is protected once it is within `deserved`. Any other must
-    leave it all that it deserves, or would itself be reclaimed from straight away.
-    """
-    for each in victim.queue.chain:
-        if each.spec.deserved and each not in preemptor.queue.chain:
-            # The 1 turns "within deserved" into "below deserved".
-            change = {} if reclaims else {name: 1 - amount for name, amount in requests.items()}
-            for other, freed in leaving:
-                if each in other.queue.chain:
-                    add_amounts(change, freed, -1)
-            if within_deserved(each, requests, change):
-                return True
-    return False
+    def __init__(self, preemptor: Workload, defeats: Defeats) -> None:
+        self._preemptor = preemptor
+        self._defeats = defeats
+        self._resources = requested(preemptor.gang.requests)
+        self._claims: dict[tuple[QueueState, Short], Claim] = {}
 
+    def allow(
+        self,
+        queue: QueueState,
+        outranked: bool,
+        requests: Amounts,
+        short: Short,
+        change: Callable[[QueueState], Amounts],
+    ) -> bool:
+        """Whether it may take `requests` from `queue`, once each queue's use has been changed by `change`."""
+        short = frozenset(name for name in short if requests.get(name))
+        if not self._allow(queue, outranked, requests, short, change):
+            return False
+        if short and self._defeats.has_lost(self._preemptor, queue):
+            return self._allow(queue, outranked, requests, NOTHING_SHORT, change)
+        return True
 
-# Held room
+    def _allow(
+        self,
+        queue: QueueState,
+        outranked: bool,
+        requests: Amounts,
+        short: Short,
+        change: Callable[[QueueState], Amounts],
+    ) -> bool:
+        """Against reclaim, a queue is protected once it is within `deserved`. Any other preemptor must leave
+        it all that it deserves, or would itself be reclaimed from straight away.
+        """
+        own = self._claim_against(queue, short)
+        reclaims = own >= Claim.INDIRECT
+        if reclaims == outranked:
+            return outranked
+        protecting = Claim.DIRECT if own is Claim.DIRECT else Claim.TO_STAY
+        for each in queue.chain:
+            if each.spec.deserved and each not in self._preemptor.queue.chain:
+                resources, changed = [name for name in each.spec.deserved if requests.get(name)], change(each)
+                if not reclaims:  # The 1 turns "within deserved" into "below deserved".
+                    changed = {name: changed.get(name, 0) + 1 - requests[name] for name in resources}
+                if claim(each, resources, short, changed) >= protecting:
+                    return False
+        return True
 
+    def _claim_against(self, queue: QueueState, short: Short) -> Claim:
+        """That of its queue, or of an ancestor that it doesn't share with `queue`."""
+        if (queue, short) not in self._claims:
+            unshared = (each for each in self._preemptor.queue.chain if each not in queue.chain)
+            claims = (claim(each, self._resources, short, self._preemptor.gang.requests) for each in unshared)
+            self._claims[queue, short] = max(claims, default=Claim.NONE)
+        return self._claims[queue, short]
 
-def may_displace(preemptor: Workload, holder: Workload, now: float) -> bool:
-    """Whether it may take the room held for `holder`, because it could evict that as soon as it started."""
-    requests = holder.gang.requests
-    already_counted = holder.reservation is not None and holder.reservation.preemptor_quota
-    unshared = (each for each in holder.queue.chain if each not in preemptor.queue.chain)
-    borrows = not any(
-        within_deserved(each, requests, {} if already_counted else requests) for each in unshared
-    )
-    if outranks(preemptor, holder, now):
-        return borrows or may_reclaim(preemptor.queue, preemptor.gang.requests, holder.queue)
-    return borrows and may_reclaim(preemptor.queue, preemptor.gang.requests, holder.queue)
+    def would_reclaim(self, queue: QueueState, resources: Collection[str], short: Short) -> bool:
+        """Whether a victim would still be within `deserved`, and so come back to evict a borrower."""
+        for each in queue.chain:
+            if each.spec.deserved:
+                change = self._preemptor.gang.requests if each in self._preemptor.queue.chain else {}
+                if claim(each, resources, short, change):
+                    return True
+        return False
+
+    # Held room
+
+    def may_displace(self, holder: Workload, short: Short, now: float) -> bool:
+        """Whether it may take what is held for `holder`, because it could evict that once it started."""
+        requests = holder.gang.requests
+        is_counted = holder.reservation is not None and bool(holder.reservation.preemptor_quota)
+        outranked = outranks(self._preemptor, holder, now)
+        return self.allow(holder.queue, outranked, requests, short, lambda _: {} if is_counted else requests)

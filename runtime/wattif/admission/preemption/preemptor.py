@@ -1,23 +1,38 @@
 """Makes room for a workload by evicting others, but only where that is proved to make it fit."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
 
-from wattif.admission.actions import Cause
+from wattif.admission.actions import Cause, Eviction
 from wattif.admission.cache.evictions import Evictions
 from wattif.admission.cache.placed_shapes import PlacedShapes
 from wattif.admission.cache.usage_by_priority import UsageByPriority
 from wattif.admission.cache.workloads import WorkloadCache
 from wattif.admission.placement.placer import Placer
 from wattif.admission.preemption.candidates import Candidates, Victim
-from wattif.admission.preemption.loop_guard import note_loss
-from wattif.admission.preemption.reach import Reach, deserving_queues
-from wattif.admission.preemption.victim_search import GangVictimSearch
+from wattif.admission.preemption.loop_guard import Defeats, forget_loss, note_loss
+from wattif.admission.preemption.policy import Grounds, Short, highest_plain_victim
+from wattif.admission.preemption.reach import Reach, deserving_queues, might_displace
+from wattif.admission.preemption.reprieve import Reprieve
+from wattif.admission.preemption.selection import Selection
+from wattif.admission.preemption.victim_search import GangVictimSearch, Preemption
 from wattif.admission.queues.class_recreation import ClassRecreation
+from wattif.admission.queues.quota import binding_capabilities
 from wattif.admission.queues.state import QueueState
 from wattif.admission.queues.tree import QueueTree
-from wattif.admission.workload.pod_sets import Assignment, total_requests
+from wattif.admission.workload.pod_sets import Assignment
 from wattif.admission.workload.workload import Workload
 from wattif.api.resources import Amounts
+from wattif.preemption.eviction_budgets import EvictionBudgets
+
+
+class _Asked(NamedTuple):
+    """A victim of this cycle. Its eviction is still in the outbox, and can be taken back."""
+
+    victim: Victim
+    eviction: Eviction
 
 
 @dataclass(eq=False)
@@ -28,6 +43,13 @@ class Preemptor:
     workloads: WorkloadCache
     usage_by_priority: UsageByPriority
     evictions: Evictions
+    _defeats: Defeats = field(default_factory=Defeats)
+    _asked: list[_Asked] = field(default_factory=list)
+
+    def begin_cycle(self) -> None:
+        self._asked.clear()
+
+    # Who may evict
 
     def reach(self, queue: QueueState, priority: int, requests: Amounts) -> Reach | None:
         """What such a workload could evict at the most, or None if no one. Call it outside any trial."""
@@ -38,53 +60,155 @@ class Preemptor:
             or deserving_queues(queue, requests)
         ):
             return None
-        self.usage_by_priority.refresh(self.evictions.deadlines)
-        reach = Reach(cluster, self.usage_by_priority, queue, priority, requests)
+        reach = Reach(cluster, self._usage(), queue, priority, requests)
         return reach if reach.running else None
 
-    def make_room(self, workload: Workload, released: list[str], now: float) -> Assignment | None:
-        """Evicts victims, and gives the nodes on which the workload fits once they have left.
+    def may_displace(self, workload: Workload, holder: Workload, now: float, quota_of: str = "") -> bool:
+        """Whether it may take the room held for `holder`, or else the quota of one resource kept for that."""
+        if not might_displace(workload.queue, workload.priority, workload.gang.requests, holder):
+            return False
+        short = frozenset([quota_of]) if quota_of else self._short_beside(workload, holder)
+        return Grounds(workload, self._defeats).may_displace(holder, short, now)
 
-        It may also use the room held for the pods in `released`. None means that no one was evicted.
+    def _short_beside(self, workload: Workload, holder: Workload) -> Short:
+        """What its largest pods lack on the nodes that are held."""
+        placer, nodes = self.placer, holder.reservation.nodes if holder.reservation else ()
+        rows = [placer.cluster.rows[node] for node in nodes if node in placer.cluster.rows]
+        sizes = {each.shape.requests: each.pods[0] for each in workload.gang.pod_sets}.values()
+        short: set[str] = set()
+        for wanted in (placer.framework(pod).checked_requests(pod) for pod in sizes):
+            for row in rows:
+                lacking = placer.capacity.shortfall(row, wanted, count_held=True) or {}
+                short.update(name for name, amount in lacking.items() if amount > 0)
+        return frozenset(short)
+
+    # Choosing victims
+
+    def find(
+        self, workload: Workload, released: list[str], now: float, spare_starting: bool
+    ) -> Preemption | None:
+        """The nodes on which the workload would fit, and who must leave first. It changes nothing.
+
+        The workload may also use the room held for the pods in `released`. Quick bounds come first, as most
+        searches would fail.
         """
-        found = self._find_victims(workload, released, now)
-        if found is None:
-            return None
-        assignment, victims = found
-        for victim in victims:
-            if not victim.leaving:
-                self._evict(victim, workload, now)
-        return assignment
-
-    def _find_victims(
-        self, workload: Workload, released: list[str], now: float
-    ) -> tuple[Assignment, list[Victim]] | None:
-        """Two quick bounds come first, as most searches would fail."""
-        gang, capacity = workload.gang, self.placer.capacity
-        held = capacity.held_except(released)
+        gang, cluster, capacity = workload.gang, self.placer.cluster, self.placer.capacity
         reach = self.reach(workload.queue, workload.priority, gang.requests)
-        if reach is None or not capacity.might_fit_beside(gang, reach.requested, held):
+        if reach is None or not reach.within_capabilities(gang.quota):
             return None
-        candidates = Candidates(workload, self.placer.cluster, self.workloads, now)
-        candidates.gather(self.evictions, self.priority_classes.originals, self.queues.any_deserved)
-        freed = {
-            node: total_requests([pod for _, pods in victims for pod in pods])
-            for node, victims in candidates.on_node.items()
-        }
-        if not (freed and capacity.might_fit_beside(gang, capacity.requested_after(freed), held)):
+        if not capacity.might_fit_beside(gang, reach.requested, capacity.held_except(released)):
             return None
-        return GangVictimSearch(self.placer, candidates).run(gang, released)
+        grounds, usage, members = (
+            Grounds(workload, self._defeats),
+            self.usage_by_priority,
+            self.workloads.members,
+        )
+        highest = partial(highest_plain_victim, workload, self.workloads.admitted, self.queues.any_deserved)
+        class_values = self.priority_classes.originals
+        candidates = Candidates(
+            workload, reach, grounds, usage, members, class_values, highest, now, spare_starting
+        )
+        budgets = EvictionBudgets(cluster, self.evictions.not_begun())
+        new_selection = partial(Selection, grounds, budgets, usage)
+        return GangVictimSearch(self.placer, workload, reach, candidates, new_selection).run(released)
 
-    def _evict(self, victim: Victim, winner: Workload, now: float) -> None:
-        if victim.outranked:
-            cause, message = Cause.PREEMPTED, f"preempted by {winner.title}, which has a higher priority"
-        else:
-            cause = Cause.RECLAIMED
-            message = f"reclaimed for {winner.title}, as queue {winner.queue.name} has less than it deserves"
-        if victim.queued is None:
-            self.evictions.evict_pods([pod for pod, _ in victim.pods], cause, message, now)
-            return
-        workload = victim.queued[0]
-        if not victim.outranked:
-            note_loss(workload, workload.admitted_members, now)
-        self.evictions.evict_workload(workload, cause, message, now)
+    def evict(self, victims: list[Victim], winner: Workload, now: float) -> bool:
+        """Says whether any of them was bound, and so has yet to leave."""
+        any_bound = False
+        for group in _by_workload(victims):
+            first = group[0]
+            cause, message = _why(first, winner)
+            workload, members = first.workload, [member for each in group for member in each.members]
+            is_revocable = workload is None or not (workload.planned or workload.missing > 0)
+            if workload is None:
+                eviction = self.evictions.evict_pods([pod for pod, _ in first.pods], cause, message, now)
+            else:
+                self._defeats.note(workload, members, winner.queue, now)
+                if not first.outranked:
+                    note_loss(workload, members, now)
+                if first.is_surplus:
+                    eviction = self.evictions.evict_members(members, cause, message, now)
+                else:
+                    eviction = self.evictions.evict_workload(workload, cause, message, now)
+            if eviction is not None and is_revocable:
+                self._asked += [_Asked(victim, eviction) for victim in group]
+            any_bound |= eviction is not None
+        return any_bound
+
+    # Afterwards
+
+    def spare(self, preemptors: list[Workload], holders: list[Workload]) -> dict[Workload, Assignment] | None:
+        """Takes back each eviction of this cycle that later ones have made needless, dearest first.
+
+        `preemptors` are those of this cycle that still wait, and `holders` those of any cycle. It gives the
+        nodes that the former must now hold, or None if no one was spared.
+        """
+        cluster, usage = self.placer.cluster, self._usage()
+        spare_quota = {
+            (queue, name): limit - queue.committed(name) + usage.leaving_from(queue, name)
+            for holder in holders
+            for queue, name, limit in binding_capabilities(holder.queue, holder.gang.quota)
+        }
+        held = {each.gang: {m.pod.uid: m.held_node for m in each.ready} for each in preemptors}
+        spared: dict[Victim, Eviction] = {}
+        with cluster.trial():
+            for pod, _, _ in usage.of(usage.leaving).newest_first():
+                cluster.remove(pod.uid)
+            for uid in (uid for each in preemptors for uid in each.held_uids):
+                cluster.release(uid)
+            reprieve = Reprieve(self.placer, held, spare_quota)
+            runs_on = {
+                victim.workload for victim, _ in self._asked if victim.workload and victim.workload.bound
+            }
+            for victim, eviction in sorted(self._asked, key=_dearest_first):
+                if victim.is_surplus and victim.workload not in runs_on:
+                    continue  # The rest of its gang was evicted later.
+                if reprieve.spares(victim.pods, victim.cohort.queue):
+                    spared[victim] = eviction
+                    runs_on.add(victim.workload)
+        for victim, eviction in spared.items():
+            self.evictions.take_back(eviction, [pod for pod, _ in victim.pods])
+        for group in _by_workload(list(spared)):
+            if group[0].workload is not None and not group[0].outranked:
+                members = [member for each in group for member in each.members]
+                forget_loss(group[0].workload, members)
+        self._asked = [each for each in self._asked if each.victim not in spared]
+        return {each: reprieve.assignments[each.gang] for each in preemptors} if spared else None
+
+    def awaits_victims(self, workload: Workload) -> bool:
+        """Whether pods are still leaving the room that is held for it, or a capability that it would pass."""
+        cluster, nodes = self.placer.cluster, workload.reservation.nodes if workload.reservation else ()
+        if any(self.evictions.is_leaving(pod) for node in nodes for pod in cluster.pods_on(node)):
+            return True
+        if workload.gang.min_resources and self._usage().leaving:
+            return True
+        return any(
+            queue.committed(name) > limit and self._usage().leaving_from(queue, name)
+            for queue, name, limit in binding_capabilities(workload.queue, workload.gang.quota)
+        )
+
+    def _usage(self) -> UsageByPriority:
+        self.usage_by_priority.refresh(self.evictions.deadlines)
+        return self.usage_by_priority
+
+
+def _by_workload(victims: list[Victim]) -> Iterator[list[Victim]]:
+    """A gang's members that go singly are one eviction."""
+    groups: dict[Workload | Victim, list[Victim]] = {}
+    for victim in victims:
+        groups.setdefault(victim.workload if victim.is_surplus and victim.workload else victim, []).append(
+            victim
+        )
+    return iter(groups.values())
+
+
+def _why(victim: Victim, winner: Workload) -> tuple[Cause, str]:
+    if victim.outranked:
+        return Cause.PREEMPTED, f"preempted by {winner.title}, which has a higher priority"
+    message = f"reclaimed for {winner.title}, as queue {winner.queue.name} has less than it deserves"
+    return Cause.RECLAIMED, message
+
+
+def _dearest_first(asked: _Asked) -> tuple[int, bool, int, float]:
+    victim = asked.victim
+    return -victim.cohort.priority, victim.is_surplus, -victim.size, victim.started

@@ -27,7 +27,7 @@ class Reach:
         self._queue = queue
         self._requests = requests
         deserving = deserving_queues(queue, requests)
-        self.leaving = [each for each in usage.cohorts if each.leaving]
+        self.leaving = list(usage.leaving)
         self.running = [
             each
             for each in usage.cohorts
@@ -49,20 +49,12 @@ class Reach:
         for capped in self._queue.chain:
             for resource, limit in capped.spec.capability.items():
                 over = capped.committed(resource) + wanted[resource] - limit if wanted.get(resource) else 0
-                if over > 0 and over > self._sum(self.leaving + self.running, capped, resource):
+                if over > 0 and over > self._usage.total(self.leaving + self.running, capped, resource):
                     return False
         return True
 
-    def leaving_from(self, queue: QueueState, resource: str) -> int:
-        """What the pods of a queue and its descendants request that are leaving anyway."""
-        return self._sum(self.leaving, queue, resource)
-
     def _gone(self, queue: QueueState) -> Amounts:
-        return {name: -self.leaving_from(queue, name) for name in queue.spec.deserved} if self.leaving else {}
-
-    def _sum(self, cohorts: list[Cohort], queue: QueueState, resource: str) -> int:
-        inside = (each for each in cohorts if each.queue is not None and queue in each.queue.chain)
-        return sum(self._usage.total(each, resource) for each in inside)
+        return {name: -self._usage.leaving_from(queue, name) for name in queue.spec.deserved}
 
 
 def deserving_queues(queue: QueueState, requests: Amounts) -> Mapping[QueueState, list[str]]:

@@ -1,126 +1,216 @@
 """Chooses the cheapest victims for a gang, and proves on a trial that the gang then fits.
 
-It is a strategy of the placer: a pod that finds no node clears one. Afterwards, each victim without which the
-gang fits too is spared.
+1. Evict until the gang is within every capability.
+2. Let the placer go through its pods, each of which clears a node if it finds none (`clearing.py`).
+3. Spare each victim without which the gang fits too (`reprieve.py`).
+
+Where there is a choice, as between the zones that a gang could be kept to, the cheapest of a few is taken.
 """
 
-import numpy as np
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import NamedTuple
 
+from wattif.admission.placement.attempts import Attempt
 from wattif.admission.placement.placer import Placer
-from wattif.admission.placement.strategies import PlacementStrategy
-from wattif.admission.preemption.candidates import Candidates, Victim
-from wattif.admission.workload.pod_sets import Assignment, Gang, total_requests, without_pod_affinity
-from wattif.api.pod import Pod
-from wattif.api.resources import Amounts
-from wattif.framework.runtime import Framework
-from wattif.preemption.budgets import Budgets
+from wattif.admission.preemption.candidates import LEAVING, Candidates, Level, Victim
+from wattif.admission.preemption.clearing import ClearNodes
+from wattif.admission.preemption.reach import Reach
+from wattif.admission.preemption.reprieve import Reprieve, SpareQuota, lacking_for_min_resources
+from wattif.admission.preemption.selection import Selection
+from wattif.admission.preemption.surplus import surplus
+from wattif.admission.queues.quota import binding_capabilities, within_capabilities
+from wattif.admission.workload.pod_sets import Assignment
+from wattif.admission.workload.workload import Workload
+
+MAX_COMPARED = 8
+"""How many ways to make room are compared."""
+MAX_SUPPOSED_GONE = 512
+"""The last resort takes every pod within reach off its node, so it needs them to be as few as this."""
 
 
-class GangVictimSearch(PlacementStrategy):
+class Preemption(NamedTuple):
+    assignment: Assignment
+    victims: list[Victim]
+    """Without the pods that are leaving anyway."""
+    cost: tuple[Level, int, float]
+    """The highest level among the victims, their number of pods, and the earliest start negated."""
+
+
+class GangVictimSearch:
     """One search. It leaves the cluster as it was."""
 
-    def __init__(self, placer: Placer, candidates: Candidates) -> None:
+    def __init__(
+        self,
+        placer: Placer,
+        preemptor: Workload,
+        reach: Reach,
+        candidates: Candidates,
+        new_selection: Callable[[], Selection],
+    ) -> None:
         self._placer = placer
         self._cluster = placer.cluster
+        self._queue, self._gang = preemptor.queue, preemptor.gang
+        self._reach = reach
         self._candidates = candidates
-        self._budgets = Budgets(placer.cluster)
-        self._chosen: list[Victim] = []
+        self._new_selection = new_selection
 
-    def run(self, gang: Gang, released: list[str]) -> tuple[Assignment, list[Victim]] | None:
-        """The gang's nodes and its victims, if it may also use the room held for the pods in `released`."""
-        capacity = self._placer.capacity
+    def run(self, released: list[str]) -> Preemption | None:
+        """The gang may also use the room held for the pods in `released`."""
+        requested = self._reach.requested
         with self._cluster.trial():
             for uid in released:
                 self._cluster.release(uid)
-            assignment = self._placer.assign(gang, self)
+            if not self._gang.is_plain or self._gang.min_resources:
+                self._remove_leaving(None)
+            tries = (
+                self._try(attempt, quota_first)
+                for attempt in self._placer.attempts(self._gang, requested)
+                for quota_first in self._orders()
+            )
+            found = islice(filter(None, tries), MAX_COMPARED)
+            return min(found, key=lambda each: each.cost, default=None) or self._last_resort()
+
+    def _orders(self) -> tuple[bool, ...]:
+        """A victim that is taken for its quota may free the wrong node, and the other way round."""
+        return (True,) if within_capabilities(self._queue, self._gang.quota) else (True, False)
+
+    def _last_resort(self) -> Preemption | None:
+        """Asks the placer where the gang would go if all within reach were gone, and clears just that.
+
+        That finds what pods miss that choose one by one, and victims that repel a pod from another node.
+        """
+        gang, usage = self._gang, self._candidates.usage.of(self._reach.running)
+        if gang.is_plain and not self._placer.framework(gang.pods[0]).filters_read_cluster(gang.pods[0]):
+            return None
+        if len(usage) > MAX_SUPPOSED_GONE:
+            return None
+        self._placer.steps += len(usage)
+        with self._cluster.trial():
+            self._remove_leaving(None)
+            selection = self._new_selection()
+            for victim, _ in self._candidates.anywhere():
+                if self._may_ever_go(victim, selection):
+                    for pod, _ in victim.pods:
+                        self._cluster.remove(pod.uid)
+            nodes = self._placer.find(gang).assignment
+        if nodes is None:
+            return None
+        pods = {pod.uid: pod for pod in gang.pods}
+        with self._cluster.trial():
+            self._remove_leaving(None)
+            return self._try(Attempt([pods[uid] for uid in nodes]), False, nodes)
+
+    def _may_ever_go(self, victim: Victim, selection: Selection) -> bool:
+        wanted = self._placer.framework(self._gang.pods[0]).checked_requests(self._gang.pods[0])
+        shortages = [frozenset[str](), *(frozenset([name]) for name in wanted)]
+        return any(selection.permits(victim, short) for short in shortages)
+
+    def _try(self, attempt: Attempt, quota_first: bool, nodes: Assignment | None = None) -> Preemption | None:
+        placer, gang, selection = self._placer, self._gang, self._new_selection()
+        with self._cluster.trial():
+            if quota_first and not self._free_quota(selection):
+                return None
+            assignment = placer.assign(gang, ClearNodes(placer, self._candidates, selection, nodes), attempt)
             if assignment is None:
                 return None
-            self._remove(self._chosen)  # The placer's own trial has put them back.
-            if capacity.short_of_min_resources(gang, capacity.all_held()):
+            for uid in selection.gone:  # The placer's own trial has put them back.
+                self._cluster.remove(uid)
+            if not (self._free_quota(selection) and self._free_min_resources(selection)):
                 return None
-            return self._reprieve(gang, assignment), self._chosen
+            if gang.has_rules and (assignment := placer.check(gang, assignment)) is None:
+                return None  # A later victim was one that an earlier pod needed to be near.
+            return self._reprieve(selection, assignment)
 
-    def choose(self, framework: Framework, pod: Pod) -> str | None:
-        return framework.select(pod) or self._clear_a_node(framework, pod)
+    # What the gang needs apart from nodes
 
-    def _clear_a_node(self, framework: Framework, pod: Pod) -> str | None:
-        """Evicts, on the trial, the cheapest victims that let the pod onto one node."""
-        names, wanted = self._cluster.names, self._placer.capacity.checked_requests(pod)
-        possible = self._placer.empty.framework(pod).feasible(without_pod_affinity(pod))
-        options = []
-        for row in np.flatnonzero(possible).tolist():
-            if names[row] in self._candidates.on_node and (victims := self._enough(wanted, row)) is not None:
-                evicted = [victim for victim in victims if not victim.leaving]
-                worst = max((victim.cost for victim in evicted), default=(0, 0, 0, ""))
-                size = sum(len(victim.pods) for victim in evicted)
-                # The best node has the lowest priority among its victims, then the fewest, then the newest.
-                # One whose resources are free already comes last, as something else keeps the pod off it.
-                options.append(((not victims, worst[:2], size, worst[2:], row), victims))
-        for (*_, row), victims in sorted(options, key=lambda option: option[0]):
-            if self._evict_until_it_passes(framework, pod, row, victims):
-                return names[row]
-        return None
-
-    def _enough(self, wanted: Amounts, row: int) -> list[Victim] | None:
-        """The cheapest victims that free `wanted` on a node."""
-        short = self._placer.capacity.shortfall(row, wanted, count_held=True)
-        if short is None:
-            return None
-        taken: list[tuple[Victim, dict[str, int]]] = []
-        for victim, pods in self._candidates.on_node[self._cluster.names[row]]:
-            if all(amount <= 0 for amount in short.values()):
-                break
-            freed = total_requests(pods)
-            helps = any(amount > 0 and freed.get(name) for name, amount in short.items())
-            if helps and victim not in self._chosen and self._allowed(victim, [each for each, _ in taken]):
-                taken.append((victim, freed))
-                short = {name: amount - freed.get(name, 0) for name, amount in short.items()}
-        if any(amount > 0 for amount in short.values()):
-            return None
-        for victim, freed in taken[::-1]:  # A later, larger victim may have made an earlier one needless.
-            without = {name: amount + freed.get(name, 0) for name, amount in short.items()}
-            if all(amount <= 0 for amount in without.values()):
-                taken.remove((victim, freed))
-                short = without
-        return [victim for victim, _ in taken]
-
-    def _allowed(self, victim: Victim, beside: list[Victim]) -> bool:
-        return self._candidates.allowed(victim, self._chosen + beside, self._budgets)
-
-    def _evict_until_it_passes(self, framework: Framework, pod: Pod, row: int, victims: list[Victim]) -> bool:
-        """More than `victims` must go where a host port or an anti-affinity stands in the way."""
-        victims = list(victims)
-        others = (victim for victim, _ in self._candidates.on_node[self._cluster.names[row]])
-        with self._cluster.trial() as trial:
-            self._remove(victims)
-            while not framework.passes(pod, row):
-                gone = victims + self._chosen
-                extra = next(
-                    (each for each in others if each not in gone and self._allowed(each, victims)), None
-                )
-                if extra is None:
-                    return False
-                victims.append(extra)
-                self._remove([extra])
-            trial.commit()
-        self._chosen += victims
+    def _free_quota(self, selection: Selection) -> bool:
+        for queue in self._queue.chain:
+            over = {name: -n for (each, name), n in self._spare_quota(selection).items() if each is queue}
+            if max(over.values(), default=0) > 0 and not self._evict(
+                selection, selection.enough(over, self._candidates.anywhere(queue))
+            ):
+                return False
         return True
 
-    def _reprieve(self, gang: Gang, assignment: Assignment) -> Assignment:
-        """Spares each victim, dearest first, without which the gang fits too, and gives its nodes then."""
-        if len(self._chosen) < 2:
-            return assignment
-        for victim in sorted(self._chosen, key=lambda victim: victim.cost, reverse=True):
-            with self._cluster.trial() as trial:
-                for pod, node in victim.pods:
-                    self._cluster.place(pod, node)
-                if found := self._placer.place(gang):
-                    trial.commit()
-                    self._chosen.remove(victim)
-                    assignment = found
-        return assignment
+    def _spare_quota(self, selection: Selection) -> SpareQuota:
+        quota = self._gang.quota
+        return {
+            (queue, name): limit - queue.committed(name) - quota[name] + selection.freed(queue, name)
+            for queue, name, limit in binding_capabilities(self._queue, quota)
+        }
 
-    def _remove(self, victims: list[Victim]) -> None:
-        for victim in victims:
-            for pod, _ in victim.pods:
+    def _free_min_resources(self, selection: Selection) -> bool:
+        capacity, gang = self._placer.capacity, self._gang
+        if not gang.min_resources:
+            return True
+        lacking = lacking_for_min_resources(self._placer, gang)
+        enough = self._evict(selection, selection.enough(lacking, self._candidates.anywhere()))
+        return enough and capacity.short_of_min_resources(gang, capacity.all_held()) is None
+
+    def _evict(self, selection: Selection, victims: list[Victim] | None) -> bool:
+        for victim in victims or ():
+            for pod, _ in selection.add(victim):
                 self._cluster.remove(pod.uid)
+        return victims is not None
+
+    def _remove_leaving(self, nodes: set[str] | None) -> None:
+        """From these nodes, or from all."""
+        if not self._reach.leaving:
+            return
+        usage, rows = self._candidates.usage, self._cluster.rows
+        if nodes is None:
+            placed = usage.of(self._reach.leaving).newest_first()
+        else:
+            placed = (each for node in nodes if node in rows for each in usage.pods_on(rows[node]))
+        for pod, cohort, _ in placed:
+            if cohort.leaving:
+                self._cluster.remove(pod.uid)
+
+    # Sparing
+
+    def _reprieve(self, selection: Selection, assignment: Assignment) -> Preemption:
+        """The dearest victims are spared first."""
+        whole = {each.workload for each in selection.victims if not each.alone}
+        for victim in [each for each in selection.victims if each.is_surplus and each.workload in whole]:
+            selection.drop(victim)
+        chosen = [each for each in selection.victims if not each.cohort.leaving]
+        self._remove_leaving({node for victim in chosen for _, node in victim.pods})
+        reprieve = Reprieve(self._placer, {self._gang: assignment}, self._spare_quota(selection))
+        victims: list[Victim] = []
+        for victim in sorted(chosen, key=self._candidates.cost, reverse=True):
+            if reprieve.spares(victim.pods, victim.cohort.queue):
+                selection.drop(victim)
+            elif victim.workload and not victim.alone and surplus(victim.workload) > 0:
+                victims += self._only_surplus(victim, selection, reprieve) or [victim]
+            else:
+                victims.append(victim)
+        level = max(map(self._candidates.level, victims), default=LEAVING)
+        age = max((-victim.started for victim in victims), default=0)
+        cost = level, sum(victim.size for victim in victims), age
+        return Preemption(reprieve.assignments[self._gang], victims[::-1], cost)
+
+    def _only_surplus(self, gang: Victim, selection: Selection, reprieve: Reprieve) -> list[Victim] | None:
+        """The members that are still in the way of the preemptor, if their gang can do without them."""
+        singles: list[Victim] = []
+        selection.drop(gang)
+        with reprieve.tentatively() as keep:
+            for member in self._singly(gang):
+                if not reprieve.spares(member.pods, gang.cohort.queue):
+                    if not selection.may_go_singly(member):
+                        break
+                    selection.add(member)
+                    singles.append(member)
+            else:
+                keep()
+                return singles
+        for member in singles:
+            selection.drop(member)
+        selection.add(gang)
+        return None
+
+    def _singly(self, gang: Victim) -> Iterator[Victim]:
+        """Its members, oldest first."""
+        for member in sorted(gang.members, key=lambda each: (each.pod.created, each.pod.name)):
+            alone = member.pod, member.node
+            yield Victim(gang.cohort, member.pod.name, gang.started, gang.outranked, gang.workload, alone)

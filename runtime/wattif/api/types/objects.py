@@ -83,11 +83,15 @@ def pod_set_converter(kind: type[S]) -> Callable[[ApiSetByLabels | ApiSetBySelec
 class BudgetSpec(SelectorSpec):
     min_available: int | str | None = None
     max_unavailable: int | str | None = None
+    unhealthy_pod_eviction_policy: str = ""
 
 
 class BudgetStatus(ApiType):
     disruptions_allowed: int | None = None
     disrupted_pods: dict[str, object] = {}
+    observed_generation: int = 0
+    current_healthy: int = 0
+    desired_healthy: int = 0
 
 
 class ApiBudget(ApiObject):
@@ -96,14 +100,18 @@ class ApiBudget(ApiObject):
 
 
 def convert_budget(written: ApiBudget) -> PodDisruptionBudget:
+    status, always = written.status, written.spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
     return PodDisruptionBudget(
         written.metadata.namespace or "default",
         written.metadata.name,
         written.spec.convert(),
-        written.status.disruptions_allowed,
-        frozenset(written.status.disrupted_pods),
+        status.disruptions_allowed,
+        frozenset(status.disrupted_pods),
         _share(written.spec.min_available, "spec.minAvailable"),
         _share(written.spec.max_unavailable, "spec.maxUnavailable"),
+        is_stale=status.disruptions_allowed is not None
+        and status.observed_generation < written.metadata.generation,
+        lets_unready_go=always or status.current_healthy >= status.desired_healthy > 0,
     )
 
 

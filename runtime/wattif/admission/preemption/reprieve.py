@@ -1,0 +1,142 @@
+"""Puts victims back, one at a time, for as long as the preemptors still fit and keep within their quota.
+
+It works on a trial from which the victims have been removed, and on which the preemptors have been placed. A
+returning victim pushes aside only the pods on its own nodes, so a large gang isn't placed again for each.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+
+from wattif.admission.placement.placer import Placer
+from wattif.admission.preemption.candidates import Placed
+from wattif.admission.preemption.selection import amount_of
+from wattif.admission.queues.state import QueueState
+from wattif.admission.workload.pod_sets import Assignment, Gang
+from wattif.api.pod import Pod
+
+REPLAN_STEPS = 4000
+"""A gang of unlike or tied members is no longer placed afresh after this many steps beyond four tries."""
+SEARCH_STEPS = 200
+
+SpareQuota = dict[tuple[QueueState, str], int]
+"""For each capability and resource that binds a preemptor, what is left once all the victims have gone."""
+
+
+class Reprieve:
+    def __init__(self, placer: Placer, gangs: Mapping[Gang, Assignment], spare_quota: SpareQuota) -> None:
+        self.assignments = {gang: dict(assignment) for gang, assignment in gangs.items()}
+        self._placer = placer
+        self._cluster = placer.cluster
+        self._spare_quota = spare_quota
+        self._gang_of = {pod.uid: gang for gang in gangs for pod in gang.pods}
+        self._with_minimum = [gang for gang in gangs if gang.min_resources]
+        self._with_rules = [gang for gang in gangs if gang.has_rules]
+        self._steps_left = REPLAN_STEPS + 4 * len(self._gang_of)
+        for gang, assignment in gangs.items():
+            self._place(gang, assignment)
+
+    def spares(self, pods: list[Placed], queue: QueueState | None) -> bool:
+        """Puts a victim's pods back if they can stay, and says whether it did."""
+        chain, own = queue.chain if queue else (), [pod for pod, _ in pods]
+        quota = {key: amount_of(own, key[1]) for key in self._spare_quota if key[0] in chain}
+        if any(0 < amount > self._spare_quota[key] for key, amount in quota.items()):
+            return False
+        moved: dict[Gang, Assignment] = {}
+        with self._cluster.trial() as trial:
+            for pod, node in pods:
+                self._cluster.place(pod, node)
+            unsettled = self._make_way(dict.fromkeys(node for _, node in pods), moved)
+            if unsettled is None or any(map(self._lacks_minimum, self._with_minimum)):
+                return False
+            shuns_others = any(pod.shape.pod_affinity and pod.shape.pod_affinity.forbidden for pod in own)
+            to_check = self.assignments if shuns_others else self._with_rules
+            gangs = dict.fromkeys((*unsettled, *to_check))
+            if not all(self._replan(gang, moved, gang in unsettled) for gang in gangs):
+                return False
+            trial.commit()
+        for gang, nodes in moved.items():
+            if len(nodes) == len(gang.pods):
+                self.assignments[gang] = nodes  # It is in the order in which the pods pass the filters.
+            else:
+                self.assignments[gang].update(nodes)
+        for key, amount in quota.items():
+            self._spare_quota[key] -= amount
+        return True
+
+    @contextmanager
+    def tentatively(self) -> Iterator[Callable[[], None]]:
+        """The victims spared in this block are removed again at its end, unless what it gives is called."""
+        assignments = {gang: dict(each) for gang, each in self.assignments.items()}
+        spare_quota, kept = dict(self._spare_quota), list[bool]()
+        with self._cluster.trial() as trial:
+            yield lambda: kept.append(True)
+            if kept:
+                trial.commit()
+            else:
+                self.assignments, self._spare_quota = assignments, spare_quota
+
+    def _make_way(self, nodes: Mapping[str, None], moved: dict[Gang, Assignment]) -> list[Gang] | None:
+        """Moves the pods that no longer fit on these nodes. Gives the gangs for which that wasn't enough.
+
+        None if one of them is of like pods, for which no other placement could do better.
+        """
+        cluster, unsettled = self._cluster, list[Gang]()
+        for node in nodes:
+            here = sorted((pod for pod in cluster.pods_on(node) if pod.uid in self._gang_of), key=_by_name)
+            settled = set(unsettled)
+            for pod in here if node in cluster.rows else ():
+                gang, framework = self._gang_of[pod.uid], self._placer.framework(pod)
+                if gang in settled:
+                    continue
+                cluster.remove(pod.uid)
+                if framework.passes(pod, cluster.rows[node]):
+                    cluster.place(pod, node)
+                    if gang.is_plain:
+                        settled.add(gang)
+                elif other := framework.select(pod):
+                    cluster.place(pod, other)
+                    moved.setdefault(gang, {})[pod.uid] = other
+                elif gang.is_plain or self._steps_left <= 0:
+                    return None
+                else:
+                    unsettled.append(gang)
+                    settled.add(gang)
+        return unsettled
+
+    def _replan(self, gang: Gang, moved: dict[Gang, Assignment], afresh: bool) -> bool:
+        """Checks the whole gang where it is, or else finds it other nodes."""
+        placer, before = self._placer, self._placer.steps
+        for pod in gang.pods:
+            self._cluster.remove(pod.uid)
+        nodes = self.assignments[gang] | moved.get(gang, {})
+        found = None if afresh else placer.check(gang, nodes)
+        if (
+            found is None
+            and self._steps_left > 0
+            and placer.capacity.might_fit(gang, placer.capacity.all_held())
+        ):
+            found = placer.find(gang, SEARCH_STEPS).assignment
+        self._steps_left -= len(nodes) + placer.steps - before
+        if found is not None:
+            self._place(gang, found)
+            moved[gang] = found
+        return found is not None
+
+    def _lacks_minimum(self, gang: Gang) -> bool:
+        lacking = lacking_for_min_resources(self._placer, gang)
+        return any(amount > gang.requests.get(name, 0) for name, amount in lacking.items())
+
+    def _place(self, gang: Gang, assignment: Assignment) -> None:
+        for pod in gang.pods:
+            self._cluster.place(pod, assignment[pod.uid])
+
+
+def lacking_for_min_resources(placer: Placer, gang: Gang) -> dict[str, int]:
+    """How much more the whole cluster must have free, which is negative where it has enough."""
+    wanted = placer.cluster.tables.decisive(gang.min_resources)
+    free = placer.capacity.free(placer.cluster.tables.by_column(wanted)[:, 0], placer.capacity.all_held())
+    return {name: amount - int(each.sum()) for (name, amount), each in zip(wanted.items(), free, strict=True)}
+
+
+def _by_name(pod: Pod) -> tuple[str, str]:
+    return pod.name, pod.uid

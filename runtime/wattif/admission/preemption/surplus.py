@@ -1,0 +1,38 @@
+"""Which members of a running gang may be evicted singly, while the rest runs on.
+
+Admission reads no Jobs, so it knows neither their `backoffLimit` nor their `podFailurePolicy`. But a Job
+counts at most one failure for each evicted pod, so evicting some of its pods never fails a Job that would
+have outlived the eviction of them all. What remains is to leave a gang that can work: `minMember` pods, with
+one of each role among them.
+"""
+
+import re
+from collections.abc import Container, Hashable
+from itertools import chain
+
+from wattif.admission.workload.workload import Member, Workload
+from wattif.api.pod import Pod
+
+_DIGITS = re.compile(r"[0-9]+")
+
+
+def surplus(workload: Workload) -> int:
+    """How many of its admitted members it can do without, short of them all."""
+    return min(-workload.missing, len(workload.planned) + len(workload.bound) - 1)
+
+
+def can_do_without(member: Member, gone: Container[str]) -> bool:
+    """Whether another member like it stays, apart from the UIDs in `gone`, or the gang started without it."""
+    workload, role = member.workload, _role(member.pod)
+    earlier = 0
+    for other in chain(workload.bound.values(), workload.planned.values()):
+        if other is not member and other.pod.uid not in gone:
+            if other.pod.shape is member.pod.shape or _role(other.pod) == role:
+                return True
+            earlier += other.pod.created < member.pod.created
+    return earlier >= workload.min_member
+
+
+def _role(pod: Pod) -> Hashable:
+    """The labels of two workers differ only in a number, and those of a worker and its leader in a word."""
+    return pod.requests, frozenset((key, _DIGITS.sub("", value)) for key, value in pod.labels.items())
