@@ -76,7 +76,7 @@ class Admission:
         outbox, placer = Outbox(), Placer(frameworks)
         self._disturbed_nodes: set[str] = set()
 
-        self._queues = queues = QueueTree(start_timestamp)
+        self._queues = queues = QueueTree(start_timestamp, cluster.tables.offers)
         self._fair_share = fair_share = FairShare(cluster, queues)
         classes = ClassRecreation(queues)
 

@@ -44,7 +44,7 @@ class FairShare:
         allocated: dict[str, int] = {}
         mean: dict[str, float] = {}
         for each in queue.subtree:
-            add_amounts(allocated, each.usage.requested)
+            add_amounts(allocated, each.usage.shown(queue.spec))
             _add_means(mean, each.usage.mean(now))
         in_use = FrozenMap({resource: amount for resource, amount in allocated.items() if amount})
         return Standing(queue.spec, in_use, self._dominant(mean), queue.penalty.points(now))

@@ -1,5 +1,7 @@
 """All that admission knows of one queue: its spec, its place in the tree, its usage and its penalty."""
 
+from collections.abc import Callable
+
 from msgspec import Struct
 
 from wattif.admission.queues.paid_runs import PaidRuns
@@ -21,7 +23,7 @@ class SubtreeShare(Struct, gc=False):
 
 
 class QueueState:
-    def __init__(self, name: str, now: float) -> None:
+    def __init__(self, name: str, now: float, is_offered: Callable[[str], bool]) -> None:
         self.name = name
         self.spec = Queue(name=name)
         self.defined = False
@@ -33,7 +35,7 @@ class QueueState:
         self.children: list[QueueState] = []
         self.limited = True
         """False if nothing in its chain could keep a workload waiting, so that the checks can be skipped."""
-        self.usage = QueueUsage(self.spec.usage_half_life_seconds, now)
+        self.usage = QueueUsage(self.spec.usage_half_life_seconds, now, is_offered)
         self.penalty = QueuePenalty(now)
         self.paid_runs = PaidRuns(now)
         self.reserved: dict[str, int] = {}
@@ -88,18 +90,18 @@ class QueueState:
         """One pod starts (1) or stops (-1) counting. Says whether the queue pays by the hour."""
         if now > self.usage.at:
             self._advance(now)
-        requested = self.usage.requested
-        for resource, amount in requests.items():
-            requested[resource] = requested.get(resource, 0) + change * amount
-        requested[PODS] += change
+        self.usage.add(requests, change)
         self.share = None
         for ancestor in self.chain[1:]:
             ancestor.share = None
             add_amounts(ancestor.committed_below, {**requests, PODS: 1}, change)
+            for resource in requests:
+                if not ancestor.committed_below[resource]:
+                    del ancestor.committed_below[resource]
         rule = self.spec.penalty
         if rule is None or not rule.per_resource_hour:
             return False
-        self.penalty.set_use(requested)
+        self.penalty.set_use(self.usage.requested)
         return True
 
     def reserve(self, amounts: Amounts, change: int) -> None:

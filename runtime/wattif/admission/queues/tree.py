@@ -1,7 +1,7 @@
 """The tree of queues, and whether a queue admits anything at the moment."""
 
 import math
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -24,7 +24,8 @@ class Closure(NamedTuple):
 
 
 class QueueTree:
-    def __init__(self, start_timestamp: float) -> None:
+    def __init__(self, start_timestamp: float, is_offered: Callable[[str], bool]) -> None:
+        self._is_offered = is_offered
         self.by_name: dict[str, QueueState] = {}
         self.any_deserved = False
         """Whether any queue has `deserved`. If none has, there is no reclaim."""
@@ -35,7 +36,7 @@ class QueueTree:
         """The queue's state, which is made if this is the first mention of the name."""
         queue = self.by_name.get(name)
         if queue is None:
-            queue = self.by_name[name] = QueueState(name, now)
+            queue = self.by_name[name] = QueueState(name, now, self._is_offered)
         return queue
 
     def defined(self) -> Iterator[QueueState]:

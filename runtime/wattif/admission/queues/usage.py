@@ -1,30 +1,44 @@
 """What a queue's own pods request now, and the decayed mean of that over time, on which fair share rests.
 
 The mean is worked out in closed form from the last change, so nothing is sampled, and an idle queue costs
-nothing.
+nothing. A pod that names its own node may request thousands of resources that no node offers. Those count
+while it runs, in case a quota names one, but have no mean.
 """
 
 import math
+from collections.abc import Callable
 
-from wattif.api.queue import Ledger
+from wattif.api.queue import Ledger, Queue
 from wattif.api.resources import PODS, Amounts
 
 LN2 = math.log(2)
 
 
 class QueueUsage:
-    def __init__(self, half_life_seconds: float, now: float) -> None:
+    def __init__(self, half_life_seconds: float, now: float, is_offered: Callable[[str], bool]) -> None:
         self.requested: dict[str, int] = {PODS: 0}
-        """By its admitted and bound pods. It names every resource that has a mean, if only with 0."""
+        """By its admitted and bound pods."""
+        self.is_offered = is_offered
         self.at = now
         """The time to which `_mean` has been brought."""
-        self._mean: dict[str, float] = {}
+        self._mean: dict[str, float] = {PODS: 0}
         self._half_life_seconds = half_life_seconds
 
     def restore(self, ledger: Ledger, now: float) -> None:
         self.at = min(ledger.at, now)
-        self._mean = dict(ledger.usage)
-        self.requested = dict.fromkeys(ledger.usage, 0) | self.requested
+        self._mean = dict.fromkeys(self._mean, 0.0) | dict(ledger.usage)
+
+    def add(self, requests: Amounts, change: int) -> None:
+        """One pod starts (1) or stops (-1) counting. Call `advance` first."""
+        requested = self.requested
+        for resource, amount in requests.items():
+            total = requested[resource] = requested.get(resource, 0) + change * amount
+            if resource not in self._mean:
+                if self.is_offered(resource):
+                    self._mean[resource] = 0
+                elif not total:
+                    del requested[resource]
+        requested[PODS] += change
 
     def configure(self, half_life_seconds: float, now: float) -> None:
         """A restored mean decays as if the queue had been idle since. `catch_up` adds the pods that ran."""
@@ -34,6 +48,11 @@ class QueueUsage:
             self._mean = {resource: amount * kept for resource, amount in self._mean.items()}
         self.at = now
 
+    def shown(self, spec: Queue) -> dict[str, int]:
+        """For a status and metrics: the use of what has a mean, and of what the queue's quota names."""
+        names = (*self._mean, *spec.deserved, *spec.capability)
+        return {name: self.requested[name] for name in names if name in self.requested}
+
     def advance(self, now: float) -> None:
         self._mean, self.at = self.mean(now), now
 
@@ -41,18 +60,13 @@ class QueueUsage:
         """Adds a use that has lasted for `seconds` until now."""
         weight = -math.expm1(-LN2 * seconds / self._half_life_seconds)
         for resource, amount in amounts.items():
-            self.requested.setdefault(resource, 0)
-            self._mean[resource] = self._mean.get(resource, 0) + weight * amount
+            if self.is_offered(resource):
+                self._mean[resource] = self._mean.get(resource, 0) + weight * amount
 
     def mean(self, now: float, ahead_seconds: float = 0) -> dict[str, float]:
         """The decayed mean, with the present use counted for `ahead_seconds` more."""
         scale = -LN2 / self._half_life_seconds
         gone = -math.expm1(scale * (now - self.at)) if now > self.at else 0
         present = gone - math.expm1(scale * ahead_seconds)
-        past, kept = self._mean, 1 - gone
-        mean = {}
-        for resource, amount in self.requested.items():
-            mean[resource] = (
-                amount * present + past[resource] * kept if resource in past else amount * present
-            )
-        return mean
+        requested, kept = self.requested, 1 - gone
+        return {name: requested.get(name, 0) * present + past * kept for name, past in self._mean.items()}
