@@ -32,7 +32,7 @@ from wattif.admission.pending.queue import PendingEntry, PendingQueue
 from wattif.admission.queues.class_recreation import ClassRecreation
 from wattif.admission.queues.fair_share import FairShare
 from wattif.admission.queues.tree import QueueTree
-from wattif.admission.queues.usable_nodes import Tolerations
+from wattif.admission.queues.usable_nodes import TolerationList
 from wattif.admission.reservation.backfill import Backfill
 from wattif.admission.reservation.starvation import Starvation
 from wattif.admission.turn import ADMITTED, ROOM_FREED, WAITS, TurnResult, Turns
@@ -199,5 +199,5 @@ class Cycle:
         self.inadmissible.retry_all()
         return True
 
-    def _tolerations_in_use(self) -> set[Tolerations]:
+    def _tolerations_in_use(self) -> set[TolerationList]:
         return {*self.pending.tolerations, *self.cluster.index(PlacedTolerations).counts}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from wattif.admission.interface import Standing
 from wattif.admission.queues.state import QueueState, SubtreeShare
 from wattif.admission.queues.tree import QueueTree
-from wattif.admission.queues.usable_nodes import Tolerations, UsableNodes
+from wattif.admission.queues.usable_nodes import TolerationList, UsableNodes
 from wattif.api.frozen import FrozenMap
 from wattif.api.resources import add_amounts
 from wattif.cache.cluster import Cluster
@@ -19,7 +19,7 @@ class FairShare:
         self._queues = queues
         self._usable = UsableNodes(cluster)
 
-    def follow_nodes(self, tolerations_in_use: Callable[[], set[Tolerations]]) -> None:
+    def follow_nodes(self, tolerations_in_use: Callable[[], set[TolerationList]]) -> None:
         """Shares are parts of the usable nodes, as they were when this was last called."""
         if self._usable.refresh(tolerations_in_use):
             for queue in self._queues.by_name.values():

@@ -6,12 +6,12 @@ queue that fills the memory of the working nodes seems to use little.
 
 from collections.abc import Callable, Hashable
 
-from wattif.api.constraints import Toleration, untolerated
+from wattif.api.constraints import Toleration, Tolerations, untolerated
 from wattif.api.node import Node
 from wattif.api.resources import add_amounts
 from wattif.cache.cluster import Cluster
 
-Tolerations = tuple[Toleration, ...]
+TolerationList = tuple[Toleration, ...]
 
 _OUT_OF_SERVICE = frozenset(
     {
@@ -39,10 +39,10 @@ class UsableNodes:
         self._on_untainted: dict[str, int] = {}
         self._on_tainted: dict[Hashable, tuple[Node, dict[str, int]]] = {}
         """For each list of taints, one node that has it, and the total of all that do."""
-        self._tolerated: dict[Tolerations, frozenset[Hashable]] = {}
+        self._tolerated: dict[TolerationList, frozenset[Hashable]] = {}
         """For each list of tolerations in use, the lists of taints that it lets a pod past."""
 
-    def refresh(self, tolerations_in_use: Callable[[], set[Tolerations]]) -> bool:
+    def refresh(self, tolerations_in_use: Callable[[], set[TolerationList]]) -> bool:
         """Brings `allocatable` up to date, and says whether it changed."""
         nodes_changed = self._epoch != self._cluster.epoch
         if nodes_changed:
@@ -61,9 +61,9 @@ class UsableNodes:
         self.allocatable = {name: usable.get(name) or total for name, total in self._on_all.items() if total}
         return self.allocatable != before
 
-    def _opened_by(self, tolerations: Tolerations) -> frozenset[Hashable]:
-        groups = self._on_tainted.items()
-        return frozenset(taints for taints, (node, _) in groups if not untolerated(node, tolerations))
+    def _opened_by(self, tolerations: TolerationList) -> frozenset[Hashable]:
+        groups, filed = self._on_tainted.items(), Tolerations(tolerations)
+        return frozenset(taints for taints, (node, _) in groups if not filed.untolerated(node))
 
     def _sum_nodes(self) -> None:
         self._epoch = self._cluster.epoch
