@@ -16,6 +16,7 @@ class Reason(StrEnum):
     DELAYED = "Delayed"
     QUOTA = "OverQuota"
     TOO_LARGE = "LargerThanAnyNode"
+    TOO_MANY_RULES = "TooManyConstraints"
     NO_ROOM = "NoRoom"
     HOLDING = "HoldingRoom"
     EVICTING = "WaitingForEvictions"
