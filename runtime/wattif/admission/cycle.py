@@ -9,8 +9,9 @@
 7. Recreate the PriorityClasses that a penalty has moved.
 
 Steps 3 to 5 are a *pass*. It begins again when a turn in step 4 or 5 frees room or puts its workload back in
-the pending queue, or when an admission may have met a waiting pod's affinity. A cycle does a
-bounded amount of work (`pending/budget.py`), and asks for the next one at once if some is left.
+the pending queue, when an admission may have met a waiting pod's affinity, or when the passes have made an
+eviction needless, which is then taken back. A cycle does a bounded amount of work (`pending/budget.py`), and
+asks for the next one at once if some is left.
 """
 
 import math
@@ -36,7 +37,6 @@ from wattif.admission.queues.usable_nodes import TolerationList
 from wattif.admission.reservation.backfill import Backfill
 from wattif.admission.reservation.starvation import Starvation
 from wattif.admission.turn import ADMITTED, ROOM_FREED, WAITS, TurnResult, Turns
-from wattif.admission.workload.workload import Reservation, Workload
 from wattif.cache.cluster import Cluster
 
 
@@ -95,7 +95,7 @@ class Cycle:
         self._next_pass_at = math.inf
         if self.pending.equivalence_classes or self.states.incomplete or self.reservations.holders:
             self.turns.begin_cycle()
-            while not self._pass(now, min_priority):
+            while not self._pass(now, min_priority) or self.turns.spare_victims(now):
                 pass
             self._next_pass_at = min(self._next_pass_at, self.turns.retry_at)
             # 6. Ask for nodes, but not if step 4 stopped early.
@@ -169,21 +169,10 @@ class Cycle:
                 self.turns.on_held_room(workload, workload.quota_for_lost or {}, lost_uids, now)
         for workload in [*self.reservations.holders]:
             if workload.reservation is not None and workload.reservation.preemptor_quota:
-                self._follow_preemptor(workload, workload.reservation, now)
+                self.turns.follow_preemptor(workload, workload.reservation.preemptor_quota, now)
         self.starvation.review(now)
         if self.cluster.changes.position != before:
             self.inadmissible.retry_all()
-
-    def _follow_preemptor(self, workload: Workload, reservation: Reservation, now: float) -> None:
-        """It starts, or waits on while victims are leaving. Otherwise it goes back to the pending queue."""
-        if self.queues.closure(workload.queue, now) is None:
-            if self.turns.on_held_room(workload, reservation.preemptor_quota or {}, workload.held_uids, now):
-                return
-            pods = (pod for node in reservation.nodes for pod in self.cluster.pods_on(node))
-            if any(map(self.evictions.is_leaving, pods)):
-                return
-        self.reservations.cancel(workload)
-        self.reconciler.reconcile(workload, now)
 
     def _unsettles_pass(self, result: TurnResult) -> bool:
         if result is ADMITTED:
