@@ -50,7 +50,9 @@ class Starvation:
         epoch = self.placer.cluster.epoch
         nodes_changed, self._epoch = self._epoch != epoch, epoch
         for workload, reservation in [*self.reservations.holders.items()]:
-            stale = nodes_changed or reservation.review_at <= now
+            stale = (
+                nodes_changed or reservation.review_at <= now or self.forecast.lacks_company(workload.gang)
+            )
             if reservation.preemptor_quota or not (stale or workload.queue.limited):
                 continue
             entry = self.pending.entries.get(workload)
