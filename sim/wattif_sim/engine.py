@@ -14,6 +14,7 @@ from wattif.config import Config
 from wattif.config.schema import DEFAULT_SCHEDULER
 from wattif.framework.runtime import Framework
 from wattif_sim.control_plane.api_server import SimulatedApiServer
+from wattif_sim.control_plane.operator.paced_operator import PacedOperator
 from wattif_sim.control_plane.operator.simulated_operator import SimulatedOperator
 from wattif_sim.control_plane.scheduler import SimulatedScheduler
 from wattif_sim.control_plane.turns import take_turns
@@ -47,7 +48,8 @@ class Engine:
         self.nodes = SimulatedNodes(clock, timing, cluster, pods, ready, scenario.node_groups)
         self.scheduler = SimulatedScheduler(clock, timing, cluster, pods, frameworks, config)
         profiles = {name: frameworks[name] for name in config.profiles}
-        self.operator = SimulatedOperator(clock, cluster, pods, profiles, scenario)
+        kind = PacedOperator if scenario.recording and scenario.recording.pace else SimulatedOperator
+        self.operator: SimulatedOperator = kind(clock, cluster, pods, profiles, scenario)
         self.api_server = SimulatedApiServer(clock, timing, pods, frameworks, self.scheduler, self.operator)
         self.on_instant: list[Callable[[], object]] = []
         """Called after each instant's decisions."""

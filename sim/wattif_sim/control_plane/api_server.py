@@ -61,9 +61,9 @@ class SimulatedApiServer:
             for run in runs:
                 self._clock.at(job.delete_at, partial(self.delete, run.pod.uid))
         if self._submit_lag:
-            self._clock.after(self._submit_lag, partial(self._hand_over, runs))
+            self._clock.after(self._submit_lag, partial(self.hand_over, runs))
         else:
-            self._hand_over(runs)
+            self.hand_over(runs)
         return runs
 
     def add_residents(self, residents: Iterable[Pod], ends: Mapping[str, float]) -> None:
@@ -88,7 +88,7 @@ class SimulatedApiServer:
             self._scheduler.discard(run)
         self._pods.stop(run, "deleted")
 
-    def _hand_over(self, runs: list[Run]) -> None:
+    def hand_over(self, runs: list[Run]) -> None:
         first, pod = runs[0], runs[0].pod
         if first.outcome or (pod.node_name and self._pods.bind_to_named_node(first)):
             return
@@ -114,11 +114,12 @@ class SimulatedApiServer:
         if run.queued:
             self._operator.released(run)
         if run.outcome != "completed" and run.restarts and run.outcome != "deleted":
-            self._create_again(run)
+            self.hand_over([self.create_again(run)])
 
-    def _create_again(self, old: Run) -> None:
+    def create_again(self, old: Run) -> Run:
+        """The pod's next run. No one tries to place it before `hand_over`."""
         run = self._pods.maker.again(old, self._clock.now)
         self._pods.waiting += 1
         if old.job.delete_at < math.inf:
             self._clock.at(old.job.delete_at, partial(self.delete, run.pod.uid))
-        self._hand_over([run])
+        return run

@@ -51,6 +51,8 @@ class SimulatedPods:
         """Called once the control plane has heard that a run has stopped."""
         self.on_lowest_priority: list[Callable[[], object]] = []
         """Called when `lowest_priority` has fallen."""
+        self.release_queued: Callable[[Callable[[], object]], object] | None = None
+        """If set, it is given each queued run's release, to call when the operator hears of the stop."""
 
     def running_on(self, node: str) -> list[Run]:
         """The runs that are bound to a node and haven't stopped."""
@@ -147,14 +149,16 @@ class SimulatedPods:
         """Ends a run now. Its room is free once the scheduler has heard of it."""
         if run.outcome:
             return
-        run.outcome = outcome
+        run.outcome = outcome = "evicted" if run.leaving else outcome
         if outcome == "evicted" and run.job.pinned_to in self._ready_nodes:
             run.restarts = False  # It would take the same room again at once.
         if run.start is None:
             self.waiting -= 1
         for hook in self.on_stop:
             hook(run)
-        if lag := self._timing.release_lag:
+        if self.release_queued is not None and run.queued:
+            self.release_queued(partial(self._release, run))
+        elif lag := self._timing.release_lag:
             if run.node and outcome != "completed" and not run.queued:
                 self._cluster.place(replace(run.pod, terminating=True), run.node)
             self._clock.after(lag, partial(self._release, run))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from msgspec import Struct
 
@@ -11,11 +11,13 @@ from wattif.api.pod import PodShape
 from wattif.cache.cluster import Keyed
 from wattif.energy.power import Power
 from wattif_sim.core.job import Job
+from wattif_sim.core.pace import Pace
+from wattif_sim.core.run import Run
 from wattif_sim.recordings.format import Ending
 
 MAX_LAG_SECONDS = 2.0
-"""A real control plane takes a moment to bind a pod, and the replay takes none. A pod that starts on its
-recorded node up to this much early still ends when it really did, so later pods meet the same cluster."""
+"""A real control plane takes a moment to bind a pod. Where that wasn't measured the replay takes none, and a
+pod that starts up to this much early still ends when it really did, so later pods meet the same cluster."""
 
 
 class Life(Struct, gc=False):
@@ -34,12 +36,54 @@ class Life(Struct, gc=False):
     how: Ending | None = None
     millicores: int = 0
     gpus: int = 0
+    name: str = ""
+    created: float = 0.0
+    """Its creation timestamp, in seconds since the epoch."""
+    admitted: float = math.inf
+    evicted: float = math.inf
+    """With `admitted`, when the operator decided so, if the recording has its log."""
+    unbound_seconds: tuple[float, ...] = ()
+    """For each earlier admission, which was taken back: how long it had stood without a bind."""
+    gang_bound: float = 0.0
+    """When the last of the members that were admitted with it was bound."""
+    replacement: "Life | None" = None
+    """The pod that its controller made after the operator had evicted this one."""
+
+    @property
+    def started(self) -> float:
+        return min(
+            max(self.bound, self.gang_bound, self.admitted if self.admitted < math.inf else 0), self.ended
+        )
+
+    @property
+    def bind_seconds(self) -> float | None:
+        return max(0, self.started - self.admitted) if self.node and self.admitted < math.inf else None
+
+    @property
+    def leave_seconds(self) -> float | None:
+        return max(0, self.ended - self.evicted) if max(self.ended, self.evicted) < math.inf else None
+
+    @property
+    def run_seconds(self) -> float:
+        """How long it runs if left alone. An evicted pod would have run for as long as its replacement."""
+        return max(life.ended - life.started if life.node else math.inf for life in self.with_replacements())
+
+    def with_replacements(self) -> list["Life"]:
+        lives = [self]
+        while lives[-1].replacement is not None:
+            lives.append(lives[-1].replacement)
+        return lives
 
 
 class RecordedJob(Job, kw_only=True, gc=False):
     """A recorded pod. `playback` ends its runs as recorded, and `duration` is only an upper limit."""
 
     life: Life
+
+
+def is_original(job: Job) -> TypeGuard[RecordedJob]:
+    """False for a job of another workload, and for a copy that `--scale` made."""
+    return isinstance(job, RecordedJob) and job.pod is not None and job.pod.uid == job.life.uid
 
 
 class ObjectChange(NamedTuple):
@@ -81,6 +125,16 @@ class Recording:
     """The key of every PodGroup that exists at any time."""
     changes: Callable[[float], list[ObjectChange]] = lambda _: []
     """In time order, given the date of time 0."""
+    pace: Pace | None = None
+    """None if the recording has no log of the operator's cycles."""
+
+    def life_of(self, run: Run) -> Life | None:
+        """The recorded pod that a run stands for. Runs beyond the recorded ones repeat the last."""
+        if not isinstance(run.job, RecordedJob):
+            return self.residents.get(run.pod.uid) if run.resident else None
+        if not run.earlier_runs:
+            return run.job.life
+        return run.job.life.with_replacements()[: run.earlier_runs + 1][-1]
 
     def on_clock(self, at: float, origin: float) -> float:
         """A time of the recording on the virtual clock, whose time 0 has the date `origin`."""

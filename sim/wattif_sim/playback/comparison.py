@@ -4,14 +4,14 @@ Only this file and `period_energy` read the recorded node of a pod that the repl
 """
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter, OrderedDict, defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 from wattif.api.node import Node
 from wattif.api.resources import CPU, GPU
 from wattif.energy.power import power_or_unknown
-from wattif_sim.core.recording import Life, RecordedJob, Recording
+from wattif_sim.core.recording import Life, Recording, is_original
 from wattif_sim.core.run import Run
 from wattif_sim.engine import Engine
 from wattif_sim.playback.period_energy import PeriodEnergy, recorded_joules
@@ -53,6 +53,8 @@ class Comparison:
         self._end = self._begin + recording.seconds
         self._counts = Counter(bound_before=len(recording.residents))
         self._differences: list[dict[str, str | None]] = []
+        self._awaited: OrderedDict[str, tuple[Run, Life]] = OrderedDict()
+        """By the first UID: an evicted pod's recorded replacement, which the pod's next run stands for."""
         self._start_errors = Tally()
         self._waits: defaultdict[str, _Waits] = defaultdict(_Waits)
         self._energy = PeriodEnergy(self._begin, self._end)
@@ -68,7 +70,11 @@ class Comparison:
 
     def _started(self, run: Run) -> None:
         self._meter(run, 1)
-        if not run.earlier_runs and (life := _own_life(run)):
+        if run.earlier_runs:
+            _, life = self._awaited.pop(run.first_uid, (run, None))
+        else:
+            life = _own_life(run)
+        if life is not None:
             self._count(run, life, run.start)
 
     def _stopped(self, run: Run) -> None:
@@ -86,7 +92,9 @@ class Comparison:
     def _count(self, run: Run, life: Life, start: float | None, until: float = math.inf) -> None:
         """`start` is None if the replay never started the pod, having played to `until`."""
         counts, node = self._counts, "" if start is None else run.node
-        if life.how is None:
+        if life.replacement is not None:
+            self._awaited[run.first_uid] = run, life.replacement
+        elif life.how is None:
             counts["running_at_end" if life.node else "waiting_at_end"] += 1
         elif not life.node:
             counts["deleted_waiting"] += 1
@@ -103,7 +111,7 @@ class Comparison:
             return
         counts["only_in_replay"] += not life.node
         if len(self._differences) < MAX_DIFFERENCES:
-            name = f"{run.pod.namespace}/{run.pod.name}"
+            name = f"{run.pod.namespace}/{life.name}"
             self._differences.append({"pod": name, "recorded": life.node or None, "replayed": node or None})
 
     def _count_start(self, run: Run, life: Life, start: float) -> None:
@@ -124,6 +132,9 @@ class Comparison:
         for run in self._pods.runs.values():
             if run.start is None and not (run.outcome or run.earlier_runs) and (life := _own_life(run)):
                 self._count(run, life, None, until)
+        while self._awaited:
+            _, (run, life) = self._awaited.popitem(last=False)
+            self._count(run, life, None, until)
         recording, counts = self._recording, self._counts
         compared = counts["compared"]
         seconds = max(0, min(until, self._end) - self._begin)
@@ -186,6 +197,4 @@ class Comparison:
 
 
 def _own_life(run: Run) -> Life | None:
-    """None for a pod of another workload, and for a copy that `--scale` made."""
-    job = run.job
-    return job.life if isinstance(job, RecordedJob) and job.pod and job.pod.uid == job.life.uid else None
+    return run.job.life if is_original(run.job) else None

@@ -12,13 +12,25 @@ from typing import Any
 from msgspec.structs import replace
 
 from wattif.api.pod import PodShape
-from wattif_sim.core.recording import MAX_LAG_SECONDS, Life, RecordedJob, Recording
+from wattif_sim.control_plane.operator.paced_operator import PacedOperator
+from wattif_sim.core.recording import MAX_LAG_SECONDS, Recording
 from wattif_sim.core.run import Run
 from wattif_sim.playback.comparison import Comparison
+from wattif_sim.playback.replacements import Replacements
 from wattif_sim.results.collector import Collector
 
 SAME_EVICTION_SECONDS = 120.0
 """If a pod really ended within this time of the replay's evicting it, we take that as the same eviction."""
+
+_NO_LOG = (
+    "The recording has no log of the operator's cycles, so the replay assumes no batches and no delay: "
+    "each queued pod is admitted as it arrives, and recorded evictions and replacements happen as they did."
+)
+_NO_BATCHES = "Under --speedup the replay keeps the control plane's measured delays, but not its batches."
+_NO_EVICTIONS = (
+    "The operator evicted no pod in the recording, so the replay assumes that its own victims leave at once, "
+    "and that a Job replaces them after its back-off."
+)
 
 
 class Playback:
@@ -28,6 +40,9 @@ class Playback:
         self._engine = engine = collector.engine
         self._comparison = Comparison(recording, engine)
         self._changes = deque(recording.changes(engine.scenario.origin))
+        self._replacements = None
+        if recording.pace is not None and isinstance(engine.operator, PacedOperator):
+            self._replacements = Replacements(recording, recording.pace, engine, engine.operator)
         engine.pods.on_start.append(self._started)
         engine.pods.on_stop.append(self._stopped)
         engine.clock.at(self._on_clock(recording.seconds), self._reach_end)
@@ -35,6 +50,19 @@ class Playback:
 
     def add_figures(self, summary: dict[str, Any], until: float) -> None:
         self._comparison.add_figures(summary, until)
+        pace = self._recording.pace
+        summary["recording"]["control_plane"] = pace and {
+            "cycles": len(pace.batches.cycles),
+            "read_seconds": pace.read_seconds,
+            "bind_seconds": pace.bind_seconds,
+            "leave_seconds": pace.leave_seconds,
+        }
+        if pace is None and self._engine.operator.active:
+            summary["notes"].append(_NO_LOG)
+        elif pace is not None and self._recording.speedup != 1:
+            summary["notes"].append(_NO_BATCHES)
+        if self._replacements is not None and self._replacements.unmeasured:
+            summary["notes"].append(_NO_EVICTIONS)
 
     def _on_clock(self, at: float) -> float:
         return self._recording.on_clock(at, self._engine.scenario.origin)
@@ -53,31 +81,29 @@ class Playback:
         if not self._collector.end or any(run.start is not None and not run.resident for run in runs):
             self._collector.end = self._engine.clock.now
 
-    def _life(self, run: Run) -> Life | None:
-        if isinstance(run.job, RecordedJob):
-            return run.job.life
-        return self._recording.residents.get(run.pod.uid) if run.resident else None
-
     def _started(self, run: Run) -> None:
-        engine, life = self._engine, self._life(run)
+        engine, life = self._engine, self._recording.life_of(run)
         if life is None or not life.node:
             return
-        bound = self._on_clock(life.bound)
-        on_time = run.resident or (run.node == life.node and 0 <= bound - engine.clock.now <= MAX_LAG_SECONDS)
-        shift = (bound if on_time else engine.clock.now) - life.bound
+        start, bound = engine.clock.now, self._on_clock(life.bound)
+        if run.resident or (
+            0 <= bound - start <= MAX_LAG_SECONDS and not (run.queued and self._recording.pace)
+        ):
+            start = bound + life.started - life.bound
+        shift = start - life.started
         for at, shape in life.reshaped:
             engine.clock.at(at + shift, partial(self._reshape, run, shape), background=True)
         # Admission would take a terminating member for a lost one, and here its end counts as success.
-        if life.terminating < life.ended and not run.queued:
+        if life.terminating < life.ended and not (run.queued or life.replacement):
             engine.clock.at(life.terminating + shift, partial(self._terminate, run), background=True)
-        if life.ended < math.inf and not run.resident:
-            engine.clock.at(life.ended + shift, partial(engine.pods.stop, run))
+        if (end := start + life.run_seconds) < math.inf and not run.resident:
+            engine.clock.at(round(end, 6), partial(engine.pods.stop, run))
 
     def _reshape(self, run: Run, shape: PodShape) -> None:
         engine, pod = self._engine, self._engine.cluster.pod(run.pod.uid)
         if pod is None or run.outcome:
             return
-        pod = replace(pod, shape=replace(shape, scheduler_name=pod.shape.scheduler_name))
+        pod = replace(run.pod, shape=replace(shape, scheduler_name=pod.shape.scheduler_name))
         if run.queued:
             engine.operator.admission.put_pod(pod, engine.clock.now)
         else:
@@ -90,10 +116,9 @@ class Playback:
 
     def _stopped(self, run: Run) -> None:
         """An evicted pod waits again, unless it really went too: then its replacement is in the recording."""
-        job = run.job
-        if not isinstance(job, RecordedJob) or run.outcome == "completed":
+        life = self._recording.life_of(run)
+        if life is None or run.outcome == "completed" or (life.replacement and not run.job.pinned_to):
             return
-        life = job.life
         went_too = self._on_clock(life.ended) <= self._engine.clock.now + SAME_EVICTION_SECONDS
-        if job.pinned_to or life.how == "evicted" or (went_too and life.how != "succeeded"):
+        if run.job.pinned_to or life.how == "evicted" or (went_too and life.how != "succeeded"):
             run.restarts = False

@@ -39,7 +39,7 @@ def summarize(collector: Collector, cut_short: bool) -> dict[str, Any]:
             "unschedulable": 0 if cut_short else waiting,
             "waiting": waiting if cut_short else 0,
             "running": running,
-            "deleted": engine.pods.submitted - outcomes["completed"] - waiting - running,
+            "deleted": max(0, engine.pods.submitted - outcomes["completed"] - waiting - running),
         },
         "evictions": outcomes["evicted"],
         "node_failure_losses": outcomes["failed"],

@@ -34,11 +34,11 @@ def test_the_control_planes_lag_does_not_move_an_end_past_the_next_arrival(tape)
     assert summary["recording"]["placements"]["match_rate"] == 1
 
 
-def test_a_pod_that_goes_elsewhere_has_its_bare_run_time_and_is_named(tape):
+def test_a_pod_that_goes_elsewhere_ends_all_the_same_and_is_named(tape):
     tape.pod("p", 1, "b", bound=1.5, ended=5)
     tape.pod("q", 10, "a", ended=11)
     summary, runs = tape.replay()
-    assert runs["p"] == [("a", 1, 1, 4.5)]
+    assert runs["p"] == [("a", 1, 1, 5)]
     assert summary["recording"]["placements"] == {
         "compared": 2,
         "matched": 1,

@@ -11,7 +11,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from wattif.admission.actions import Actions, Plan
+from wattif.admission.actions import Actions, Eviction, NewGroup, Plan
 from wattif.admission.admission import Admission
 from wattif.api.keys import DEFAULT_QUEUE, GATE
 from wattif.api.objects import PriorityClass
@@ -145,7 +145,7 @@ class SimulatedOperator:
         """Runs admission until nothing changes. Pods below `min_priority` wait for the next call."""
         cluster, alarm = self._cluster, self._alarm
         now = self._clock.now
-        if self.changed or self._seen != (cluster.changes.position, cluster.context):
+        if self._has_news():
             alarm.idle_wakes = 0
         elif now >= alarm.time:
             alarm.idle_wakes += 1
@@ -160,29 +160,39 @@ class SimulatedOperator:
         self._stopped_early = min_priority > -math.inf
         if self._stopped_early:
             return
-        alarm.set(actions.wake_at, needed=self._pods.waiting > 0)
+        alarm.set(self._wake_time(actions.wake_at), needed=self._pods.waiting > 0)
         if now >= self._history.next_at:
             self._history.sample(now)
 
+    def _has_news(self) -> bool:
+        return self.changed or self._seen != (self._cluster.changes.position, self._cluster.context)
+
+    def _wake_time(self, wake_at: float) -> float:
+        return wake_at
+
     def _carry_out(self, actions: Actions, now: float) -> None:
-        pods, admission = self._pods, self.admission
         for eviction in actions.evictions:
-            # Admission hears of no plain pod, so nothing else would tell it that one went.
-            self.changed = True
-            for pod in eviction.pods:
-                pods.stop(pods.runs[pod.uid], "evicted")
+            self._evict(eviction)
         if actions.plans:
             self._bind(actions.plans, now)
         for change in actions.classes:
             recreate_class(change, self._cluster)
             self._history.note_class(change.name, now, change.value)
         for new in actions.new_groups:
-            self.changed = True
-            made = parse_object(made_group_manifest(new.namespace, new.name, new.min_member, new.queue))
-            admission.put(replace(made, uid=f"made/{made.key}/{now}"), now)
+            self._create_group(new)
         for group in actions.expired:
             self.changed = True
-            admission.delete(group, now)
+            self.admission.delete(group, now)
+
+    def _evict(self, eviction: Eviction) -> None:
+        self.changed = True  # Admission hears of no plain pod, so nothing else would tell it that one went.
+        for pod in eviction.pods:
+            self._pods.stop(self._pods.runs[pod.uid], "evicted")
+
+    def _create_group(self, new: NewGroup) -> None:
+        self.changed, now = True, self._clock.now
+        made = parse_object(made_group_manifest(new.namespace, new.name, new.min_member, new.queue))
+        self.admission.put(replace(made, uid=f"made/{made.key}/{now}"), now)
 
     def _bind(self, plans: dict[str, Plan], now: float) -> None:
         pods = self._pods

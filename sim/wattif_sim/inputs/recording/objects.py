@@ -21,15 +21,17 @@ from wattif.errors import InputError
 from wattif_sim.core.recording import ObjectChange, PowerChange, Recording
 from wattif_sim.core.scenario import NodeEvent
 from wattif_sim.inputs.draft import Draft
+from wattif_sim.inputs.recording.operator_log import OperatorLog
 from wattif_sim.inputs.reshaping import reshaped_group
-from wattif_sim.recordings.format import Delete
+from wattif_sim.recordings.format import Delete, Put
 
 _OUTLIVE_DELETION = ("PodGroup", "PriorityClass")
 """The operator deletes these itself, and under another policy their pods may still be waiting."""
 
 
 class Objects:
-    def __init__(self, recording: Recording, draft: Draft) -> None:
+    def __init__(self, recording: Recording, draft: Draft, log: OperatorLog) -> None:
+        self._log = log
         self._recording = recording
         self._draft = draft
         self._options = draft.options
@@ -41,12 +43,14 @@ class Objects:
         self._overridden |= {("Node", name) for name in self.node_names}
         self._file_nodes = draft.scenario.initial_nodes()
         self._current: dict[tuple[str, str], Any] = {}
-        self._changes: list[ObjectChange] = []
+        self._changes: list[tuple[ObjectChange, int]] = []
+        """Each with its resource version."""
         recording.groups = set(draft.cluster.objects(PodGroup))
         recording.changes = lambda origin: list(self._on_clock(origin))
 
-    def put(self, item: Node | Keyed, at: float | None, where: str) -> None:
-        """`at` is None in the snapshot."""
+    def put(self, item: Node | Keyed, line: Put | None, where: str) -> None:
+        """`line` is None in the snapshot."""
+        at = None if line is None else line.at
         key = type(item).__name__, item.name if isinstance(item, Node) else item.key
         old = self._current.get(key)
         if isinstance(item, Node):
@@ -57,13 +61,15 @@ class Objects:
             return
         if isinstance(item, Node):
             self._put_node(item, old is None, at, where)
-        elif at is None:
+        elif line is None:
             self._draft.add_object(item, where)
         elif _is_operators_doing(item, old):
+            if isinstance(item, PodGroup):
+                self._log.note_made_group(item.key, line.rv)
             return
         else:
             item = _without_past(item)
-            self._changes.append(ObjectChange(at, item))
+            self._changes.append((ObjectChange(line.at, item), line.rv))
         self._current[key] = item
         if isinstance(item, PodGroup):
             self._recording.groups.add(item.key)
@@ -79,7 +85,7 @@ class Objects:
             event = NodeEvent(self._recording.start + line.at, "remove", item.name)
             self._draft.add_event(event, where, dated=True)
         else:
-            self._changes.append(ObjectChange(line.at, item, deleted=True))
+            self._changes.append((ObjectChange(line.at, item, deleted=True), line.rv))
 
     def _power_of(self, node: Node) -> Power:
         """If the cluster had no curves on a node, those that a cluster file gives it count for it too."""
@@ -110,8 +116,15 @@ class Objects:
             if isinstance(item, Queue) and item.name == recorded.name and item.ledger is None:
                 objects[index] = replace(item, ledger=recorded.ledger)
 
+    def _as_read(self, change: ObjectChange, version: int) -> ObjectChange:
+        """What only admission reads takes effect in the cycle that read it."""
+        if not isinstance(change.item, Queue | PodGroup):
+            return change
+        return change._replace(time=self._log.read_at(type(change.item).__name__, version) or change.time)
+
     def _on_clock(self, origin: float) -> Iterator[ObjectChange]:
-        for at, item, deleted in sorted(self._changes, key=lambda change: change.time):
+        changes = (self._as_read(change, version) for change, version in self._changes)
+        for at, item, deleted in sorted(changes, key=lambda change: change.time):
             copies = reshaped_group(item, origin, self._options) if isinstance(item, PodGroup) else [item]
             for copy in copies:
                 yield ObjectChange(self._recording.on_clock(at, origin), copy, deleted)

@@ -4,6 +4,7 @@ Pods that were already bound when the recording began hold their room. The rest 
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping
 
 import msgspec
@@ -15,9 +16,12 @@ from wattif.api.pod import Pod
 from wattif.api.resources import CPU, GPU
 from wattif.api.types.pod_spec import ApiPod
 from wattif.api.types.pods import convert_pod
+from wattif.cache.membership import is_queued
 from wattif.errors import InputError
 from wattif_sim.core.recording import MAX_LAG_SECONDS, Life, RecordedJob, Recording
 from wattif_sim.inputs.draft import Draft, Trace
+from wattif_sim.inputs.recording.operator_log import OperatorLog
+from wattif_sim.inputs.recording.replacements import Kin, link_replacements
 from wattif_sim.inputs.source import Source
 from wattif_sim.inputs.spool import Spool
 from wattif_sim.recordings.format import Bound, Ended, Put, Terminating
@@ -31,12 +35,16 @@ class _Entry(Struct, gc=False):
     length: int = 0
     """With `offset`, where its manifest is kept, as it was last seen while the pod waited."""
     gated: bool = False
+    kin: Kin | None = None
+    """None for a plain pod."""
+    group: str = ""
 
 
 class Pods:
     """A run time is known only at the pod's end, so the manifests wait on disk until all has been read."""
 
-    def __init__(self, recording: Recording, classes: Mapping[str, PriorityClass]) -> None:
+    def __init__(self, recording: Recording, classes: Mapping[str, PriorityClass], log: OperatorLog) -> None:
+        self._log = log
         self._recording = recording
         self._classes = classes
         """Those of the cluster files, whose values replace the priorities that were recorded."""
@@ -49,9 +57,13 @@ class Pods:
     def put(self, line: Put, pod: Pod) -> None:
         entry = self._alive.get(pod.uid)
         if entry is None:
-            entry = self._alive[pod.uid] = _Entry(Life(pod.uid, line.at))
+            entry = self._alive[pod.uid] = _Entry(Life(pod.uid, line.at, name=pod.name, created=pod.created))
             self._entries.append(entry)
         life = entry.life
+        if not life.node and is_queued(pod):
+            entry.kin, entry.group = Kin.of(pod), pod.group and f"{pod.namespace}/{pod.group}"
+        if entry.kin is not None:
+            self._log.note_change(line)
         if life.node:
             life.reshaped += ((max(line.at, life.bound), self._reprioritised(pod).shape),)
             return
@@ -64,7 +76,10 @@ class Pods:
     def progress(self, line: Bound | Terminating | Ended, in_snapshot: bool) -> None:
         if line.uid not in self._alive:
             raise InputError(f"no pod with the UID {line.uid!r} is alive at this line")
-        life = self._alive[line.uid].life
+        entry = self._alive[line.uid]
+        life = entry.life
+        if entry.kin is not None:
+            self._log.note_change(line)
         # Estimated times may be out of order, but what happens to one pod never is.
         at = max(line.at, life.bound if life.node else 0)
         if isinstance(line, Bound):
@@ -83,6 +98,7 @@ class Pods:
         entries, self._entries = self._entries, []
         self._alive.clear()
         self._recording.lives = [entry.life for entry in entries]
+        replacements = self._follow_log(entries) if self._log and source.is_workload else set()
         for entry in entries:
             life = entry.life
             is_resident = life.uid in self._started
@@ -92,11 +108,28 @@ class Pods:
                 draft.leave_out("pod bound to a node that the recording doesn't have")
             elif is_resident:
                 self._house(entry, draft)
-            elif source.is_workload:
+            elif source.is_workload and life.uid not in replacements:
                 self._entries.append(entry)
         self._entries.sort(key=lambda entry: entry.life.arrived)
         if source.is_workload:
             draft.traces.append(Trace(source, len(self._entries), self._jobs))
+
+    def _follow_log(self, entries: list[_Entry]) -> set[str]:
+        """Measures the control plane's pace. Returns the UIDs of the pods that replaced evicted ones."""
+        lives = self._recording.lives
+        self._log.settle(lives, queued=(entry.life for entry in entries if entry.kin is not None))
+        gangs: defaultdict[tuple[str, float], list[Life]] = defaultdict(list)
+        for entry in entries:
+            if entry.group and entry.life.bind_seconds is not None:
+                gangs[entry.group, entry.life.admitted].append(entry.life)
+        for members in gangs.values():
+            last = max(life.bound for life in members)
+            for life in members:
+                life.gang_bound = last
+        queued = [(e.life, e.kin) for e in entries if e.kin is not None and e.life.uid not in self._started]
+        delays = link_replacements(sorted(queued, key=lambda each: each[0].arrived))
+        self._recording.pace = self._log.pace(lives, delays)
+        return {life.replacement.uid for life in lives if life.replacement is not None}
 
     def _house(self, entry: _Entry, draft: Draft) -> None:
         life, pod, start = entry.life, self._pod(entry), self._recording.start
@@ -114,11 +147,12 @@ class Pods:
             life, pod = entry.life, self._pod(entry)
             submit = recording.start - origin + life.arrived
             pod.node_name = life.node if life.pinned else ""
+            last = life.with_replacements()[-1]
             yield RecordedJob.of(
                 pod,
                 submit,
-                life.ended - life.bound + MAX_LAG_SECONDS if life.node else math.inf,
-                delete_at=math.inf if life.node else submit + life.ended - life.arrived,
+                life.run_seconds + MAX_LAG_SECONDS,
+                delete_at=math.inf if last.node else submit + last.ended - life.arrived,
                 # In whole seconds, as the operator sees it, so that ties go by name here too.
                 created=recording.on_clock(pod.created - recording.start, origin) if pod.created else None,
                 life=life,

@@ -17,6 +17,7 @@ from wattif.reading.convert import did_you_mean, located
 from wattif_sim.core.recording import InstalledConfig, Recording
 from wattif_sim.inputs.draft import Draft
 from wattif_sim.inputs.recording.objects import Objects
+from wattif_sim.inputs.recording.operator_log import OperatorLog
 from wattif_sim.inputs.recording.pods import Pods
 from wattif_sim.inputs.source import Source
 from wattif_sim.recordings.format import (
@@ -57,8 +58,9 @@ class _Reader:
         self._source = source
         self._draft = draft
         self._recording = Recording(seconds(header.start), draft.options.speedup, draft.options.take_over)
-        self._objects = Objects(self._recording, draft)
-        self._pods = Pods(self._recording, dict(draft.cluster.objects(PriorityClass)))
+        self._log = OperatorLog(self._recording.start)
+        self._objects = Objects(self._recording, draft, self._log)
+        self._pods = Pods(self._recording, dict(draft.cluster.objects(PriorityClass)), self._log)
         self._in_snapshot = True
         self._late = 0
         if match := re.match(r"v?1\.([0-9]{1,3})\b", header.kube_version):
@@ -78,7 +80,7 @@ class _Reader:
             if isinstance(value, Pod):
                 self._pods.put(line, value)
             else:
-                self._objects.put(value, None if self._in_snapshot else line.at, where)
+                self._objects.put(value, None if self._in_snapshot else line, where)
             if isinstance(value, Queue) and self._in_snapshot:
                 spec = msgspec.json.decode(line.object).get("spec", {})
                 self._draft.scenario.queue_specs.setdefault(value.name, spec)
@@ -90,6 +92,7 @@ class _Reader:
             self._take_unread(line)
         elif isinstance(line, Synced):
             self._in_snapshot = False
+            self._log.take(line)
         elif isinstance(line, End):
             recording.complete = True
         elif isinstance(line, Bound | Terminating | Ended):
@@ -123,6 +126,13 @@ class _Reader:
         if self._late:
             draft.note(f"Changes that the recorder heard of late, whose times are estimates: {self._late:,}.")
         self._pods.finish(self._source, draft, self._objects.node_names)
+        if restarts := self._log.restarts:
+            draft.note(
+                f"Restarts of the operator's admission during the recording: {len(restarts):,}, the first at "
+                f"{restarts[0]:,.0f} s. The replay pauses with it, but keeps what admission knew."
+            )
+        if skew := self._log.skew_seconds:
+            draft.note(f"The operator's clock was {skew:+,.1f} s from the recorder's, and is corrected.")
         if self._source.is_workload:
             draft.dates.append(recording.start)
             draft.scenario.recording = recording

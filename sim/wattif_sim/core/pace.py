@@ -1,0 +1,52 @@
+"""How fast a recorded control plane was: the operator's batches, and the typical delays.
+
+Times are the recording's. A pod's own delays are in its `Life`; these serve where it has none, as when a
+replay evicts a pod that the cluster never did.
+"""
+
+import math
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+_ROUNDING_SECONDS = 5e-7
+"""A recording's times are in microseconds."""
+
+
+@dataclass(frozen=True)
+class Batches:
+    """Each batch is the changes to queued pods from `firsts[i]` to `lasts[i]`, read at `read_at[i]`."""
+
+    firsts: Sequence[float] = ()
+    lasts: Sequence[float] = ()
+    read_at: Sequence[float] = ()
+    cycles: Sequence[float] = ()
+    """The time of every cycle, including those that read no such change."""
+
+    def cycle_that_read(self, time: float, ahead_seconds: float = 0) -> float | None:
+        """For a change at `time`: the cycle whose batch was gathering then, or began to that much later."""
+        index = bisect_left(self.lasts, time - _ROUNDING_SECONDS)
+        if index < len(self.lasts) and self.firsts[index] <= time + ahead_seconds + _ROUNDING_SECONDS:
+            return self.read_at[index]
+        return None
+
+    def first_cycle_from(self, time: float) -> float:
+        index = bisect_left(self.cycles, time - _ROUNDING_SECONDS)
+        return self.cycles[index] if index < len(self.cycles) else math.inf
+
+
+@dataclass(frozen=True)
+class Pace:
+    """Each delay is the median of those recorded."""
+
+    batches: Batches
+    read_seconds: float
+    """From a batch's first change to its cycle."""
+    bind_seconds: float
+    """From a pod's admission to its binding."""
+    leave_seconds: float | None
+    """From the decision to evict a pod to its end. None if the operator evicted none."""
+    replace_seconds: dict[tuple[str, int], float] = field(default_factory=dict)
+    """From that decision to the replacement, by the controller's kind and the pod's earlier runs."""
+    made_groups: dict[str, list[float]] = field(default_factory=dict)
+    """By key: when the operator saw each PodGroup that it had created."""

@@ -1,0 +1,176 @@
+"""Measures a recorded control plane's pace from the operator's log of its cycles.
+
+Of a recorded decision it takes only the time, from which a pod's delay in being bound or in leaving is
+counted. What the operator chose, and where it sent a pod, is never read.
+"""
+
+import math
+from array import array
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from statistics import median
+
+import numpy as np
+
+from wattif.admission.actions import Cause
+from wattif.marks.cycles import parse_plan_mark
+from wattif_sim.core.pace import Batches, Pace
+from wattif_sim.core.recording import Life
+from wattif_sim.recordings.cycles import RecordedCycle, cycles_in
+from wattif_sim.recordings.format import AnyLine, Synced
+
+MAX_SKEW_SECONDS = 0.5
+"""If the operator's clock is further from the recorder's, its times are corrected."""
+FIRST_CYCLE_SECONDS = 30.0
+"""The recorder has the operator begin a new term. A later log says nothing of what came before."""
+DEFAULT_READ_SECONDS = 0.05
+MIN_READ_SECONDS = 0.001
+
+_FOR_ROOM = (Cause.PREEMPTED, Cause.RECLAIMED)
+"""The other evictions answer a member's failure or a refused bind, neither of which a replay repeats."""
+
+
+class OperatorLog:
+    def __init__(self, start: float) -> None:
+        self.skew_seconds = 0.0
+        """How far the operator's clock was found to be ahead."""
+        self.restarts: list[float] = []
+        """When the operator began a new term, other than at the recorder's request."""
+        self._start = start
+        self._times: dict[tuple[str, int], float] = {}
+        """Of each cycle, by its term and number."""
+        self._latest = -math.inf
+        self._is_in_own_term = False
+        self._read: defaultdict[str, tuple[array[int], array[float]]] = defaultdict(_columns)
+        """By kind: each resource version that a cycle read up to, and that cycle's time."""
+        self._after_gap: set[float] = set()
+        self._changes = _columns()
+        """The resource version and the time of each change to a queued pod."""
+        self._plans: defaultdict[str, list[tuple[str, int, bool]]] = defaultdict(list)
+        """By UID, from a pod's first admission: the term and cycle of each plan, and whether it admits."""
+        self._evictions: dict[str, float] = {}
+        self._made_groups: list[tuple[str, int]] = []
+        self._batches = Batches()
+
+    def __bool__(self) -> bool:
+        return bool(self._times)
+
+    # Reading
+
+    def take(self, line: Synced) -> None:
+        for cycle in cycles_in(line, self._start):
+            if (cycle.term, cycle.number) not in self._times:
+                self._take_cycle(cycle)
+        if line.version is not None and (plan := line.version.plan) is not None:
+            uid, mark = line.version.uid, parse_plan_mark(plan.mark)
+            if mark is not None and (plan.admitted or uid in self._plans):
+                self._plans[uid].append((mark.term, mark.cycle, plan.admitted))
+
+    def _take_cycle(self, cycle: RecordedCycle) -> None:
+        at = max(round(cycle.at, 6), self._latest)  # A clock may be set back.
+        if self._times:
+            if cycle.number > 1 and (cycle.term, cycle.number - 1) not in self._times:
+                self._after_gap.add(at)
+        elif at > FIRST_CYCLE_SECONDS:
+            self._after_gap.add(at)
+        if cycle.number == 1 and self._is_in_own_term:
+            self.restarts.append(at)
+        self._is_in_own_term |= cycle.number == 1 and at >= 0
+        self._times[cycle.term, cycle.number] = self._latest = at
+        for kind, version in cycle.read.items():
+            versions, times = self._read[kind]
+            if not versions or version > versions[-1]:
+                versions.append(version)
+                times.append(at)
+        self._evictions.update((uid, at) for uid, cause in cycle.mark.victims.items() if cause in _FOR_ROOM)
+
+    def note_change(self, line: AnyLine) -> None:
+        """The line is about a queued pod, so the operator ran a cycle for it."""
+        if line.rv and not line.late:
+            self._changes[0].append(line.rv)
+            self._changes[1].append(line.at)
+
+    def note_made_group(self, key: str, version: int) -> None:
+        self._made_groups.append((key, version))
+
+    # Once all has been read
+
+    def settle(self, lives: Sequence[Life], queued: Iterable[Life]) -> None:
+        """Works out the batches, and gives each pod the times at which it was admitted and evicted."""
+        for life in lives:
+            self._time_admissions(life)
+        firsts, lasts, read_at = self._find_batches()
+        self.skew_seconds = skew = _skew(read_at - lasts, lives)
+        read_at = np.round(read_at - skew, 6)
+        cycles = [round(at - skew, 6) for at in self._times.values()]
+        # The recorder may hear of a change only after the operator has acted on it.
+        heard = Batches(firsts.tolist(), lasts.tolist(), read_at.tolist())
+        firsts, lasts = np.minimum(firsts, read_at), np.minimum(lasts, read_at)
+        self._batches = Batches(firsts.tolist(), lasts.tolist(), heard.read_at, cycles)
+        for life in queued:
+            moments = life.arrived, life.bound, life.terminating, life.ended
+            life.arrived, life.bound, life.terminating, life.ended = (
+                max(0, min(at, heard.cycle_that_read(at) or at)) for at in moments
+            )
+        for life in lives:
+            life.admitted = round(life.admitted - skew, 6)
+            life.evicted = round(self._evictions.get(life.uid, math.inf) - skew, 6)
+
+    def _time_admissions(self, life: Life) -> None:
+        for term, number, admits in self._plans.pop(life.uid, ()):
+            at = self._times.get((term, number), math.inf)
+            if life.admitted <= at < math.inf:
+                life.unbound_seconds += (at - life.admitted,)
+            life.admitted = at if admits else math.inf
+
+    def _find_batches(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        versions, times = map(np.array, self._read["Pod"])
+        changed, changed_at = map(np.array, self._changes)
+        cycle = np.searchsorted(versions, changed)
+        firsts, lasts = np.full(len(times) + 1, math.inf), np.full(len(times) + 1, -math.inf)
+        np.minimum.at(firsts, cycle, changed_at)
+        np.maximum.at(lasts, cycle, changed_at)
+        # Where cycles are missing from the log, the next one did not really read all since the last.
+        kept = np.isfinite(firsts[:-1]) & ~np.isin(times, list(self._after_gap))
+        return firsts[:-1][kept], np.maximum.accumulate(lasts[:-1][kept]), times[kept]
+
+    def read_at(self, kind: str, version: int) -> float | None:
+        """When the operator read a change, if its log says."""
+        versions, times = self._read[kind]
+        index = bisect_left(versions, version)
+        if not version or index == len(versions) or times[index] in self._after_gap:
+            return None
+        return round(times[index] - self.skew_seconds, 6)
+
+    def pace(self, lives: Sequence[Life], replace_seconds: dict[tuple[str, int], float]) -> Pace:
+        batches = self._batches
+        reads = [read_at - first for first, read_at in zip(batches.firsts, batches.read_at, strict=True)]
+        read_seconds = max(MIN_READ_SECONDS, median(reads or [DEFAULT_READ_SECONDS]))
+        binds = [life.bind_seconds for life in lives if life.bind_seconds is not None]
+        leaves = [life.leave_seconds for life in lives if life.leave_seconds is not None]
+        made_groups = defaultdict(list)
+        for key, version in self._made_groups:
+            if (seen := self.read_at("PodGroup", version)) is not None:
+                made_groups[key].append(seen)
+        return Pace(
+            batches,
+            round(read_seconds, 6),
+            round(median(binds or [read_seconds]), 6),
+            round(median(leaves), 6) if leaves else None,
+            replace_seconds,
+            dict(made_groups),
+        )
+
+
+def _columns() -> tuple["array[int]", "array[float]"]:
+    return array("q"), array("d")
+
+
+def _skew(since_last_change: np.ndarray, lives: Iterable[Life]) -> float:
+    """A cycle comes just after the last change that it reads, and before the binds that it asks for."""
+    if not len(since_last_change):
+        return 0.0
+    skew = float(np.median(since_last_change))
+    early = [life.admitted - life.bound for life in lives if life.node and life.admitted < math.inf]
+    return skew if skew < -MAX_SKEW_SECONDS or median(early or [0]) > MAX_SKEW_SECONDS else 0.0
