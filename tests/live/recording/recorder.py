@@ -59,3 +59,14 @@ def one_at_a_time(rig, pods):
         elif number % 4 == 3:
             rig.api.delete("Pod", earlier, grace_seconds=0)
     return nodes
+
+
+def in_queues(pods, queues):
+    for number, pod in enumerate(pods):
+        pod["metadata"]["labels"][keys.QUEUE] = queues[number % len(queues)]
+    return pods
+
+
+def burst(rig, pods):
+    rig.create_all(pods)
+    wait_for(lambda: len(rig.api.list("Pod", "default", fields="spec.nodeName!=")) == len(pods), "the burst")
