@@ -118,11 +118,15 @@ class OperatorLog:
             life.evicted = round(self._evictions.get(life.uid, math.inf) - skew, 6)
 
     def _time_admissions(self, life: Life) -> None:
+        taken_back = math.inf
         for term, number, admits in self._plans.pop(life.uid, ()):
             at = self._times.get((term, number), math.inf)
-            if life.admitted <= at < math.inf:
-                life.unbound_seconds += (at - life.admitted,)
-            life.admitted = at if admits else math.inf
+            if not admits:
+                taken_back = min(taken_back, at)
+                continue
+            if life.admitted <= (ended := min(taken_back, at)) < math.inf:
+                life.unbound_seconds += (ended - life.admitted,)
+            life.admitted, taken_back = at, math.inf
 
     def _find_batches(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         versions, times = map(np.array, self._read["Pod"])
