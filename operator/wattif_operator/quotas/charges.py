@@ -51,7 +51,7 @@ def _in_scope(spec: Manifest, quota_spec: Manifest) -> bool:
 
 def _matches(spec: Manifest, term: Manifest) -> bool:
     """A scope that isn't known here is taken not to match, so that no quota is blamed wrongly."""
-    scope, operator = term["scopeName"], term["operator"]
+    scope, operator = str(term["scopeName"]), str(term["operator"])
     if scope == "PriorityClass":
         name = spec.get("priorityClassName")
         holds = name in term.get("values", ()) if operator in ("In", "NotIn") else bool(name)

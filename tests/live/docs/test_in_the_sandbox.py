@@ -81,6 +81,11 @@ def test_queues(terminal):
     terminal.run("kubectl wait job/train --for jsonpath={.status.ready}=4 --timeout 2m")
 
 
+def test_gangs(terminal):
+    terminal.follow("gangs.md")
+    terminal.run("kubectl wait job/train --for jsonpath={.status.ready}=4 --timeout 2m")
+
+
 def step(workflow, name, extra):
     """The pod that Argo makes of the Workflow's template, with `extra` as more metadata for that."""
     [template] = workflow["spec"]["templates"]
