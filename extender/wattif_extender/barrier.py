@@ -3,12 +3,16 @@
 While a bind call is pending, kube-scheduler counts the pod against its node and goes on to the next pod.
 So delaying ("holding") those calls makes a gang start whole or not at all, even if kube-scheduler refuses
 a member for a reason that admission doesn't model, such as a volume.
+
+A leader is the exception. kube-scheduler refuses a pod that it tries before the member that it must be near,
+and tries it again only once that member is bound. So when only such followers are missing, leaders go first.
 """
 
 import asyncio
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from wattif.admission.placement.rules import may_wait_for
 from wattif.api.failures import FailureCode, with_code
 from wattif.api.owners import is_always_replaced
 from wattif.api.pod import Pod
@@ -19,6 +23,9 @@ from wattif_extender.limits import MAX_HOLD_SECONDS
 from wattif_kube import Event, InformerCache
 
 NOT_ADMITTED = "the pod is no longer admitted"
+FOLLOWER_SECONDS = 1.0
+"""How long after the latest member's arrival the followers that are missing are taken to be refused."""
+MAX_KINDS_OF_FOLLOWER = 64
 
 
 @dataclass
@@ -35,6 +42,7 @@ class _Gang:
     """From the min-member annotation of the held pods."""
     holding_since: float = 0.0
     timer: asyncio.TimerHandle | None = None
+    follower_timer: asyncio.TimerHandle | None = None
 
 
 class Barrier:
@@ -47,6 +55,9 @@ class Barrier:
         self._timeout_seconds = timeout_seconds
         self._gangs: dict[str, _Gang] = {}
         self._gang_of: dict[str, _Gang] = {}
+        self._followers: dict[str, dict[str, Pod]] = {}
+        """By gang and UID, the admitted members that are unbound and have affinity or spreading."""
+        self._follows_in: dict[str, str] = {}
         informer.listeners.append(self._on_event)
 
     def count_held(self) -> int:
@@ -66,6 +77,7 @@ class Barrier:
         gang.min_member = pod.min_member
         released = gang.held[pod.uid] = loop.create_future()
         self._restart_timer(gang)
+        self._await_followers(gang)
         self._release_if_whole(gang)
         try:
             await released
@@ -95,7 +107,9 @@ class Barrier:
 
     def _on_event(self, event: Event) -> None:
         if event.kind == "Pod":
-            self._on_pod(event.uid, self._informer.pods.get(event.uid))
+            pod = self._informer.pods.get(event.uid)
+            self._on_pod(event.uid, pod)
+            self._note_follower(event.uid, pod)
         elif event.kind == "PodGroup" and (gang := self._gangs.get(f"{event.namespace}/{event.name}")):
             self._release_if_whole(gang)
 
@@ -112,6 +126,8 @@ class Barrier:
             else:
                 gang.bound.add(uid)
             self._release_if_whole(gang)
+            if gang.held:
+                self._await_followers(gang)
         elif uid in self._gang_of:
             if self._lost_admission(pod):
                 self._leave(uid, NOT_ADMITTED)
@@ -149,10 +165,43 @@ class Barrier:
     def _release_if_whole(self, gang: _Gang) -> None:
         if not gang.held or len(gang.held) + len(gang.bound) < self._needed(gang):
             return
-        for uid, released in list(gang.held.items()):
-            if not released.done():
-                released.set_result(None)
+        self._release(gang, list(gang.held))
+
+    def _release(self, gang: _Gang, uids: list[str]) -> None:
+        for uid in uids:
+            if not gang.held[uid].done():
+                gang.held[uid].set_result(None)
             self._leave(uid, "")
+
+    def _note_follower(self, uid: str, pod: Pod | None) -> None:
+        if (key := self._follows_in.pop(uid, None)) is not None:
+            del self._followers[key][uid]
+            if not self._followers[key]:
+                del self._followers[key]
+        if pod is None or not (pod.shape.pod_affinity or pod.shape.spread) or not self._is_member(pod):
+            return
+        if not (pod.node_name or pod.gates or pod.terminating or pod.finished or self._lost_admission(pod)):
+            self._follows_in[uid] = _key(pod)
+            self._followers.setdefault(_key(pod), {})[uid] = pod
+            if key is None and (gang := self._gangs.get(_key(pod))) is not None and gang.held:
+                self._await_followers(gang)
+
+    def _await_followers(self, gang: _Gang) -> None:
+        if gang.follower_timer is not None:
+            gang.follower_timer.cancel()
+        if gang.key in self._followers:
+            loop = asyncio.get_running_loop()
+            gang.follower_timer = loop.call_later(FOLLOWER_SECONDS, self._release_leaders, gang)
+
+    def _release_leaders(self, gang: _Gang) -> None:
+        missing = [pod for uid, pod in self._followers.get(gang.key, {}).items() if uid not in gang.held]
+        if len(gang.held) + len(gang.bound) + len(missing) < self._needed(gang):
+            return
+        shapes = (pod.shape for pod in missing)
+        kinds = {(s.pod_affinity, s.spread, s.requests, s.node_requirements): s for s in shapes}
+        followers = list(kinds.values())[:MAX_KINDS_OF_FOLLOWER]
+        held = (pod for uid in gang.held if (pod := self._informer.pods.get(uid)))
+        self._release(gang, [pod.uid for pod in held if any(may_wait_for(s, pod.shape) for s in followers)])
 
     def _needed(self, gang: _Gang) -> float:
         """How many members must be held or bound."""
