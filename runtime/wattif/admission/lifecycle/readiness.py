@@ -19,6 +19,7 @@ from wattif.admission.workload.pod_sets import Gang
 from wattif.admission.workload.replacements import settled_at
 from wattif.admission.workload.workload import Member, Workload
 from wattif.api.frozen import EMPTY
+from wattif.api.limits import too_many_rules
 from wattif.api.pod import Pod
 from wattif.api.queue import Queue
 from wattif.cache.cluster import Cluster
@@ -47,6 +48,9 @@ class Readiness:
                 workload, members[0].pod if members else next(iter(workload.waiting.values())).pod, now
             )
         retry_at = self._find_obstacle(workload, count - len(members), now)
+        for member in members if workload.obstacle is None else ():
+            if problem := too_many_rules(member.pod.shape):
+                workload.obstacle = Reason.TOO_MANY_RULES, problem
         if workload.obstacle is None:
             _form_gang(workload, members)
             is_replacement = workload.incomplete_since is not None

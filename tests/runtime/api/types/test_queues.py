@@ -72,10 +72,13 @@ def test_a_ledger_of_another_version_is_refused():
 
 def test_every_field_of_a_groups_status_is_stored_under_its_name():
     counts = {"pending": 1, "running": 2, "succeeded": 3, "failed": 4, "run": 5, "rollbacks": 6}
-    times = {"run_since": 0, "started": 1, "finished": 2, "incomplete_since": 3, "retry_at": 4}
-    status = GroupStatus(phase=Phase.FAILED, succeeded_deleted=7, last_failure="why", **counts, **times)
-    names = ["runSince", "startTime", "finishTime", "incompleteSince", "retryTime"]
-    stored = {"phase": "Failed", "succeededDeleted": 7, "lastFailure": "why"} | counts
+    times = {"run_since": 0, "started": 1, "finished": 2, "incomplete_since": 3, "retry_at": 4, "lost_at": 5}
+    counts |= {"lost": 8, "interrupted": 9}
+    status = GroupStatus(
+        phase=Phase.FAILED, succeeded_deleted=7, presumed_succeeded=2, last_failure="why", **counts, **times
+    )
+    names = ["runSince", "startTime", "finishTime", "incompleteSince", "retryTime", "lostTime"]
+    stored = {"phase": "Failed", "succeededDeleted": 7, "presumedSucceeded": 2, "lastFailure": "why"} | counts
     stored |= {name: f"1970-01-01T00:00:0{second}Z" for second, name in enumerate(names)}
     assert group_status_manifest(status) == stored
     assert parse("PodGroup", {}, status=stored).status == status
