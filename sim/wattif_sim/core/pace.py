@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 
 _ROUNDING_SECONDS = 5e-7
 """A recording's times are in microseconds."""
+_WAKE_SECONDS = 0.5
+"""How long a timer may take to wake the operator."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,13 @@ class Batches:
         if index < len(self.lasts) and self.firsts[index] <= time + ahead_seconds + _ROUNDING_SECONDS:
             return self.read_at[index]
         return None
+
+    def cycle_for_timer(self, time: float) -> float | None:
+        """The next cycle, if it came soon after `time` or if the operator was late for its batch by then."""
+        cycle, soon = self.first_cycle_from(time), time + _WAKE_SECONDS
+        index = bisect_left(self.read_at, cycle)
+        was_late = index < len(self.read_at) and self.read_at[index] == cycle and self.firsts[index] <= soon
+        return cycle if cycle <= soon or was_late else None
 
     def first_cycle_from(self, time: float) -> float:
         index = bisect_left(self.cycles, time - _ROUNDING_SECONDS)

@@ -257,3 +257,37 @@ def test_compare_and_sweep_follow_the_log_too(in_turn):
     )
     waits = {run["name"]: run["summary"]["wait_seconds"]["mean"] for run in swept.json()["runs"]}
     assert waits == {"baseline": 5.65, "nodes.*=1": 5.65, "nodes.*=2": 0.4}
+
+
+def test_a_disruption_budget_sees_that_a_late_bound_pod_runs(tape):
+    spec = {"minAvailable": 1, "selector": {"matchLabels": {keys.QUEUE: "default"}}}
+    tape.put(None, manifest("PodDisruptionBudget", "budget", spec=spec))
+    tape.pod("protected", 1, "a", bound=1.3, ended=30, **QUEUED)
+    tape.pod("urgent", 10, "a", bound=30.3, ended=31, priority=100, **QUEUED)
+    for at, admits in ((1.1, "protected=a"), (1.4, ""), (10.1, ""), (30.1, "urgent=a")):
+        tape.cycle(at, admits=admits)
+    assert tape.replay()[1] == {"protected": [("a", 1, 1.3, 30)], "urgent": [("a", 10, 30.3, 31)]}
+
+
+def test_a_plain_pod_and_a_node_wake_admission(tape):
+    tape.pod("plain", 1, "a", ended=5, cpu=3)
+    tape.pod("first", 2, "a", bound=5.3, **QUEUED)
+    tape.pod("second", 2.01, "b", bound=9.3, **QUEUED)
+    tape.put(9, node_manifest("b"))
+    for at, admits in ((2.1, ""), (5.1, "first=a"), (5.4, ""), (9.1, "second=b")):
+        tape.cycle(at, admits=admits)
+    assert tape.replay()[1] == {
+        "plain": [("a", 1, 1, 5)],
+        "first": [("a", 2, 5.3, None)],
+        "second": [("b", 2.01, 9.3, None)],
+    }
+
+
+def test_a_timer_waits_for_an_operator_that_has_stalled(tape):
+    window = {"from": "09:01", "to": "10:00"}
+    tape.put(None, manifest("Queue", "default", spec={"windows": [window]}))
+    tape.pod("early", 1, **QUEUED)
+    tape.pod("late", 58, "a", bound=65.3, priority=5, **QUEUED)
+    tape.cycle(1.1)
+    tape.cycle(65, admits="late=a")
+    assert tape.replay()[1] == {"early": [("", 1, None, None)], "late": [("a", 58, 65.3, None)]}

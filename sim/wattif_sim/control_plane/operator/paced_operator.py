@@ -24,9 +24,6 @@ from wattif_sim.core.pods import RunHooks, SimulatedPods
 from wattif_sim.core.run import Run
 from wattif_sim.core.scenario import Scenario
 
-MAX_WAKE_LAG_SECONDS = 0.5
-"""A recorded cycle this soon after a timeout is taken to be the one that the timeout woke."""
-
 _Members = list[tuple[Run, Plan]]
 
 
@@ -128,9 +125,9 @@ class PacedOperator(SimulatedOperator):
         if wake_at == math.inf:
             return wake_at
         earliest = max(wake_at, self._after(1e-6))
-        recorded = self._on_clock(self._pace.batches.first_cycle_from(earliest - self._begin))
-        if earliest <= recorded <= earliest + MAX_WAKE_LAG_SECONDS:
-            return recorded
+        recorded = self._pace.batches.cycle_for_timer(earliest - self._begin)
+        if recorded is not None:
+            return max(earliest, self._on_clock(recorded))
         return max(earliest, self._after(self._pace.read_seconds))
 
     def _on_clock(self, at: float) -> float:
