@@ -69,7 +69,7 @@ class AllowList:
         return written
 
     def rest(self, written: Any, narrowed: Any, annotations: Mapping[str, str]) -> dict[str, Any]:
-        """What admission reads and `narrowed` lacks, as part of a manifest.
+        """What admission reads and `narrowed` lacks, as part of a manifest, but for a ledger's `charged`.
 
         `annotations` are those of the typed value.
         """
@@ -102,7 +102,12 @@ class AllowList:
             rest["status"] = manifest_of(
                 replace(written.status, last_failure=message and self._stand_in(message))
             )
-        elif isinstance(written, ApiBudget | ApiQueue):
+        elif isinstance(written, ApiQueue):
+            ledger = written.status.ledger
+            rest["status"] = manifest_of(
+                replace(written.status, ledger=ledger and replace(ledger, charged=()))
+            )
+        elif isinstance(written, ApiBudget):
             rest["status"] = manifest_of(written.status)
         return {key: part for key, part in rest.items() if part or key == "status"}
 

@@ -4,14 +4,16 @@ The journal leaves out what a replay works out for itself: statuses, plans, and 
 operator read all that, so to repeat its cycles these lines add it to the journal's.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import msgspec
 from msgspec import Raw, field
 
 from wattif.api.failures import SchedulingFailure, failure_in
+from wattif.api.frozen import EMPTY
 from wattif.api.pod import Pod
+from wattif.api.queue import Queue
 from wattif.api.types.meta import ApiType, text
 from wattif.marks.cycles import CYCLE, PlanMark, parse_plan_mark
 from wattif_kube import Event
@@ -48,12 +50,13 @@ _POD = msgspec.json.Decoder(_WordedPod)
 
 @dataclass(slots=True)
 class _Written:
-    """Hashes of what was last written of an object."""
+    """What was last written of an object, mostly as hashes."""
 
     base: int | None = None
     whole: int | None = None
     mark: PlanMark | None = None
     plan: int = hash(("", False))
+    charged: Mapping[str, float] = EMPTY
 
 
 class Versions:
@@ -111,9 +114,13 @@ class Versions:
             version.failure = "" if pod.node_name else self._allow_list.failure(_failure(event.raw))
             plan = self._new_plan(pod, text(written.metadata.annotations.get(CYCLE)), last)
             version.plan = None if in_snapshot else plan
+        elif isinstance(queue := event.value, Queue):
+            before, last.charged = last.charged, queue.ledger.charged if queue.ledger else EMPTY
+            version.charged = {key: None for key in before if key not in last.charged}
+            version.charged |= {key: until for key, until in last.charged.items() if until != before.get(key)}
         whole = hash((base, rest, version.failure, last.mark))
         is_new, last.base, last.whole = whole != last.whole, base, whole
-        return [Synced(version=version)] if is_new else []
+        return [Synced(version=version)] if is_new or version.charged else []
 
     def _new_plan(self, pod: Pod, annotation: str, last: _Written) -> WrittenPlan | None:
         mark, plan = parse_plan_mark(annotation), hash((pod.planned_node, pod.admitted))

@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import redirect_stdout
+from itertools import groupby
 from pathlib import Path
 
 import msgspec
@@ -16,7 +17,7 @@ from wattif_cli.printing import printing
 from wattif_sim.inputs import WorkloadOptions
 from wattif_sim.recordings.format import is_recording
 from wattif_sim.results.files import to_json
-from wattif_sim.verify.verdict import Verdict
+from wattif_sim.verify.verdict import Difference, Verdict
 from wattif_sim.verify.verification import ConfigChoice, verify
 from wattif_sim.whatif.study import Study
 
@@ -73,13 +74,12 @@ def _lines(verdict: Verdict) -> Iterator[str]:
     unchecked = sum(each.decisions for each in verdict.not_checked)
     caveat = f" {unchecked:,} more could not be checked." if unchecked else ""
     yield f"{found} in {checked}, over {_counted(verdict.cycles, 'cycle')}.{caveat}"
-    for each in verdict.differences:
-        yield ""
-        yield f"Cycle {each.cycle:,} of term {each.term}, at {each.seconds:,.3f} s ({each.time})"
-        if each.pod:
-            yield f"  Pod      {each.pod}"
-        yield f"  Cluster  {each.cluster}"
-        yield f"  Replay   {each.replay}"
+    for heading, differences in groupby(verdict.differences, _heading):
+        yield from ("", heading)
+        for each in differences:
+            yield f"  {each.pod or 'The cycle as a whole'}"
+            yield f"    Cluster  {each.cluster}"
+            yield f"    Replay   {each.replay}"
     if more := verdict.different - len(verdict.differences):
         yield from ("", f"And {more:,} more.")
     yield from ("", "The same in both")
@@ -99,6 +99,10 @@ def _lines(verdict: Verdict) -> Iterator[str]:
         yield f"  {_counted(rest.decisions, 'decision')}{place}: {rest.reason}."
     if verdict.notes:
         yield from ("", *verdict.notes)
+
+
+def _heading(found: Difference) -> str:
+    return f"Cycle {found.cycle:,} of term {found.term}, at {found.seconds:,.3f} s ({found.time})"
 
 
 def _counted(count: int, noun: str) -> str:

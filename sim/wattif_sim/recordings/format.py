@@ -73,6 +73,8 @@ class ObjectVersion(_Part):
     failure: str = ""
     """Stands for kube-scheduler's message about a pod that it can't place, and has that message's codes."""
     plan: WrittenPlan | None = None
+    charged: dict[str, float | None] = {}
+    """Of a Queue: the changes to its ledger's `charged`, which is long and so not in `rest`. None removes."""
 
 
 class Gap(_Part):

@@ -1,6 +1,7 @@
 """Keeps every recorded version of every object, and gives them back as the events of a cycle's batch."""
 
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterator
 from operator import attrgetter
 from pathlib import Path
@@ -8,8 +9,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from wattif.api.failures import parse_failure
+from wattif.api.frozen import FrozenMap
+from wattif.api.queue import Queue
 from wattif.api.types.kinds import KINDS
 from wattif.errors import InputError
 from wattif.marks.batches import ObjectEvent
@@ -50,6 +54,28 @@ class _Stored(NamedTuple):
     """Where its last `Put` and the rest of it are kept."""
     failure: str
     line: int
+    charges: int
+    """For a Queue, how many of its changes to `charged` had been made."""
+
+
+class _Charges:
+    """The runs that a Queue's ledger remembers, through all its versions."""
+
+    def __init__(self) -> None:
+        self.changes: list[dict[str, float | None]] = []
+        self._applied = 0
+        self._charged: dict[str, float] = {}
+
+    def after(self, count: int) -> FrozenMap[float]:
+        if count < self._applied:
+            self._applied, self._charged = 0, {}
+        for change in self.changes[self._applied : count]:
+            for key, until in change.items():
+                self._charged.pop(key, None)
+                if until is not None:
+                    self._charged[key] = until
+        self._applied = count
+        return FrozenMap(self._charged)
 
 
 class VersionStore:
@@ -61,6 +87,7 @@ class VersionStore:
         self._path = path
         self._spool = Spool()
         self._last_put: dict[str, _Place] = {}
+        self._charges = defaultdict[str, _Charges](_Charges)
         self._by_kind: dict[str, list[_Stored]] = {kind: [] for kind in KINDS}
 
     def put(self, kind: str, manifest: Raw) -> None:
@@ -81,8 +108,11 @@ class VersionStore:
             if version.uid not in self._last_put:
                 raise InputError(f"no {version.kind} with the UID {version.uid!r} exists at this line")
             parts = self._last_put[version.uid], self._spool.write(bytes(version.rest))
+        if version.charged:
+            self._charges[version.uid].changes.append(version.charged)
+        charges = len(self._charges[version.uid].changes) if version.kind == "Queue" else 0
         self._by_kind[version.kind].append(
-            _Stored(rv, version.uid, version.deleted, parts, version.failure, line)
+            _Stored(rv, version.uid, version.deleted, parts, version.failure, line, charges)
         )
 
     def seal(self) -> None:
@@ -98,14 +128,17 @@ class VersionStore:
                 value = stored.parts and self._value(kind, *stored.parts)
             except (InputError, msgspec.DecodeError, ValueError, OverflowError, RecursionError) as error:
                 raise InputError(f"{self._path}:{stored.line}: {kind}: {error}") from None
+            if isinstance(value, Queue) and value.ledger:
+                charged = self._charges[stored.uid].after(stored.charges)
+                value = replace(value, ledger=replace(value.ledger, charged=charged))
             yield ObjectEvent(kind, stored.uid, value, stored.deleted, parse_failure(stored.failure))
 
     def _value(self, kind: str, put: _Place, rest: _Place) -> Any:
-        manifest = completed(self._spool.read(*put), self._spool.read(*rest))
+        manifest = _completed(self._spool.read(*put), self._spool.read(*rest))
         return KINDS[kind].convert(OBJECT_DECODERS[kind].decode(manifest))
 
 
-def completed(put: bytes, rest: bytes) -> bytes:
+def _completed(put: bytes, rest: bytes) -> bytes:
     """The manifest of a `Put`, with what an `ObjectVersion` adds. A status replaces the `Put`'s own."""
     manifest, base, more = _MAPPING.decode(put), _REST.decode(put), _REST.decode(rest)
     annotations = [msgspec.convert(each.metadata.get("annotations", {}), dict) for each in (base, more)]

@@ -11,10 +11,13 @@ from tests.live.recording import contention
 from tests.sim.recordings.tape import manifest, replay
 from tests.sim.verify.stage import Stage, unchecked, verify
 from wattif.api import keys
+from wattif.api.types.pods import JOB_TRACKING
 from wattif.energy.carbon import ANY_REGION, CarbonDelay, Grid, Series
+from wattif.marks.batches import KIND_ORDER
 from wattif.marks.cycles import CYCLE
 from wattif_sim.recordings.cycles import decision_times_in, read_cycles
 from wattif_sim.recordings.format import Put, Synced, Unread
+from wattif_sim.verify.evidence import Evidence
 
 PACKING = config_document(
     profile(
@@ -110,7 +113,7 @@ def test_another_config_shows_where_it_first_differs(stage, tmp_path):
     for words in (
         "1 difference in 2 decisions",
         f"Cycle {second.number} of term {second.term}, at {second.at:.3f} s (2026-03-02T09:00:00",
-        "Pod      default/second\n  Cluster  admitted it to node-1\n  Replay   admitted it to node-0",
+        "default/second\n    Cluster  admitted it to node-1\n    Replay   admitted it to node-0",
         "1 decision from cycle",
         "packing.json is not the config that the operator ran with",
     ):
@@ -347,6 +350,41 @@ def test_a_heartbeat_adds_no_line_and_no_cycle(stage):
     stage.set_status("node-0", "Node", conditions=[{"type": "Ready", "status": "True"}])
     assert stage.cycle(5) is None
     assert len(stage.recorder.lines) == lines
+
+
+def test_every_version_reads_back_as_the_operator_read_it(stage):
+    stage.begin()
+    pod = stage.pod("pod")
+    pod["metadata"] |= {
+        "deletionTimestamp": stage.date(),
+        "deletionGracePeriodSeconds": 30,
+        "finalizers": [JOB_TRACKING],
+    }
+    pod["spec"]["nodeName"] = "node-0"
+    stage.set_status(
+        "pod", phase="Running", startTime=stage.date(), conditions=[{"type": "Ready", "status": "False"}]
+    )
+    stage.set_status("pod", phase="Succeeded")
+    stage.get("pod")["metadata"]["labels"]["after"] = "the-end"
+    stage.set_status("pod")
+    status = {"disruptionsAllowed": 1, "observedGeneration": 1, "currentHealthy": 3, "desiredHealthy": 2}
+    stage.put(manifest("PodDisruptionBudget", "budget", {"generation": 2}, status=status))
+    stage.put(
+        manifest("PodGroup", "group", status={"phase": "Running", "running": 2, "runSince": stage.date()})
+    )
+    stage.queue("team")
+    for first in range(20):
+        charged = [{"uid": f"run-{number}", "until": number + 0.5} for number in range(first, first + 500)]
+        stage.set_status("team", "Queue", ledger={"version": 1, "at": 7, "charged": charged})
+
+    def fields(events):
+        return [msgspec.structs.asdict(each.value) for each in events]
+
+    store = Evidence(stage.write()).versions
+    for kind in KIND_ORDER:
+        heard = fields(each for each in stage.history if each.kind == kind)
+        assert fields(store.events(kind, 0, 999, False)) == fields(store.events(kind, 0, 999, False)) == heard
+    assert stage.write().read_text().count('"run-100"') == 1
 
 
 def test_a_plain_replay_reads_the_same_file(reclaimed, tmp_path):
