@@ -3,8 +3,10 @@
 import signal
 
 from tests.builders import pod_manifest
+from tests.docs.pages import text_of
 from tests.live.recording import contention
 from tests.live.recording.recorder import Recorder, add_nodes
+from tests.live.recording.test_plain_cluster import ROLE, account
 from tests.rig import wait_for
 from tests.sim.verify.stage import unchecked, verify
 from wattif.api import keys
@@ -18,12 +20,21 @@ def admit(sandbox, name):
     return sandbox.wait_phase(name, "Running")["metadata"]["annotations"][CYCLE].partition(".")[0]
 
 
+def documented_account(sandbox):
+    """A kubeconfig with the two roles that the manual gives."""
+    path = account(sandbox, "recorder", ROLE["rules"])
+    sandbox.kubectl("apply", "--filename", "-", input=text_of("verify.md", "apiVersion"))
+    binding = "--role=wattif-recorder", "--serviceaccount=default:recorder", "--namespace=wattif-system"
+    sandbox.kubectl("create", "rolebinding", "recorder", *binding)
+    return path
+
+
 def terms(recorder):
     return {cycle.term for cycle in read_cycles(recorder.path) if cycle.number == 1 and cycle.at > 0}
 
 
 def test_contention_and_a_crash_of_the_operator(sandbox, tmp_path):
-    recorder = Recorder(sandbox, tmp_path / "r.jsonl")
+    recorder = Recorder(sandbox, tmp_path / "r.jsonl", kubeconfig=documented_account(sandbox))
     workload = contention.Contention(sandbox, nodes=3)
     workload.open()
     workload.round()
