@@ -74,7 +74,7 @@ def print_summary(summary: Mapping[str, Any]) -> None:
 
 
 def _print_agreement(console: Console, summaries: Mapping[str, Mapping[str, Any]]) -> None:
-    table = _table("", "Recorded", *summaries)
+    table = _table("", "Real", *summaries)
     for row in agreement.rows(list(summaries.values()), MAX_ROWS, with_shares=len(summaries) > 1):
         table.add_row(*row)
     if table.row_count:

@@ -224,12 +224,13 @@ def test_a_roll_back_is_replayed_as_it_happened(tape):
 
 
 def test_a_pod_that_loses_its_room_before_it_is_bound_waits_again(tape):
-    tape.pod("slow", 1, "a", bound=3.1, ended=8.1, **QUEUED)
-    tape.pod("urgent", 2, "a", bound=8.5, ended=9.5, priority=100, **QUEUED)
-    for at, admits in ((1.1, "slow=a"), (2.1, ""), (3.2, ""), (8.2, "urgent=a")):
+    """In the cluster its first admission was taken back, so only its second tells how long a bind takes."""
+    tape.pod("slow", 1, "a", bound=22.3, ended=27.3, **QUEUED)
+    tape.pod("urgent", 20, "a", bound=20.4, ended=21.9, priority=100, **QUEUED)
+    for at, admits in ((1.1, "slow=a"), (20.1, "slow= urgent=a"), (20.5, ""), (22, "slow=a")):
         tape.cycle(at, admits=admits)
     summary, runs = tape.replay()
-    assert runs == {"urgent": [("a", 2, 2.4, 3.4)], "slow": [("a", 1, 5.5, 10.5)]}
+    assert runs == {"urgent": [("a", 20, 20.4, 21.9)], "slow": [("a", 1, 22.3, 27.3)]}
     assert summary["evictions"] == 0
 
 

@@ -25,7 +25,7 @@ class LoggedTape(Tape):
         self._cycles = []
 
     def cycle(self, at, read=None, admits="", evicts="", cause="Preempted"):
-        """It has read all up to the time `read`, or up to its own. `admits` has words such as "pod=node"."""
+        """It has read up to the time `read`, or its own. In `admits`, "pod=node" admits, "pod=" withdraws."""
         self._cycles.append((at, at if read is None else read, admits.split(), evicts.split(), cause))
 
     def text(self, **keywords):
@@ -39,7 +39,7 @@ class LoggedTape(Tape):
     def _log(self):
         for number, (at, read, admits, evicts, cause) in enumerate(sorted(self._cycles), 1):
             for name, _, node in (word.partition("=") for word in admits):
-                plan = WrittenPlan(str(plan_mark(TERM, number, f"Pod-{name}")), node, admitted=True)
+                plan = WrittenPlan(str(plan_mark(TERM, number, f"Pod-{name}")), node, admitted=bool(node))
                 yield Synced(at=at, version=ObjectVersion("Pod", f"Pod-{name}", plan=plan))
             mark = CycleMark(
                 START.timestamp() + at + self.skew_seconds,
