@@ -17,6 +17,7 @@ from wattif.admission.pending.quota_check import QuotaCheck
 from wattif.admission.placement.placer import Placer
 from wattif.admission.placement.rest import note_failure
 from wattif.admission.preemption.loop_guard import note_loss
+from wattif.admission.preemption.pacing import STARTING_SECONDS, Pacing
 from wattif.admission.preemption.preemptor import Preemptor
 from wattif.admission.preemption.victim_search import Preemption
 from wattif.admission.queues.quota import binding_capabilities, within_capabilities
@@ -28,8 +29,6 @@ from wattif.api.resources import Amounts
 from wattif.errors import PluginError
 
 RECOVERY_POLL_SECONDS = 60
-STARTING_SECONDS = 1
-"""How long a preemptor waits for a victim that is only just starting, before it looks for another."""
 
 
 class TurnResult(Enum):
@@ -67,17 +66,13 @@ class Turns:
 
     Each may evict once in a cycle, so that a cycle always ends.
     """
-    _put_off_at: dict[Workload, float] = field(default_factory=dict)
-    """When each preemptor first had to wait for a victim that was starting."""
+    _pacing: Pacing = field(default_factory=Pacing)
     _reviewed: tuple[int, int] = (0, 0)
     """At the last `spare_victims`: how many preemptors there were, and how many of them held room."""
 
     def begin_cycle(self) -> None:
         self.retry_at = math.inf
-        if self._put_off_at:
-            self._put_off_at = {
-                each: at for each, at in self._put_off_at.items() if each in self.pending.entries
-            }
+        self._pacing.forget_finished()
         if self._preemptors:
             self._preemptors.clear()
             self._reviewed = 0, 0
@@ -140,11 +135,13 @@ class Turns:
         """It starts, or waits on while victims are leaving. Otherwise it goes back to the pending queue."""
         if self._preemptors.get(workload):
             return
-        if self.queues.closure(workload.queue, now) is None and (
-            self.on_held_room(workload, kept_quota, workload.held_uids, now)
-            or self.preemptor.awaits_victims(workload)
-        ):
-            return
+        if self.queues.closure(workload.queue, now) is None:
+            if self.on_held_room(workload, kept_quota, workload.held_uids, now):
+                self._pacing.note_start(workload)
+                return
+            if self.preemptor.awaits_victims(workload):
+                return
+            self._pacing.note_failure(workload, now)
         self.reservations.cancel(workload)
         self.reconciler.reconcile(workload, now)
 
@@ -285,6 +282,8 @@ class Turns:
                 self.retry_at = min(self.retry_at, now + RECOVERY_POLL_SECONDS)
             return WAITS
         self._preemptors[workload] = self.preemptor.evict(found.victims, workload, now)
+        if self._preemptors[workload]:
+            self._pacing.note_eviction(workload)
         self._displace(yielding, workload, found.assignment, now)
         self.reservations.cancel(workload)
         self.reservations.reserve_for_preemptor(workload, found.assignment, now)
@@ -293,17 +292,14 @@ class Turns:
         return ROOM_FREED
 
     def _find_victims(self, workload: Workload, released: list[str], now: float) -> Preemption | None:
-        """No one is evicted at the instant of its admission, or while its bind is on its way.
-
-        Such a victim has the least to lose, so it is worth a short wait. But under a stream of admissions
-        there might always be one, so after that wait the others are tried.
-        """
+        if (until := self._pacing.backs_off_until(workload)) > now:
+            self.retry_at = min(self.retry_at, until)
+            return None
         found = self.preemptor.find(workload, released, now, spare_starting=False)
         if found is None or not any(victim.is_starting(now) for victim in found.victims):
-            self._put_off_at.pop(workload, None)
             return found
         self.retry_at = min(self.retry_at, now + STARTING_SECONDS)
-        if now < self._put_off_at.setdefault(workload, now) + STARTING_SECONDS:
+        if self._pacing.waits_for_starting(workload, now):
             return None
         return self.preemptor.find(workload, released, now, spare_starting=True)
 
@@ -321,14 +317,16 @@ class Turns:
             return False
         holders = [holder for holder, each in self.reservations.holders.items() if each.preemptor_quota]
         try:
-            assignments = self.preemptor.spare(waiting, holders)
+            assignment = self.preemptor.spare(waiting, holders)
         except PluginError as error:
             self.plugins.wait_after(error, now)  # The evictions stand.
             return False
-        for workload, assignment in assignments.items() if assignments else ():
+        if assignment is None:
+            return False
+        for workload in waiting:
             if workload.reservation is not None:
                 self.reservations.reserve(workload, workload.reservation, assignment)
             self._preemptors[workload] = False
         self.reconciler.reconcile_changed(now)
         self.inadmissible.retry_all()
-        return assignments is not None
+        return True

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import pytest
 
 from tests.runtime.admission.world import HOUR, World, gpu_nodes, queue
@@ -189,6 +191,93 @@ def test_a_victim_that_is_not_bound_yet_only_loses_its_admission():
     world.submit("low")
     world.submit("high", priority=10)
     assert (world.planned, world.evictions) == ({"high": "n1"}, [])
+
+
+def test_a_victim_whose_bind_is_on_its_way_is_waited_for():
+    world = World(*gpu_nodes(1), binds=False)
+    world.submit("low")
+    world.wait(0.05)
+    world.submit("high", priority=10)
+    assert world.planned == {"low": "n1"}
+    world.bind("low")
+    world.wait(1)
+    assert (world.planned, evicted(world)) == ({"high": "n1"}, ["low"])
+
+
+def test_a_victim_that_is_slow_to_be_bound_is_passed_over_and_in_the_end_withdrawn():
+    world = World(*gpu_nodes(1, 1), binds=False)
+    world.submit("bound")
+    world.bind("bound")
+    world.wait(100)
+    world.submit("slow")
+    world.wait(0.05)
+    world.submit("first", priority=10)
+    world.submit("second", priority=10)
+    world.wait(2)
+    assert (sorted(world.planned), evicted(world)) == (["first", "slow"], ["bound"])
+    world.wait(10)
+    assert (sorted(world.planned), evicted(world)) == (["first", "second"], ["bound"])
+
+
+def test_a_workload_that_loses_its_room_in_the_cycle_of_its_admission_keeps_its_gate():
+    world = World(*gpu_nodes(1), queue("owner", deserved={GPU: 1}), request_nodes=False)
+    world.submit("high", priority=10, cycle=False)
+    world.submit("own", queue="owner")
+    assert (world.running, world.pods["high"].awaits_admission) == (["own"], True)
+
+
+@pytest.mark.parametrize("restarted", [False, True])
+def test_a_capability_holds_while_the_victims_leave(restarted):
+    world = World(*gpu_nodes(1, 1), queue("q", capability={GPU: 1}), grace=True)
+    fill(world, "low", 2, queue="q")
+    world.submit("high", queue="q", priority=10)
+    if restarted:
+        world.restart()
+    world.wait(HOUR)
+    assert (world.running, world.report("high").reason) == (["low0"], Reason.EVICTING)
+    world.delete("low0")
+    assert (world.running, evicted(world)) == (["high"], ["low0"])
+
+
+def test_a_preemptor_under_a_capability_waits_only_for_its_own_share_of_the_victims():
+    world = World(*gpu_nodes(8), queue("q", capability={GPU: 2}), grace=True)
+    fill(world, "low", 2, queue="q")
+    fill(world, "high", 2, queue="q", priority=10)
+    world.delete("low1")
+    assert world.running == ["high0", "low0"]
+
+
+def test_a_gang_runs_on_without_its_surplus_member():
+    world = World(*gpu_nodes(3))
+    world.group("g", 2)
+    fill(world, "g", 3, group="g")
+    world.submit("high", priority=10)
+    world.wait(HOUR)
+    assert (world.running, world.report("g").reason) == (["g0", "g1", "high"], Reason.RUNNING)
+
+
+def test_a_preemptor_evicts_for_its_min_resources_too():
+    world = World(*gpu_nodes(4))
+    fill(world, "low", 4)
+    world.group("high", 1, minResources={GPU: 3})
+    world.submit("high", group="high", priority=10)
+    assert world.running == ["high", "low0"]
+
+
+def test_a_preemptor_that_keeps_failing_to_start_backs_off():
+    """Each time, a pod that no one may evict takes the room and is gone again before the victim returns."""
+    world, times = World(*gpu_nodes(1), grace=True), []
+    world.submit("low", nodeName="n1")
+    world.submit("high", priority=10)
+    for _ in range(4):
+        while not world.pods["low"].terminating:
+            world.wait(1)
+        times.append(world.now)
+        world.submit("intruder", queue="", nodeName="n1", priority=99)
+        world.delete("low")
+        world.submit("low", nodeName="n1")
+        world.delete("intruder")
+    assert [later - earlier for earlier, later in pairwise(times)] == [0, 10, 20]
 
 
 def reclaimed(world, times):

@@ -45,6 +45,8 @@ class Victim:
         self.alone = alone
         """Its one pod, unless it is a whole workload."""
         self.size = len(workload.planned) + len(workload.bound) if workload and not alone else 1
+        self.surplus = surplus(workload) if workload and not alone else 0
+        """For a whole workload, how many of its members could go singly instead."""
 
     @cached_property
     def pods(self) -> list[Placed]:
@@ -54,24 +56,28 @@ class Victim:
 
     @cached_property
     def members(self) -> list[Member]:
-        if self.workload is None:
-            return []
-        if self.alone is None:
-            return self.workload.admitted_members
-        uid = self.alone[0].uid
-        return [self.workload.bound.get(uid) or self.workload.planned[uid]]
+        return self.workload.admitted_members if self.workload else []
 
     @property
     def is_surplus(self) -> bool:
         return self.workload is not None and self.alone is not None
 
+    def only(self, member: Member) -> "Victim":
+        """One member of this whole workload."""
+        pod = member.pod
+        single = Victim(
+            self.cohort, pod.name, started_at(pod, member), self.outranked, self.workload, (pod, member.node)
+        )
+        single.members = [member]
+        return single
+
     def is_starting(self, now: float) -> bool:
-        """Whether a pod of it was admitted and bound at this very instant, or is probably being bound.
+        """Whether a pod of it was bound or started at this very instant, or is probably being bound.
 
         A plan that was made in this cycle isn't written yet, so taking it back costs nothing.
         """
-        return any(
-            member.planned_at == now and (member.pod.started or now) >= now
+        return any(pod.started == now for pod, _ in self.pods) or any(
+            member.planned_at == now and member.pod.started is None
             if member.state is BOUND
             else now - BINDING_SECONDS < member.planned_at < now
             for member in self.members
@@ -179,9 +185,8 @@ class Candidates:
                 outranked = policy.outranks(preemptor, workload, self._now)
                 whole = Victim(cohort, workload.name, workload.admitted_at, outranked, workload)
                 self._whole[workload] = whole
-            if surplus(workload) > 0:
-                alone = member.pod, node
-                yield Victim(cohort, pod.name, started_at(pod, member), whole.outranked, workload, alone)
+            if whole.surplus > 0:
+                yield whole.only(member)
             yield whole
 
     def _is_spared(self, victim: Victim) -> bool:

@@ -30,6 +30,9 @@ Short = frozenset[str]
 
 NOTHING_SHORT: Short = frozenset()
 
+Change = Callable[[QueueState, bool], Amounts]
+"""How a queue's use has changed before a victim goes. The flag says whether that victim is reclaimed."""
+
 # Priority
 
 
@@ -95,7 +98,7 @@ class Grounds:
         outranked: bool,
         requests: Amounts,
         short: Short,
-        change: Callable[[QueueState], Amounts],
+        change: Change,
     ) -> bool:
         """Whether it may take `requests` from `queue`, once each queue's use has been changed by `change`."""
         short = frozenset(name for name in short if requests.get(name))
@@ -111,7 +114,7 @@ class Grounds:
         outranked: bool,
         requests: Amounts,
         short: Short,
-        change: Callable[[QueueState], Amounts],
+        change: Change,
     ) -> bool:
         """Against reclaim, a queue is protected once it is within `deserved`. Any other preemptor must leave
         it all that it deserves, or would itself be reclaimed from straight away.
@@ -123,7 +126,10 @@ class Grounds:
         protecting = Claim.DIRECT if own is Claim.DIRECT else Claim.TO_STAY
         for each in queue.chain:
             if each.spec.deserved and each not in self._preemptor.queue.chain:
-                resources, changed = [name for name in each.spec.deserved if requests.get(name)], change(each)
+                resources, changed = (
+                    [name for name in each.spec.deserved if requests.get(name)],
+                    change(each, reclaims),
+                )
                 if not reclaims:  # The 1 turns "within deserved" into "below deserved".
                     changed = {name: changed.get(name, 0) + 1 - requests[name] for name in resources}
                 if claim(each, resources, short, changed) >= protecting:
@@ -154,4 +160,4 @@ class Grounds:
         requests = holder.gang.requests
         is_counted = holder.reservation is not None and bool(holder.reservation.preemptor_quota)
         outranked = outranks(self._preemptor, holder, now)
-        return self.allow(holder.queue, outranked, requests, short, lambda _: {} if is_counted else requests)
+        return self.allow(holder.queue, outranked, requests, short, lambda *_: {} if is_counted else requests)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
 
 from wattif.admission.actions import Cause, Eviction
 from wattif.admission.cache.evictions import Evictions
@@ -22,17 +21,10 @@ from wattif.admission.queues.class_recreation import ClassRecreation
 from wattif.admission.queues.quota import binding_capabilities
 from wattif.admission.queues.state import QueueState
 from wattif.admission.queues.tree import QueueTree
-from wattif.admission.workload.pod_sets import Assignment
+from wattif.admission.workload.pod_sets import Assignment, Gang
 from wattif.admission.workload.workload import Workload
 from wattif.api.resources import Amounts
 from wattif.preemption.eviction_budgets import EvictionBudgets
-
-
-class _Asked(NamedTuple):
-    """A victim of this cycle. Its eviction is still in the outbox, and can be taken back."""
-
-    victim: Victim
-    eviction: Eviction
 
 
 @dataclass(eq=False)
@@ -44,7 +36,8 @@ class Preemptor:
     usage_by_priority: UsageByPriority
     evictions: Evictions
     _defeats: Defeats = field(default_factory=Defeats)
-    _asked: list[_Asked] = field(default_factory=list)
+    _asked: dict[Victim, Eviction] = field(default_factory=dict)
+    """The victims of this cycle. Their evictions are still in the outbox, and can be taken back."""
 
     def begin_cycle(self) -> None:
         self._asked.clear()
@@ -131,13 +124,13 @@ class Preemptor:
                 else:
                     eviction = self.evictions.evict_workload(workload, cause, message, now)
             if eviction is not None and is_revocable:
-                self._asked += [_Asked(victim, eviction) for victim in group]
+                self._asked |= dict.fromkeys(group, eviction)
             any_bound |= eviction is not None
         return any_bound
 
     # Afterwards
 
-    def spare(self, preemptors: list[Workload], holders: list[Workload]) -> dict[Workload, Assignment] | None:
+    def spare(self, preemptors: list[Workload], holders: list[Workload]) -> Assignment | None:
         """Takes back each eviction of this cycle that later ones have made needless, dearest first.
 
         `preemptors` are those of this cycle that still wait, and `holders` those of any cycle. It gives the
@@ -149,31 +142,34 @@ class Preemptor:
             for holder in holders
             for queue, name, limit in binding_capabilities(holder.queue, holder.gang.quota)
         }
-        held = {each.gang: {m.pod.uid: m.held_node for m in each.ready} for each in preemptors}
-        spared: dict[Victim, Eviction] = {}
+        nodes = {member.pod.uid: member.held_node for each in preemptors for member in each.ready}
+        held = {gang: {pod.uid: nodes[pod.uid] for pod in gang.pods} for gang in _joined(preemptors)}
         with cluster.trial():
             for pod, _, _ in usage.of(usage.leaving).newest_first():
                 cluster.remove(pod.uid)
             for uid in (uid for each in preemptors for uid in each.held_uids):
                 cluster.release(uid)
             reprieve = Reprieve(self.placer, held, spare_quota)
-            runs_on = {
-                victim.workload for victim, _ in self._asked if victim.workload and victim.workload.bound
-            }
-            for victim, eviction in sorted(self._asked, key=_dearest_first):
-                if victim.is_surplus and victim.workload not in runs_on:
-                    continue  # The rest of its gang was evicted later.
-                if reprieve.spares(victim.pods, victim.cohort.queue):
-                    spared[victim] = eviction
+            going: dict[Victim, list[Victim]] = {}
+            runs_on = {each.workload for each in self._asked if each.workload and each.workload.bound}
+            for victim in sorted(self._asked, key=_dearest_first):
+                # A member that went singly can't stay if the rest of its gang was evicted later.
+                may_stay = not victim.is_surplus or victim.workload in runs_on
+                going[victim] = reprieve.must_go(victim) if may_stay else [victim]
+                if going[victim] != [victim]:
                     runs_on.add(victim.workload)
-        for victim, eviction in spared.items():
-            self.evictions.take_back(eviction, [pod for pod, _ in victim.pods])
-        for group in _by_workload(list(spared)):
-            if group[0].workload is not None and not group[0].outranked:
-                members = [member for each in group for member in each.members]
-                forget_loss(group[0].workload, members)
-        self._asked = [each for each in self._asked if each.victim not in spared]
-        return {each: reprieve.assignments[each.gang] for each in preemptors} if spared else None
+        spared = [victim for victim, rest in going.items() if rest != [victim]]
+        for victim in spared:
+            self._take_back(victim, going[victim])
+        nodes = {uid: node for each in reprieve.assignments.values() for uid, node in each.items()}
+        return nodes if spared else None
+
+    def _take_back(self, victim: Victim, still_going: list[Victim]) -> None:
+        eviction, uids = self._asked.pop(victim), {pod.uid for each in still_going for pod, _ in each.pods}
+        self.evictions.take_back(eviction, [pod for pod, _ in victim.pods if pod.uid not in uids])
+        self._asked |= dict.fromkeys(still_going, eviction)
+        if victim.workload is not None and not (victim.outranked or eviction.pods):
+            forget_loss(victim.workload, victim.members)
 
     def awaits_victims(self, workload: Workload) -> bool:
         """Whether pods are still leaving the room that is held for it, or a capability that it would pass."""
@@ -190,6 +186,13 @@ class Preemptor:
     def _usage(self) -> UsageByPriority:
         self.usage_by_priority.refresh(self.evictions.deadlines)
         return self.usage_by_priority
+
+
+def _joined(preemptors: list[Workload]) -> list[Gang]:
+    """Their gangs. Those that only need room are placed as one, so that they can swap nodes."""
+    apart = [each.gang for each in preemptors if each.gang.has_rules or each.gang.min_resources]
+    pods = [pod for each in preemptors if each.gang not in apart for pod in each.gang.pods]
+    return [*apart, Gang(pods)] if pods else apart
 
 
 def _by_workload(victims: list[Victim]) -> Iterator[list[Victim]]:
@@ -209,6 +212,5 @@ def _why(victim: Victim, winner: Workload) -> tuple[Cause, str]:
     return Cause.RECLAIMED, message
 
 
-def _dearest_first(asked: _Asked) -> tuple[int, bool, int, float]:
-    victim = asked.victim
+def _dearest_first(victim: Victim) -> tuple[int, bool, int, float]:
     return -victim.cohort.priority, victim.is_surplus, -victim.size, victim.started

@@ -4,14 +4,17 @@ It works on a trial from which the victims have been removed, and on which the p
 returning victim pushes aside only the pods on its own nodes, so a large gang isn't placed again for each.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+
+from msgspec.structs import replace
 
 from wattif.admission.placement.placer import Placer
-from wattif.admission.preemption.candidates import Placed
+from wattif.admission.preemption.candidates import Placed, Victim
 from wattif.admission.preemption.selection import amount_of
+from wattif.admission.preemption.surplus import can_do_without
 from wattif.admission.queues.state import QueueState
 from wattif.admission.workload.pod_sets import Assignment, Gang
+from wattif.admission.workload.workload import Member
 from wattif.api.pod import Pod
 
 REPLAN_STEPS = 4000
@@ -35,11 +38,46 @@ class Reprieve:
         for gang, assignment in gangs.items():
             self._place(gang, assignment)
 
-    def spares(self, pods: list[Placed], queue: QueueState | None) -> bool:
+    def must_go(self, victim: Victim) -> list[Victim]:
+        """Puts back what can stay. Gives the rest: the victim, its members above `minMember`, or none."""
+        if self._spares(victim.pods, victim.cohort.queue):
+            return []
+        if victim.surplus <= 0:
+            return [victim]
+        assignments = {gang: dict(each) for gang, each in self.assignments.items()}
+        spare_quota, going, staying = dict(self._spare_quota), list[Member](), list[Member]()
+        with self._cluster.trial() as trial:
+            for member in sorted(victim.members, key=lambda each: (each.pod.created, each.pod.name)):
+                stays = self._spares([(member.pod, member.node)], victim.cohort.queue)
+                (staying if stays else going).append(member)
+                if len(going) > victim.surplus:
+                    break
+            if len(going) <= victim.surplus and all(can_do_without(each, staying) for each in going):
+                trial.commit()
+                return [victim.only(member) for member in going]
+        self.assignments, self._spare_quota = assignments, spare_quota
+        return [victim]
+
+    def would_restart(self, victim: Victim) -> bool:
+        """Whether it could start again where it is, as soon as the preemptors have started.
+
+        That happens to a victim that only upsets their spreading, which binds no pod that comes later.
+        """
+        if self._quota_for([pod for pod, _ in victim.pods], victim.cohort.queue) is None:
+            return False
+        pods = [replace(pod, node_name="") for pod, _ in victim.pods]
+        return self._placer.check(Gang(pods), {pod.uid: node for pod, node in victim.pods}) is not None
+
+    def _quota_for(self, pods: list[Pod], queue: QueueState | None) -> SpareQuota | None:
+        """What they would take of the spare quota, or None if that isn't enough."""
+        chain = queue.chain if queue else ()
+        quota = {key: amount_of(pods, key[1]) for key in self._spare_quota if key[0] in chain}
+        return None if any(0 < amount > self._spare_quota[key] for key, amount in quota.items()) else quota
+
+    def _spares(self, pods: list[Placed], queue: QueueState | None) -> bool:
         """Puts a victim's pods back if they can stay, and says whether it did."""
-        chain, own = queue.chain if queue else (), [pod for pod, _ in pods]
-        quota = {key: amount_of(own, key[1]) for key in self._spare_quota if key[0] in chain}
-        if any(0 < amount > self._spare_quota[key] for key, amount in quota.items()):
+        own = [pod for pod, _ in pods]
+        if (quota := self._quota_for(own, queue)) is None:
             return False
         moved: dict[Gang, Assignment] = {}
         with self._cluster.trial() as trial:
@@ -62,18 +100,6 @@ class Reprieve:
         for key, amount in quota.items():
             self._spare_quota[key] -= amount
         return True
-
-    @contextmanager
-    def tentatively(self) -> Iterator[Callable[[], None]]:
-        """The victims spared in this block are removed again at its end, unless what it gives is called."""
-        assignments = {gang: dict(each) for gang, each in self.assignments.items()}
-        spare_quota, kept = dict(self._spare_quota), list[bool]()
-        with self._cluster.trial() as trial:
-            yield lambda: kept.append(True)
-            if kept:
-                trial.commit()
-            else:
-                self.assignments, self._spare_quota = assignments, spare_quota
 
     def _make_way(self, nodes: Mapping[str, None], moved: dict[Gang, Assignment]) -> list[Gang] | None:
         """Moves the pods that no longer fit on these nodes. Gives the gangs for which that wasn't enough.

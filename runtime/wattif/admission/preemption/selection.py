@@ -5,8 +5,10 @@ It only keeps count, and leaves the cluster alone.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
 
 from wattif.admission.cache.usage_by_priority import UsageByPriority
 from wattif.admission.preemption.candidates import Offer, Placed, Victim
@@ -28,34 +30,44 @@ class Selection:
     grounds: Grounds
     budgets: EvictionBudgets
     usage: UsageByPriority
+    barred: Container[Victim] = ()
+    has_refused: bool = False
+    """Whether any victim wasn't permitted, so that other choices before it might have done better."""
     victims: dict[Victim, None] = field(default_factory=dict)
     gone: dict[str, int] = field(default_factory=dict)
     """By UID, how many of the victims have the pod: a member can be chosen both singly and with its gang."""
-    _freed: dict[QueueState, Counter[str]] = field(default_factory=dict)
+    _freed: Counter[tuple[QueueState, str]] = field(default_factory=Counter)
+    _sizes: dict[tuple[QueueState, str], dict[Victim, int]] = field(default_factory=dict)
+    """For each resource that a queue deserves, the victims that were the largest yet when they were added."""
     _members_gone: Counter[Workload] = field(default_factory=Counter)
     _spent: Counter[str] = field(default_factory=Counter)
 
     def freed(self, queue: QueueState, resource: str) -> int:
         """What the victims, and the pods that are leaving anyway, free of the queue's quota."""
-        chosen = self._freed[queue][resource] if queue in self._freed else 0
-        return chosen + self.usage.leaving_from(queue, resource)
+        return self._freed[queue, resource] + self.usage.leaving_from(queue, resource)
 
     def permits(self, victim: Victim, short: Short) -> bool:
-        if victim.cohort.leaving:
-            return True
-        if victim.is_surplus and not self.may_go_singly(victim):
+        permitted = victim.cohort.leaving or (victim not in self.barred and self._permits(victim, short))
+        self.has_refused |= not permitted
+        return permitted
+
+    def _permits(self, victim: Victim, short: Short) -> bool:
+        if victim.is_surplus and not self._may_go_singly(victim):
             return False
+        if victim.workload is not None:
+            requests = total_requests(pod for pod, _ in victim.pods)
+            change = partial(self._change, victim, requests)
+            if not self.grounds.allow(victim.workload.queue, victim.outranked, requests, short, change):
+                return False
         pods = [pod for pod, _ in victim.pods if pod.uid not in self.gone]
-        if victim.workload is not None and not self.grounds.allow(
-            victim.workload.queue, victim.outranked, total_requests(pods), short, self._change
-        ):
-            return False
         return not self.budgets or self.budgets.allows(_bound(victim, pods), self._spent)
 
-    def may_go_singly(self, victim: Victim) -> bool:
+    def _may_go_singly(self, victim: Victim) -> bool:
         member = victim.members[0]
-        has_surplus = self._members_gone[member.workload] < surplus(member.workload)
-        return has_surplus and can_do_without(member, self.gone)
+        workload = member.workload
+        admitted = chain(workload.bound.values(), workload.planned.values())
+        staying = (each for each in admitted if each is not member and each.pod.uid not in self.gone)
+        return self._members_gone[workload] < surplus(workload) and can_do_without(member, staying)
 
     def add(self, victim: Victim) -> list[Placed]:
         """Gives those of its pods that weren't gone already."""
@@ -83,30 +95,37 @@ class Selection:
                 self._spent[key] += change * count
         if victim.workload is not None:
             self._members_gone[victim.workload] += change * len(pods)
+            whole = [pod for pod, _ in victim.pods]
             for queue in victim.workload.queue.chain:
                 for resource in {*queue.spec.deserved, *queue.spec.capability}:
-                    self._freed.setdefault(queue, Counter())[resource] += change * amount_of(pods, resource)
+                    self._freed[queue, resource] += change * amount_of(pods, resource)
+                    if change < 0:
+                        self._sizes.get((queue, resource), {}).pop(victim, None)
+                    elif (size := amount_of(whole, resource)) > self._largest(queue, resource):
+                        self._sizes.setdefault((queue, resource), {})[victim] = size
 
-    def _change(self, queue: QueueState) -> Amounts:
-        return {resource: -self.freed(queue, resource) for resource in queue.spec.deserved}
+    def _largest(self, queue: QueueState, resource: str) -> int:
+        return max(self._sizes.get((queue, resource), {}).values(), default=0)
+
+    def _change(self, victim: Victim, requests: Amounts, queue: QueueState, is_reclaimed: bool) -> Amounts:
+        """A queue is reclaimed from for as long as it borrows, so its largest victim counts as the last."""
+        own = [pod for pod, _ in victim.pods if pod.uid in self.gone]  # Chosen singly before.
+        change = {name: amount_of(own, name) - self.freed(queue, name) for name in queue.spec.deserved}
+        for name in change if is_reclaimed else ():
+            change[name] += max(0, self._largest(queue, name) - requests.get(name, 0))
+        return change
 
     # Choosing
 
     def enough(self, lacking: Amounts, offers: Iterable[Offer]) -> list[Victim] | None:
         """Further victims that free what is `lacking`, earlier offers before later ones. It adds none."""
         lacking = {name: amount for name, amount in lacking.items() if amount > 0}
-        seen: list[Offer] = []
-        taken, refused = self._cover(lacking, iter(offers), seen)
-        if taken is None and refused:
-            # A queue may be reclaimed from until it is within `deserved`, so small victims first yield most.
-            seen.sort(key=lambda offer: [amount_of(offer[1], name) for name in lacking])
-            taken, _ = self._cover(lacking, iter(()), seen)
+        taken = self._cover(lacking, iter(offers))
         return None if taken is None else self._without_needless(lacking, taken)
 
-    def _cover(
-        self, lacking: Amounts, offers: Iterator[Offer], seen: list[Offer]
-    ) -> tuple[list[Offer] | None, bool]:
+    def _cover(self, lacking: Amounts, offers: Iterator[Offer]) -> list[Offer] | None:
         """Takes each offer that helps and is permitted. If one was refused, it goes back on earlier ones."""
+        seen: list[Offer] = []
         short, left = frozenset(lacking), dict(lacking)
         taken: list[tuple[int, dict[str, int]]] = []
         index, refused, retries = 0, False, 0
@@ -135,7 +154,7 @@ class Selection:
             index += 1
         for index, _ in taken:
             self.drop(seen[index][0])
-        return ([seen[index] for index, _ in taken] if max(left.values(), default=0) <= 0 else None), refused
+        return [seen[index] for index, _ in taken] if max(left.values(), default=0) <= 0 else None
 
     def _without_needless(self, lacking: Amounts, taken: list[Offer]) -> list[Victim]:
         """A later, larger victim may have made an earlier one needless."""

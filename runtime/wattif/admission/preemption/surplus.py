@@ -7,8 +7,7 @@ one of each role among them.
 """
 
 import re
-from collections.abc import Container, Hashable
-from itertools import chain
+from collections.abc import Hashable, Iterable
 
 from wattif.admission.workload.workload import Member, Workload
 from wattif.api.pod import Pod
@@ -21,16 +20,14 @@ def surplus(workload: Workload) -> int:
     return min(-workload.missing, len(workload.planned) + len(workload.bound) - 1)
 
 
-def can_do_without(member: Member, gone: Container[str]) -> bool:
-    """Whether another member like it stays, apart from the UIDs in `gone`, or the gang started without it."""
-    workload, role = member.workload, _role(member.pod)
-    earlier = 0
-    for other in chain(workload.bound.values(), workload.planned.values()):
-        if other is not member and other.pod.uid not in gone:
-            if other.pod.shape is member.pod.shape or _role(other.pod) == role:
-                return True
-            earlier += other.pod.created < member.pod.created
-    return earlier >= workload.min_member
+def can_do_without(member: Member, staying: Iterable[Member]) -> bool:
+    """Whether another member like it stays, or enough of those that were there before it."""
+    role, earlier = _role(member.pod), 0
+    for other in staying:
+        if other.pod.shape is member.pod.shape or _role(other.pod) == role:
+            return True
+        earlier += other.pod.created < member.pod.created
+    return earlier >= member.workload.min_member
 
 
 def _role(pod: Pod) -> Hashable:

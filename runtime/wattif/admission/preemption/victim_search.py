@@ -7,7 +7,7 @@
 Where there is a choice, as between the zones that a gang could be kept to, the cheapest of a few is taken.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import islice
 from typing import NamedTuple
 
@@ -18,13 +18,15 @@ from wattif.admission.preemption.clearing import ClearNodes
 from wattif.admission.preemption.reach import Reach
 from wattif.admission.preemption.reprieve import Reprieve, SpareQuota, lacking_for_min_resources
 from wattif.admission.preemption.selection import Selection
-from wattif.admission.preemption.surplus import surplus
 from wattif.admission.queues.quota import binding_capabilities, within_capabilities
 from wattif.admission.workload.pod_sets import Assignment
 from wattif.admission.workload.workload import Workload
 
 MAX_COMPARED = 8
 """How many ways to make room are compared."""
+MAX_BARRED = 8
+RETRY_STEPS = 300
+"""A search that has taken this many of the placer's steps tries no other first victims."""
 MAX_SUPPOSED_GONE = 512
 """The last resort takes every pod within reach off its node, so it needs them to be as few as this."""
 
@@ -51,9 +53,11 @@ class GangVictimSearch:
         self._placer = placer
         self._cluster = placer.cluster
         self._queue, self._gang = preemptor.queue, preemptor.gang
+        self._is_spread = any(rule.hard for each in self._gang.pod_sets for rule in each.shape.spread)
         self._reach = reach
         self._candidates = candidates
         self._new_selection = new_selection
+        self._last_step = placer.steps + RETRY_STEPS
 
     def run(self, released: list[str]) -> Preemption | None:
         """The gang may also use the room held for the pods in `released`."""
@@ -64,7 +68,7 @@ class GangVictimSearch:
             if not self._gang.is_plain or self._gang.min_resources:
                 self._remove_leaving(None)
             tries = (
-                self._try(attempt, quota_first)
+                self._try_around(attempt, quota_first)
                 for attempt in self._placer.attempts(self._gang, requested)
                 for quota_first in self._orders()
             )
@@ -99,15 +103,35 @@ class GangVictimSearch:
         pods = {pod.uid: pod for pod in gang.pods}
         with self._cluster.trial():
             self._remove_leaving(None)
-            return self._try(Attempt([pods[uid] for uid in nodes]), False, nodes)
+            return self._try(self._new_selection(), Attempt([pods[uid] for uid in nodes]), False, nodes)
 
     def _may_ever_go(self, victim: Victim, selection: Selection) -> bool:
         wanted = self._placer.framework(self._gang.pods[0]).checked_requests(self._gang.pods[0])
         shortages = [frozenset[str](), *(frozenset([name]) for name in wanted)]
         return any(selection.permits(victim, short) for short in shortages)
 
-    def _try(self, attempt: Attempt, quota_first: bool, nodes: Assignment | None = None) -> Preemption | None:
-        placer, gang, selection = self._placer, self._gang, self._new_selection()
+    def _try_around(self, attempt: Attempt, quota_first: bool) -> Preemption | None:
+        """A cheap victim may use up the budget or the borrowed quota that a larger one needed.
+
+        So after such a failure it tries again without the first victim, and so on.
+        """
+        barred: set[Victim] = set()
+        while True:
+            selection = self._new_selection()
+            selection.barred = barred
+            found = self._try(selection, attempt, quota_first)
+            is_over = len(barred) == MAX_BARRED or self._placer.steps > self._last_step
+            if found is not None or is_over or not selection.has_refused:
+                return found
+            first = next((each for each in selection.victims if not each.cohort.leaving), None)
+            if first is None:
+                return None
+            barred.add(first)
+
+    def _try(
+        self, selection: Selection, attempt: Attempt, quota_first: bool, nodes: Assignment | None = None
+    ) -> Preemption | None:
+        placer, gang = self._placer, self._gang
         with self._cluster.trial():
             if quota_first and not self._free_quota(selection):
                 return None
@@ -169,48 +193,20 @@ class GangVictimSearch:
 
     # Sparing
 
-    def _reprieve(self, selection: Selection, assignment: Assignment) -> Preemption:
-        """The dearest victims are spared first."""
+    def _reprieve(self, selection: Selection, assignment: Assignment) -> Preemption | None:
+        """The dearest victims are spared first. None if one is left that would restart at once."""
         whole = {each.workload for each in selection.victims if not each.alone}
         for victim in [each for each in selection.victims if each.is_surplus and each.workload in whole]:
             selection.drop(victim)
         chosen = [each for each in selection.victims if not each.cohort.leaving]
         self._remove_leaving({node for victim in chosen for _, node in victim.pods})
         reprieve = Reprieve(self._placer, {self._gang: assignment}, self._spare_quota(selection))
-        victims: list[Victim] = []
-        for victim in sorted(chosen, key=self._candidates.cost, reverse=True):
-            if reprieve.spares(victim.pods, victim.cohort.queue):
-                selection.drop(victim)
-            elif victim.workload and not victim.alone and surplus(victim.workload) > 0:
-                victims += self._only_surplus(victim, selection, reprieve) or [victim]
-            else:
-                victims.append(victim)
+        chosen.sort(key=self._candidates.cost, reverse=True)
+        victims = [each for victim in chosen for each in reprieve.must_go(victim)]
+        if self._is_spread and not self._gang.min_resources and any(map(reprieve.would_restart, victims)):
+            selection.has_refused = True
+            return None
         level = max(map(self._candidates.level, victims), default=LEAVING)
         age = max((-victim.started for victim in victims), default=0)
         cost = level, sum(victim.size for victim in victims), age
         return Preemption(reprieve.assignments[self._gang], victims[::-1], cost)
-
-    def _only_surplus(self, gang: Victim, selection: Selection, reprieve: Reprieve) -> list[Victim] | None:
-        """The members that are still in the way of the preemptor, if their gang can do without them."""
-        singles: list[Victim] = []
-        selection.drop(gang)
-        with reprieve.tentatively() as keep:
-            for member in self._singly(gang):
-                if not reprieve.spares(member.pods, gang.cohort.queue):
-                    if not selection.may_go_singly(member):
-                        break
-                    selection.add(member)
-                    singles.append(member)
-            else:
-                keep()
-                return singles
-        for member in singles:
-            selection.drop(member)
-        selection.add(gang)
-        return None
-
-    def _singly(self, gang: Victim) -> Iterator[Victim]:
-        """Its members, oldest first."""
-        for member in sorted(gang.members, key=lambda each: (each.pod.created, each.pod.name)):
-            alone = member.pod, member.node
-            yield Victim(gang.cohort, member.pod.name, gang.started, gang.outranked, gang.workload, alone)
