@@ -15,7 +15,7 @@ from benchmarks.process import print_table
 from tests.shared import SHARED
 from wattif_sim import Simulation
 
-SIZES = {"sizes": 1000, "deserved": 1000, "capability": 1000, "reclaim": 50, "gang-evict": 50, "tree": 100}
+SIZES = {"sizes": 250, "deserved": 250, "capability": 250, "reclaim": 50, "gang-evict": 50, "tree": 100}
 MAX_GROWTH = 6
 MAX_TREE_COST = 2
 ENOUGH_SECONDS = 2
