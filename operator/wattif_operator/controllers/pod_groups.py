@@ -111,7 +111,9 @@ class PodGroupController:
     def create(self, groups: Iterable[NewGroup]) -> None:
         """For pods that state their group's size. The webhook leaves it to us, to have no side effects."""
         for new in groups:
-            self._creations.submit(f"{new.namespace}/{new.name}", partial(self._create, new))
+            self._creations.submit(
+                f"{new.namespace}/{new.name}", partial(self._create, new), lane=new.namespace
+            )
 
     # Reconciling
 
@@ -121,8 +123,9 @@ class PodGroupController:
             return None
         if uid in self._expired:
             self._expired.remove(uid)
+            ref = known.subresource.ref
             self._work_queue.submit(
-                f"{uid}/expire", partial(self._client.delete, known.subresource.ref.path, uid)
+                f"{uid}/expire", partial(self._client.delete, ref.path, uid), lane=ref.namespace
             )
         if report is None:
             return None
@@ -155,5 +158,7 @@ class PodGroupController:
 
 
 def _is_urgent(old: GroupStatus, new: GroupStatus) -> bool:
-    """Whether more has changed than which members wait."""
-    return replace(old, pending=new.pending, run_since=new.run_since) != new
+    """Whether more has changed than which members wait, or were deleted while they waited."""
+    return (
+        replace(old, pending=new.pending, run_since=new.run_since, lost=new.lost, lost_at=new.lost_at) != new
+    )

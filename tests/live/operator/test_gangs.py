@@ -4,6 +4,7 @@ from pathlib import Path
 
 from tests.live.operator.scene import condition, until
 from wattif.api import keys
+from wattif.marks.cycles import CYCLE
 from wattif_operator.webhook.pod_keys import MARKS
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "gang-job.yaml"
@@ -206,7 +207,7 @@ def test_a_preempted_gang_goes_whole_and_nothing_of_ours_blocks_its_replacement(
     for item in (*scene.pods().values(), scene.get("low", "PodGroup"), scene.get("default", "Queue")):
         assert "finalizers" not in item["metadata"]
         added = set(item["metadata"].get("annotations", {})) - {keys.SAFE_TO_EVICT, keys.DO_NOT_DISRUPT}
-        assert added <= set(MARKS)
+        assert added <= {*MARKS, CYCLE}
 
     scene.pod("high", "default", cpu=2, priorityClassName="urgent")
     scene.wait_gone(*members)

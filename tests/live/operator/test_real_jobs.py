@@ -98,6 +98,21 @@ def test_a_gang_runs_on_without_a_drained_member_that_its_job_counts_as_done(sce
     assert scene.wait_phase("train", "Completed")["succeeded"] == 3
 
 
+def test_a_gang_runs_on_if_its_member_exited_0_while_the_operator_was_down(scene):
+    scene.nodes("a", cpu=3)
+    submit(scene, "train", 3, EXITS_0, **IGNORES)
+    first, *rest = running(scene, "train", 3)
+    shorten_timeout(scene, "train", 1)
+    scene.rig.take_down("operator")
+    try:
+        drain(scene, first)
+        scene.wait_gone(first)
+    finally:
+        scene.rig.bring_up()
+    until(lambda: scene.status("train", "PodGroup").get("presumedSucceeded") == 1, "it to be taken as done")
+    assert members(scene, "train") == rest
+
+
 def test_a_reclaimed_gang_comes_back_without_the_member_that_exited_0(scene):
     scene.nodes("a", cpu=3)
     submit(scene, "train", 3, **IGNORES)
