@@ -16,7 +16,7 @@ from wattif.cache.cluster import Cluster
 from wattif.cache.tables import Ints, Mask
 from wattif.cache.topology.domains import domains
 
-DOMAIN_STEPS = 2000
+DOMAIN_STEPS = 1500
 """No further domain is tried once this many pods have chosen, beyond twice the gang's own."""
 
 
@@ -38,8 +38,17 @@ GREEDY = Attempt()
 class _InDomains(Attempt):
     """The first pod of each tie chooses a domain with room for them all, and the others keep to it."""
 
-    def __init__(self, order: Sequence[Pod], cluster: Cluster, bounds: Bounds, open_to: dict[Tie, Mask]):
+    def __init__(
+        self,
+        order: Sequence[Pod],
+        cluster: Cluster,
+        bounds: Bounds,
+        open_to: dict[Tie, Mask],
+        settled: Tie | None = None,
+    ) -> None:
+        """`settled` is a tie to which only one domain is open."""
         super().__init__(order)
+        self._settled = settled
         self._cluster = cluster
         self._bounds = bounds
         self._open_to = open_to
@@ -52,7 +61,9 @@ class _InDomains(Attempt):
         mask = None
         for tie in self._ties.get(pod.uid, ()):
             first = tie.gang.pods[0]
-            if pod.uid == first.uid:
+            if pod.uid == first.uid and tie is self._settled:
+                own = self._open_to[tie]
+            elif pod.uid == first.uid:
                 # Earlier pods may have filled a domain. With none left, only evictions can help.
                 free_now = self._open_to[tie] & self._bounds.roomy_domains(tie)
                 own = free_now if free_now.any() else self._open_to[tie]
@@ -71,6 +82,7 @@ class Attempts:
     ) -> None:
         self.cut_short = False
         """Whether a domain was left untried for lack of steps."""
+        self.domain_steps = DOMAIN_STEPS
         self._gang = gang
         self._cluster = cluster
         self._bounds = bounds
@@ -86,7 +98,7 @@ class Attempts:
         open_to = {tie: mask for tie in ties if (mask := bounds.roomy_domains(tie, self._requested)).any()}
         if any(tie.strict and tie not in open_to for tie in ties):
             return
-        last_step = self._steps() + 2 * len(order) + DOMAIN_STEPS
+        last_step = self._steps() + 2 * len(order) + self.domain_steps
         # A follower that is placed before its leader could only be bound before it, too.
         greedy_first = rules.leaders_are_hardest or not ties
         if greedy_first:
@@ -98,7 +110,7 @@ class Attempts:
                 if self._steps() > last_step:
                     self.cut_short = True
                     break
-                yield _InDomains(order, cluster, bounds, open_to | {largest: domain})
+                yield _InDomains(order, cluster, bounds, open_to | {largest: domain}, largest)
         if not (ties and all(tie.strict for tie in ties)):
             if rules.order != rules.pod_sets:
                 yield Attempt(order)

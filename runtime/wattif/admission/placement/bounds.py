@@ -62,14 +62,25 @@ class Bounds:
             return []
         return rules_of(gang, self._cluster).ties(self._cluster)
 
+    def lacking_company(self, gang: Gang) -> int:
+        """How many members must be near pods of which there are none, in the gang or on a node."""
+        if not (gang.has_rules and self.enforces(gang, AFFINITY_FILTER)):
+            return 0
+        rules = rules_of(gang, self._cluster)
+        outer = (rule for rule in rules.affinities if rules.complete and not rule.selected)
+        unmet = (rule for rule in outer if not rule.selects_placed(self._cluster))
+        return sum(len(each.pods) for rule in unmet for each in rule.holders)
+
     def roomy_domains(self, tie: Tie, requested: Ints | None = None) -> Mask:
         """For each node, whether the tied pods might fit in its domain, beside `requested` if given."""
-        capacity, rows = self._capacity, self.rows_for_any(tie.pod_sets)
+        capacity = self._capacity
         ids, present, id_of = domains(self._cluster, tie.key)
         roomy = np.ones(len(id_of), np.bool_)
-        for need, count in capacity.needs(tie.gang):
-            slots = capacity.slots(need, count, rows, requested)
-            roomy &= np.bincount(ids, slots * present, len(id_of)) >= count
+        for part in (tie.gang, *tie.parts[:MAX_NEEDS]):
+            rows = self.rows_for_any(part.pod_sets)
+            for need, count in capacity.needs(part):
+                slots = capacity.slots(need, count, rows, requested)
+                roomy &= np.bincount(ids, slots * present, len(id_of)) >= count
         columns, amounts = capacity.total_need(tie.gang).T
         for free, amount in zip(capacity.free(columns, capacity.all_held(), requested), amounts, strict=True):
             roomy &= np.bincount(ids, free * present, len(id_of)) >= amount * (1 - 1e-12)
@@ -84,6 +95,8 @@ class Bounds:
 
     def shortage(self, gang: Gang) -> Shortage | None:
         """What proves that the gang doesn't fit now, if arithmetic can."""
+        if alone := self.lacking_company(gang):
+            return Shortage(alone, together=True)
         for tie in self.ties(gang):
             if tie.strict and not self.roomy_domains(tie).any():
                 return Shortage(len(tie.gang.pods), tie.key, together=True)

@@ -3,7 +3,7 @@
 It asks no plugin, so its answers are quick bounds. "No" is certain, and "yes" is for the placer to confirm.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -182,17 +182,6 @@ class Capacity:
     def might_fit_beside(self, gang: Gang, requested: Ints, held: HeldMask) -> bool:
         """Whether the gang's pods might fit if the nodes' pods requested only `requested`."""
         return all(self.has_slots(need, count, None, held, requested) for need, count in self.needs(gang))
-
-    def requested_after(self, freed_by_node: Mapping[str, Amounts]) -> Ints:
-        """The table of requests, less these amounts."""
-        tables, rows = self._cluster.tables, self._cluster.rows
-        requested = tables.requested.copy()
-        for node, freed in freed_by_node.items():
-            for resource, amount in freed.items() if node in rows else ():
-                if resource in tables.columns:
-                    cell = tables.columns[resource], rows[node]
-                    requested[cell] -= min(amount, requested.item(cell))
-        return requested
 
     def short_of_min_resources(self, gang: Gang, held: HeldMask) -> str | None:
         """A resource of which the whole cluster has less free than the gang's `minResources`."""

@@ -5,14 +5,14 @@ are asked once for them all, and the rest is arithmetic.
 """
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from wattif.admission.placement.placer import Placer
 from wattif.admission.workload.pod_sets import node_constraints
 from wattif.api.pod import Pod
-from wattif.api.resources import PODS
 from wattif.cache.nodes import Nodes
 from wattif.cache.tables import Ints
 from wattif.cache.topology.default_selector import default_selector
@@ -29,10 +29,15 @@ class OpenNodes:
     rows: Ints
     reasons: frozenset[str]
     """Why it is kept off the others."""
-    lasting: bool = False
-    """Whether that stays so while pods come and go."""
-    extremes: dict[str, tuple[int, int]] = field(default_factory=dict)
-    """For each resource, the least and the most that one of them has free."""
+    epoch: int | None = None
+    """Set if that stays so while pods come and go, to the cluster's epoch for which it does."""
+
+
+class Lack(NamedTuple):
+    """Resources of which none of some nodes has as much free as a pod requests."""
+
+    nodes: OpenNodes
+    amounts: dict[str, int]
 
 
 class LonePods:
@@ -42,26 +47,36 @@ class LonePods:
         self._placer = placer
         self._cluster = placer.cluster
         self._when_empty = when_empty
-        self._all = OpenNodes(np.zeros(0, np.int64), frozenset())
+        self.all_nodes = OpenNodes(np.zeros(0, np.int64), frozenset())
         self._open: dict[Hashable, OpenNodes] = {}
         self._earlier: dict[Hashable, OpenNodes] = {}
+        self._extremes: dict[tuple[OpenNodes, str], tuple[int, int]] = {}
+        """The least and the most of a resource that one of the nodes has free."""
         self._as_of = (-1, -1)
 
     def begin_round(self) -> None:
         cluster = self._cluster
-        as_of = cluster.epoch, 0 if self._when_empty else cluster.changes.position + cluster.revision
+        as_of = cluster.context, cluster.changes.position
         self._earlier, self._open = self._open, {}
         if as_of != self._as_of:
-            same_nodes, self._as_of = as_of[0] == self._as_of[0], as_of
-            kept = self._earlier.items() if same_nodes else ()
-            self._earlier = {key: replace(each, extremes={}) for key, each in kept if each.lasting}
-            self._all = OpenNodes(np.arange(len(cluster.nodes)), frozenset())
+            self._as_of, self._extremes = as_of, {}
+            self._earlier = {key: each for key, each in self._earlier.items() if each.epoch == cluster.epoch}
+        if self.all_nodes.epoch != cluster.epoch:
+            self.all_nodes = OpenNodes(np.arange(len(cluster.nodes)), frozenset(), cluster.epoch)
 
-    def short_everywhere(self, pod: Pod) -> list[str]:
-        """The resources of which no node has enough."""
-        nodes, requests = self._all, self._placer.capacity.checked_requests(pod).items()
-        known = nodes.extremes
-        return [name for name, amount in requests if amount > (known.get(name) or self._free(nodes, name))[1]]
+    def lack(self, pod: Pod, nodes: OpenNodes) -> Lack | None:
+        requests = self._placer.capacity.checked_requests(pod).items() if len(nodes.rows) else ()
+        amounts = {name: amount for name, amount in requests if amount > self._free(nodes, name)[1]}
+        return Lack(nodes, amounts) if amounts else None
+
+    def still_holds(self, lack: Lack) -> bool:
+        nodes, amounts = lack
+        if nodes.epoch != self._cluster.epoch:
+            return False
+        for name, amount in amounts.items():
+            if amount <= (self._extremes.get((nodes, name)) or self._free(nodes, name))[1]:
+                return False
+        return True
 
     def open_nodes(self, pod: Pod, may_ask: bool) -> tuple[OpenNodes | None, bool]:
         """Also says whether the filters were asked. If they would have to be, and may not, it gives None."""
@@ -82,10 +97,11 @@ class LonePods:
         if self._when_empty:
             filters = [each for each in filters if each.reads is Reads.NODE]
         refused = refusals(replace(profile, filters=(*filters,), reservation_filters=()), pod, nodes)
+        lasts = not placer.has_plugin_filters and all(each.reads is Reads.NODE for each in filters)
         found = self._open[key] = OpenNodes(
             np.delete(nodes.rows, list(refused)),
             frozenset(reason for refusal in refused.values() for reason in refusal.reasons),
-            lasting=not placer.has_plugin_filters and all(each.reads is Reads.NODE for each in filters),
+            self._cluster.epoch if lasts else None,
         )
         return found, True
 
@@ -94,23 +110,24 @@ class LonePods:
         capacity, reasons = self._placer.capacity, set(nodes.reasons)
         if not len(nodes.rows):
             return reasons
-        might_fit = True
         for name, amount in capacity.checked_requests(pod).items():
-            least, most = nodes.extremes.get(name) or self._free(nodes, name)
-            if amount > least:
-                reasons.add("Too many pods" if name == PODS else f"Insufficient {name}")
-                might_fit &= amount <= most
-        if might_fit and not self._when_empty:
-            need = capacity.need(pod)
-            if capacity.has_slots(need, 1, nodes.rows, capacity.none_held()):
-                if capacity.has_slots(need, 1, nodes.rows, capacity.all_held()):
-                    return None
-                reasons.add(ROOM_HELD)
+            if amount > self._free(nodes, name)[0]:
+                reasons.add(insufficient(name))
+        need = capacity.need(pod)
+        if not self._when_empty and capacity.has_slots(need, 1, nodes.rows, capacity.none_held()):
+            if capacity.has_slots(need, 1, nodes.rows, capacity.all_held()):
+                return None
+            reasons.add(ROOM_HELD)
         return reasons
 
     def _free(self, nodes: OpenNodes, resource: str) -> tuple[int, int]:
-        tables = self._cluster.tables
-        column = tables.column(resource)
-        free = (tables.allocatable[column] - (not self._when_empty) * tables.requested[column])[nodes.rows]
-        nodes.extremes[resource] = extremes = int(free.min()), int(free.max())
-        return extremes
+        if (nodes, resource) not in self._extremes:
+            tables = self._cluster.tables
+            column = tables.column(resource)
+            free = tables.allocatable[column] - (not self._when_empty) * tables.requested[column]
+            self._extremes[nodes, resource] = int(free[nodes.rows].min()), int(free[nodes.rows].max())
+        return self._extremes[nodes, resource]
+
+
+def insufficient(resource: str) -> str:
+    return f"Insufficient {resource}"

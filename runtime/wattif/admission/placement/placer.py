@@ -90,11 +90,7 @@ class Placer:
             for pod in attempt.order or strategy.order(gang):
                 self.steps += 1
                 framework, among = self.framework(pod), attempt.among(pod)
-                node = (
-                    strategy.choose(framework, pod)
-                    if among is None
-                    else strategy.choose(framework, pod, among)
-                )
+                node = strategy.choose(framework, pod, among)
                 if node is None:
                     return None
                 self.cluster.place(pod, node)
@@ -102,11 +98,15 @@ class Placer:
         return assignment
 
     def find(self, gang: Gang, search_steps: int = SEARCH_STEPS) -> Outcome:
-        """All that the placer can do for a gang, on the cluster as it is."""
+        """All that the placer can do for a gang, on the cluster as it is.
+
+        `search_steps` bounds the search, and also the attempts in one domain after another.
+        """
         is_large = len(gang.pods) > LARGE_GANG
         if is_large and self.bounds.shortage(gang):
             return Outcome(None, impossible=True)
         attempts = self.attempts(gang)
+        attempts.domain_steps = min(attempts.domain_steps, search_steps)
         sizes_differ = len(self.capacity.needs(gang)) > 1
         for attempt in attempts:
             for strategy in (_BEST_SCORE, _FIRST_FIT) if sizes_differ else (_BEST_SCORE,):

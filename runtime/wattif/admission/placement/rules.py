@@ -88,6 +88,14 @@ class Tie:
     def gang(self) -> Gang:
         return Gang([pod for each in self.pod_sets for pod in each.pods])
 
+    @cached_property
+    def parts(self) -> list[Gang]:
+        """Its pods by the nodes that they may run on, if they differ in that."""
+        parts: dict[Hashable, list[Pod]] = {}
+        for each in self.pod_sets:
+            parts.setdefault(node_constraints(each.shape), []).extend(each.pods)
+        return [Gang(pods) for pods in parts.values()] if len(parts) > 1 else []
+
 
 class Rules:
     """The rules of one gang. They depend on the cluster only through the labels of its namespace."""

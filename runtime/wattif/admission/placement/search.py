@@ -32,7 +32,7 @@ from wattif.framework.decision import active_filters
 from wattif.framework.interface import Reads
 from wattif.framework.runtime import Framework
 
-SEARCH_STEPS = 4000
+SEARCH_STEPS = 3000
 """A step places one pod, or asks the filters about one."""
 MAX_PODS = 256
 CELLS_PER_STEP = 20_000

@@ -7,16 +7,16 @@ from operator import itemgetter
 import numpy as np
 from numpy.typing import NDArray
 
-from wattif.admission.placement.bounds import AFFINITY_FILTER
 from wattif.admission.placement.mirror import Mirror
+from wattif.admission.placement.neighbours import company, obstacles
 from wattif.admission.placement.placer import Placer
-from wattif.admission.placement.rules import rules_of
 from wattif.admission.placement.strategies import PlacementStrategy
 from wattif.admission.workload.pod_sets import Assignment, Gang, total_requests
 from wattif.admission.workload.workload import Member, Reservation
 from wattif.api.pod import Pod
 from wattif.api.resources import PODS, Amounts, add_amounts
 from wattif.cache.tables import Ints, Mask
+from wattif.cache.topology.domains import domains
 from wattif.framework.runtime import Framework
 
 PERMANENT_SECONDS = 7 * 86400
@@ -30,6 +30,7 @@ _NEVER = -math.inf
 """Stands for the start of a pod that is not expected to end: it is infinitely old."""
 _is_guess = itemgetter(1)
 
+_Times = NDArray[np.float64]
 _RowTime = tuple[float, bool, int]
 """When a node has room, whether that is a guess, and the node's row. The lowest is the best."""
 
@@ -61,33 +62,33 @@ class RoomForecast:
         repelled = any(placer.is_repelled(each.shape) for each in gang.pod_sets)
         if gang.is_plain and not (repelled or placer.has_plugin_filters or gang.min_resources):
             return placer.empty.assign(gang, _SoonestFree(self, among, now))
-        lasting = self._lasting_pods(now)
+        lasting, open_at = self._lasting_pods(now), self._open_at(gang, now)
         # An affinity to pods that will end can be met only while they run. Without them it may need none.
-        if company := self._company(gang):
+        if near := company(gang, self._cluster):
             with lasting.cluster.trial():
-                for pod, node in company:
+                for pod, node in near:
                     lasting.cluster.place(pod, node)
-                if found := self._soonest_on(lasting, gang.copy(), among, now):
+                if found := self._soonest_on(lasting, gang.copy(), among, open_at, now):
                     return found
-        return self._soonest_on(lasting, gang.copy(), among, now)
+        return self._soonest_on(lasting, gang.copy(), among, open_at, now)
 
     def lacks_company(self, gang: Gang) -> bool:
         """Whether a member must be near pods of which there are none, in the gang or on a node."""
-        if not gang.has_rules or not self._placer.bounds.enforces(gang, AFFINITY_FILTER):
-            return False
-        rules = rules_of(gang, self._cluster)
-        outer = (rule for rule in rules.affinities if rules.complete and not rule.selected)
-        return not all(rule.selects_placed(self._cluster) for rule in outer)
+        return self._placer.bounds.lacking_company(gang) > 0
 
-    def _soonest_on(self, placer: Placer, gang: Gang, among: Mask, now: float) -> Assignment | None:
+    def _soonest_on(
+        self, placer: Placer, gang: Gang, among: Mask, open_at: _Times, now: float
+    ) -> Assignment | None:
         """Of the placer's attempts, such as one for each zone, the one whose last node is free first."""
         if not placer.capacity.might_fit(gang, placer.capacity.all_held()) or placer.bounds.shortage(gang):
             return None
         many_sizes = len({each.shape.requests for each in gang.pod_sets}) > MAX_SIZES
-        ranks = self._ranks(now) if many_sizes else None
+        ranks = np.maximum(self._ranks(now), open_at) if many_sizes else None
         best: tuple[float, Assignment] | None = None
         for attempt in placer.attempts(gang):
-            strategy = _SoonestFree(self, among, now) if ranks is None else _InRankOrder(ranks, among)
+            strategy = (
+                _SoonestFree(self, among, now, open_at) if ranks is None else _InRankOrder(ranks, among)
+            )
             found = placer.assign(gang, strategy, attempt)
             if found and (best is None or strategy.latest < best[0]):
                 best = strategy.latest, found
@@ -95,16 +96,24 @@ class RoomForecast:
                     break
         return best[1] if best else placer.search(gang, among)
 
-    def _company(self, gang: Gang) -> list[tuple[Pod, str]]:
-        """The placed pods that a member's affinity selects."""
-        cluster, company = self._cluster, {}
-        for rule in rules_of(gang, cluster).affinities if gang.has_rules else ():
-            for node in (cluster.names[row] for row in np.flatnonzero(rule.placed(cluster)).tolist()):
-                for pod in cluster.pods_on(node):
-                    selected = rule.selector.matches(pod.labels) and rule.covers(cluster, pod.namespace)
-                    if selected and not pod.terminating:
-                        company[pod.uid] = pod, node
-        return list(company.values())
+    def _open_at(self, gang: Gang, now: float) -> _Times:
+        """For each node, when the pods that keep members off it by anti-affinity or a host port will end."""
+        cluster, by_key = self._cluster, dict[str, _Times]()
+        for pod, node, key in obstacles(gang, cluster):
+            if node in cluster.rows and (at := self._end(pod, now)[0]) < math.inf:
+                if key not in by_key:
+                    by_key[key] = np.full(len(cluster.nodes), now, np.float64)
+                by_key[key][cluster.rows[node]] = max(at, by_key[key][cluster.rows[node]])
+        times = np.full(len(cluster.nodes), now, np.float64)
+        for key, ends in by_key.items():
+            if key:
+                ids, present, id_of = domains(cluster, key)
+                by_domain = np.full(len(id_of), now, np.float64)
+                np.maximum.at(by_domain, ids[present], ends[present])
+                times = np.maximum(times, np.where(present, by_domain[ids], now))
+            else:
+                times = np.maximum(times, ends)
+        return times
 
     def _lasting_pods(self, now: float) -> Placer:
         def lasts(pod: Pod) -> bool:
@@ -119,7 +128,7 @@ class RoomForecast:
             self._lasting_until = math.inf
         return self._lasting.synced(lasts, afresh)
 
-    def _ranks(self, now: float) -> NDArray[np.float64]:
+    def _ranks(self, now: float) -> _Times:
         ends = ([self._end(pod, now)[0] for pod in self._cluster.pods_on(n)] for n in self._cluster.names)
         return np.array([max((at for at in each if at < math.inf), default=now) for each in ends])
 
@@ -205,12 +214,15 @@ class RoomForecast:
 class _SoonestFree(PlacementStrategy):
     """Each pod takes the node that has room for it soonest in the real cluster."""
 
-    def __init__(self, forecast: RoomForecast, among: Mask, now: float) -> None:
+    def __init__(
+        self, forecast: RoomForecast, among: Mask, now: float, open_at: _Times | None = None
+    ) -> None:
         self.latest = now
         """When the last of the chosen nodes has room."""
         self._forecast = forecast
         self._among = among
         self._now = now
+        self._open_at = open_at
         self._taken: dict[int, dict[str, int]] = {}
         """By row, what the gang's earlier pods want there."""
         self._at = np.zeros(len(among))
@@ -227,6 +239,8 @@ class _SoonestFree(PlacementStrategy):
         at[unknown] = math.inf
         for time, guessed, row in self._forecast.times(unknown.tolist(), wanted, self._taken, self._now):
             at[row], self._guessed[row] = time, guessed
+        if self._open_at is not None:
+            at[unknown] = np.maximum(at[unknown], self._open_at[unknown])
         soonest = float(at[rows].min(initial=math.inf))
         if soonest == math.inf:
             return None
@@ -240,7 +254,7 @@ class _SoonestFree(PlacementStrategy):
 class _InRankOrder(PlacementStrategy):
     """Each pod takes the feasible node with the lowest time."""
 
-    def __init__(self, times: NDArray[np.float64], among: Mask) -> None:
+    def __init__(self, times: _Times, among: Mask) -> None:
         self.latest = -math.inf
         self._times = times
         self._among = among

@@ -139,16 +139,7 @@ def _has_rules(shape: PodShape) -> bool:
 
 def without_need_of_others(pod: Pod) -> Pod:
     """The pod without the rules that placing another pod can come to meet: affinity and spreading."""
-    pod = without_pod_affinity(pod)
-    if not pod.shape.spread:
-        return pod
-    soft = tuple(replace(constraint, hard=False) for constraint in pod.shape.spread)
-    return replace(pod, shape=replace(pod.shape, spread=soft))
-
-
-def without_pod_affinity(pod: Pod) -> Pod:
-    """The pod without its need to be near other pods, which an empty cluster could never meet."""
-    affinity = pod.shape.pod_affinity
-    if affinity is None:
-        return pod
-    return replace(pod, shape=replace(pod.shape, pod_affinity=replace(affinity, required=())))
+    shape = pod.shape
+    affinity = shape.pod_affinity and replace(shape.pod_affinity, required=())
+    soft = tuple(replace(constraint, hard=False) for constraint in shape.spread)
+    return replace(pod, shape=replace(shape, pod_affinity=affinity, spread=soft))
