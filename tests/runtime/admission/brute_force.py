@@ -41,7 +41,7 @@ def fits(nodes, placed, pods, on=None):
     return extend({})
 
 
-def random_nodes(random: Random):
+def random_nodes(random):
     nodes = []
     for index in range(random.randint(2, 5)):
         labels = {
@@ -57,7 +57,7 @@ def random_nodes(random: Random):
     return nodes
 
 
-def random_pods(random: Random, name, count, rules, **fields):
+def random_pods(random, name, count, rules):
     """Like pods. `rules` is the chance of each kind of rule."""
 
     def some_term():
@@ -76,7 +76,7 @@ def random_pods(random: Random, name, count, rules, **fields):
     size = {"cpu": random.randint(1, 5), "memory": f"{random.randint(1, 4)}Gi"}
     ports, pods = [on_port(80)] * (random.random() < rules / 2), []
     for index in range(count):
-        labels = {"role": role, "index": str(index)} | fields.get("labels", {})
+        labels = {"role": role, "index": str(index)}
         manifest = builders.pod_manifest(f"{name}-{index}", labels=labels, **size, **spec)
         manifest["spec"]["containers"] += ports
         manifest["metadata"]["uid"] = f"{name}-{index}"
@@ -101,3 +101,19 @@ def random_case(seed):
     ]
     random.shuffle(gang)
     return nodes, placed, gang
+
+
+def tight_case(seed):
+    """Unlike pods, cut from what the nodes have so that they just fit. One may then be made larger."""
+    random = Random(seed)
+    nodes, sizes = [], []
+    for index in range(random.choice([2, 2, 3])):
+        parts = [
+            [random.randint(1, 6), random.randint(1, 4)] for _ in range(random.randint(2, 3 - index // 2))
+        ]
+        cpu, memory = map(sum, zip(*parts, strict=True))
+        nodes.append(builders.node(f"n{index}", cpu=cpu + random.choice([0, 0, 1]), memory=f"{memory + 1}Gi"))
+        sizes += parts
+    random.choice(sizes)[0] += random.choice([0, 0, 1])
+    random.shuffle(sizes)
+    return nodes, [], [builders.pod(f"p{i}", cpu=cpu, memory=f"{gi}Gi") for i, (cpu, gi) in enumerate(sizes)]
