@@ -15,6 +15,7 @@ from wattif.admission.cache.tally import tally
 from wattif.admission.queues.state import QueueState
 from wattif.admission.workload.pod_sets import Gang
 from wattif.admission.workload.workload import Workload
+from wattif.api.bounded import BoundedCache
 from wattif.api.constraints import Toleration
 
 MAX_REMEMBERED_CLASSES = 1024
@@ -89,7 +90,7 @@ class PendingQueue:
         """How many workloads say how long they will run."""
         self.depending_on_pods = 0
         """How many classes care where other pods are."""
-        self._remembered: dict[Hashable, EquivalenceClass] = {}
+        self._remembered = BoundedCache[Hashable, EquivalenceClass](MAX_REMEMBERED_CLASSES)
         """Classes outlive their last workload, so that what was learnt of them serves the next."""
 
     def subqueues(self) -> Iterator[Subqueue]:
@@ -164,9 +165,7 @@ class PendingQueue:
         key = gang.key
         found = self.equivalence_classes.get(key) or self._remembered.get(key)
         if found is None:
-            if len(self._remembered) >= MAX_REMEMBERED_CLASSES:
-                self._remembered.clear()
-            found = self._remembered[key] = EquivalenceClass(key, gang)
+            found = self._remembered.keep(key, EquivalenceClass(key, gang))
         return found
 
     def _drop(self, subqueue: Subqueue) -> None:
