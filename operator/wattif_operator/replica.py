@@ -6,7 +6,7 @@ webhook and runs `leader.py`. After `wattif release`, a replica stops acting unt
 It has three threads, each with its own event loop and connections, so that none waits for another's work:
 
     main        the Lease, the probes and signals
-    webhook     `webhook/service.py`
+    webhook     `webhook_service.py`
     admission   `leader.py`
 
 They share the metrics, and the time until which the Lease holds. If the webhook or admission is stuck, the
@@ -35,7 +35,7 @@ from wattif_operator.release import release_mark
 from wattif_operator.settings import ReplicaSettings
 from wattif_operator.tasks import first_to_end, patiently
 from wattif_operator.webhook.registration import MUTATING, PATHS
-from wattif_operator.webhook.service import WebhookService
+from wattif_operator.webhook_service import WebhookService
 
 logger = logging.getLogger(__name__)
 

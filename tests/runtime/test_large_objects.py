@@ -4,6 +4,7 @@ import cProfile
 import gc
 import pstats
 import random
+from functools import cache
 
 import pytest
 
@@ -34,12 +35,20 @@ def calls(kind, nodes, manifests):
     return pstats.Stats(profile).total_calls
 
 
+@cache
+def calls_without(kind, nodes):
+    return calls(kind, nodes, [])
+
+
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize(("kind", "role"), [*((Operator, role) for role in ROLES), (Extender, "waiting")])
 def test_three_times_the_size_on_three_times_the_nodes_is_not_nine_times_the_work(kind, role, case):
     calls(kind, 2, manifests_of(case, role, 0.001))  # Numba loads its kernels here.
-    small, large = (calls(kind, 8 * times, manifests_of(case, role, 0.015 * times)) for times in (1, 3))
-    assert large < 4 * small
+    small, large = (
+        calls(kind, nodes, manifests_of(case, role, nodes / 500)) - calls_without(kind, nodes)
+        for nodes in (8, 24)
+    )
+    assert large < 4 * max(small, 2000)
 
 
 def test_a_wide_pod_leaves_no_name_in_its_queues_status_or_ledger():

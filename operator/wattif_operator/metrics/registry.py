@@ -20,7 +20,7 @@ class OperatorMetrics(Collector):
     def __init__(self, admission: Heartbeat | None = None) -> None:
         self.energy: Collector | None = None
         self._energy_series = (
-            admission.relayed(self._collect_energy, []) if admission else self._collect_energy
+            admission.relayed(self._collect_energy, list[Metric]()) if admission else self._collect_energy
         )
         self._queues: Sequence[QueueReport] = ()
         self._oldest_wait_seconds: dict[str, float] = {}

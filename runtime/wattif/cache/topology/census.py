@@ -2,11 +2,12 @@
 
 Each selector that has been asked about has a column of counts. Pods that no selector can tell apart
 form a group, and each group knows the columns that count it. So placing a pod costs a few additions,
-and a new selector visits only the groups that have the right label.
+and a new selector visits only the groups that have the right label, or are in the right namespaces.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,8 +49,8 @@ class Census:
     """A `Cluster.index`."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self.namespaces: dict[str, int] = {}
-        """The namespaces that have placed pods, with their number of groups."""
+        self.namespaces: dict[str, dict[_Group, None]] = {}
+        """The namespaces that have placed pods, with their groups."""
         self.supposed: list[tuple[Pod, int, int]] | None = None
         """The updates made while `supposing`."""
         self._size = len(cluster.nodes)
@@ -115,18 +116,20 @@ class Census:
         return column
 
     def _answering(self, question: _Question) -> list[_Group]:
-        selector = question[0]
+        selector, namespaces, _ = question
         labels = narrowest(selector, self._by_label)
-        if labels is None:
-            groups = list(self._groups.values())
-        else:
-            groups = [group for label in labels for group in self._by_label.get(label, ())]
+        choices: list[list[Collection[_Group]]] = [[self._groups.values()]]
+        if labels is not None:
+            choices.append([self._by_label.get(label, ()) for label in labels])
+        if namespaces is not None:
+            choices.append([self.namespaces.get(name, ()) for name in namespaces])
+        groups = chain.from_iterable(min(choices, key=lambda buckets: sum(map(len, buckets))))
         return [group for group in groups if group.is_covered_by(question) and selector.matches(group.key[1])]
 
     def _add_group(self, key: _GroupKey) -> _Group:
         namespace, labels, _ = key
         group = self._groups[key] = _Group(key)
-        self.namespaces[namespace] = self.namespaces.get(namespace, 0) + 1
+        self.namespaces.setdefault(namespace, {})[group] = None
         for label in labels.items():
             self._by_label.setdefault(label, {})[group] = None
         for question in self._questions.matching(labels):
@@ -139,7 +142,7 @@ class Census:
         namespace, labels, _ = group.key
         del self._groups[group.key]
         self._links -= len(group.columns)
-        self.namespaces[namespace] -= 1
+        del self.namespaces[namespace][group]
         if not self.namespaces[namespace]:
             del self.namespaces[namespace]
         for label in labels.items():
