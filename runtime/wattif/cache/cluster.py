@@ -258,11 +258,12 @@ class Cluster:
         """The index of this kind, built from the placed pods on first use in each epoch."""
         index: Any = self._indexes.get(kind)
         if index is None:
-            index = kind(self)
+            index, context = kind(self), self.context
             for row, name in enumerate(self.names):
                 for pod in self.pods_on(name):
                     index.update(pod, row, 1)
             self._indexes[kind] = index
+            self.context = context  # Nothing has changed, and no plugin was skipped for lack of the index.
         return index  # type: ignore[no-any-return]
 
     # Trials
