@@ -2,16 +2,20 @@
 
 import copy
 
+import msgspec
 import pytest
+from msgspec.structs import replace
 
 from tests.builders import node_manifest, pod_manifest
 from tests.cli.run import wattif
 from tests.shared import ROOT
 from tests.sim.recordings.edits import scrambled, without_log
-from tests.sim.recordings.logged_tape import LoggedTape
-from tests.sim.recordings.tape import manifest, noted, replay
+from tests.sim.recordings.logged_tape import TERM, LoggedTape
+from tests.sim.recordings.tape import START, manifest, noted, replay
 from wattif.api import keys
 from wattif.api.types.pod_groups import made_group_manifest
+from wattif.marks.cycles import CycleMark, LogPage, plan_mark
+from wattif_sim.recordings.format import ObjectVersion, Synced, WrittenPlan
 
 QUEUED = {"cpu": 3, "labels": {keys.QUEUE: "default"}}
 
@@ -141,9 +145,9 @@ def test_speedup_keeps_the_delays_and_drops_the_batches(in_turn):
     assert noted(summary, "but not its batches")
 
 
-def job_pod(tape, name, at, bound, ended, terminating=None):
+def job_pod(tape, name, at, bound, ended, terminating=None, fields=QUEUED, index=0):
     """A pod of one Job. With `terminating`, it is evicted."""
-    pod = pod_manifest(name, priority=0, **QUEUED)
+    pod = pod_manifest(name, priority=0, **fields | {"labels": fields["labels"] | {"index": str(index)}})
     owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "job", "uid": "job", "controller": True}
     pod["metadata"]["ownerReferences"] = [owner]
     tape.put(at, pod)
@@ -292,3 +296,33 @@ def test_a_timer_waits_for_an_operator_that_has_stalled(tape):
     tape.cycle(1.1)
     tape.cycle(65, admits="late=a")
     assert tape.replay()[1] == {"early": [("", 1, None, None)], "late": [("a", 58, 65.3, None)]}
+
+
+def test_a_mark_that_was_copied_from_another_pod_gives_no_delay(in_turn):
+    copied = WrittenPlan(str(plan_mark(TERM, 1, "Pod-high")), "a", admitted=True)
+    in_turn.line(1, Synced(version=ObjectVersion("Pod", "Pod-low", plan=copied)))
+    assert in_turn.replay()[1] == AS_RECORDED
+
+
+def test_restarts_of_the_operator_are_noted(in_turn):
+    assert not noted(in_turn.replay()[0], "Restarts")
+    page = LogPage(replace(TERM, id="cd34"), 1, (CycleMark(START.timestamp() + 40),))
+    lines = in_turn.text().splitlines(keepends=True)
+    lines.insert(-1, msgspec.json.encode(Synced(at=41, log=page)) + b"\n")
+    (path := in_turn.folder / "restarted.jsonl").write_bytes(b"".join(lines))
+    assert noted(replay(path, in_turn.folder / "out")[0], "recording: 1, the first at 40 s")
+
+
+def test_a_job_that_takes_a_victim_as_done_does_not_leave_its_gang_waiting(tape):
+    gang = member("g", 2, cpu=2)
+    tape.put(None, manifest("PodGroup", "g", spec={"minMember": 2}))
+    job_pod(tape, "exits-0", 1, bound=1.3, terminating=10.2, ended=10.5, fields=gang, index=0)
+    job_pod(tape, "fails", 1, bound=1.3, terminating=10.2, ended=10.5, fields=gang, index=1)
+    tape.pod("urgent", 10, "a", bound=10.9, ended=12, priority=100, **QUEUED)
+    job_pod(tape, "again", 20.5, bound=26, ended=50, fields=gang, index=1)
+    for at, admits in ((1.1, "exits-0=a fails=a"), (1.4, ""), (10.6, "urgent=a"), (11, ""), (12.1, "")):
+        tape.cycle(at, admits=admits)
+    tape.cycle(10.1, evicts="exits-0 fails")
+    summary, runs = tape.replay()
+    assert (len(runs["exits-0"]), len(runs["again"]), summary["pods"]["unschedulable"]) == (1, 1, 0)
+    assert runs["again"][0][2] is not None

@@ -14,7 +14,7 @@ from statistics import median
 import numpy as np
 
 from wattif.admission.actions import Cause
-from wattif.marks.cycles import parse_plan_mark
+from wattif.marks.cycles import PlanMark, TermMark, parse_plan_mark, plan_mark
 from wattif_sim.core.pace import Batches, Pace
 from wattif_sim.core.recording import Life
 from wattif_sim.recordings.cycles import RecordedCycle, cycles_in
@@ -40,15 +40,17 @@ class OperatorLog:
         self._start = start
         self._times: dict[tuple[str, int], float] = {}
         """Of each cycle, by its term and number."""
+        self._terms: dict[str, TermMark] = {}
         self._latest = -math.inf
         self._is_in_own_term = False
+        """Whether the term that the recorder asked for has begun."""
         self._read: defaultdict[str, tuple[array[int], array[float]]] = defaultdict(_columns)
         """By kind: each resource version that a cycle read up to, and that cycle's time."""
         self._after_gap: set[float] = set()
         self._changes = _columns()
         """The resource version and the time of each change to a queued pod."""
-        self._plans: defaultdict[str, list[tuple[str, int, bool]]] = defaultdict(list)
-        """By UID, from a pod's first admission: the term and cycle of each plan, and whether it admits."""
+        self._plans: defaultdict[str, list[tuple[PlanMark, bool]]] = defaultdict(list)
+        """By UID, from a pod's first admission: the mark of each plan, and whether it admits."""
         self._evictions: dict[str, float] = {}
         self._made_groups: list[tuple[str, int]] = []
         self._batches = Batches()
@@ -59,13 +61,15 @@ class OperatorLog:
     # Reading
 
     def take(self, line: Synced) -> None:
+        if line.log is not None:
+            self._terms[line.log.term.id] = line.log.term
         for cycle in cycles_in(line, self._start):
             if (cycle.term, cycle.number) not in self._times:
                 self._take_cycle(cycle)
         if line.version is not None and (plan := line.version.plan) is not None:
             uid, mark = line.version.uid, parse_plan_mark(plan.mark)
             if mark is not None and (plan.admitted or uid in self._plans):
-                self._plans[uid].append((mark.term, mark.cycle, plan.admitted))
+                self._plans[uid].append((mark, plan.admitted))
 
     def _take_cycle(self, cycle: RecordedCycle) -> None:
         at = max(round(cycle.at, 6), self._latest)  # A clock may be set back.
@@ -76,7 +80,7 @@ class OperatorLog:
             self._after_gap.add(at)
         if cycle.number == 1 and self._is_in_own_term:
             self.restarts.append(at)
-        self._is_in_own_term |= cycle.number == 1 and at >= 0
+        self._is_in_own_term |= at >= 0 and (cycle.number == 1 or at > FIRST_CYCLE_SECONDS)
         self._times[cycle.term, cycle.number] = self._latest = at
         for kind, version in cycle.read.items():
             versions, times = self._read[kind]
@@ -119,8 +123,10 @@ class OperatorLog:
 
     def _time_admissions(self, life: Life) -> None:
         taken_back = math.inf
-        for term, number, admits in self._plans.pop(life.uid, ()):
-            at = self._times.get((term, number), math.inf)
+        for mark, admits in self._plans.pop(life.uid, ()):
+            if mark.term in self._terms and mark != plan_mark(self._terms[mark.term], mark.cycle, life.uid):
+                continue  # Its owner wrote it, as when a pod is made from another's manifest.
+            at = self._times.get((mark.term, mark.cycle), math.inf)
             if not admits:
                 taken_back = min(taken_back, at)
                 continue
