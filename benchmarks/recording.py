@@ -152,7 +152,7 @@ def main():
     parser.add_argument("--one-at-a-time", type=int, default=60, metavar="PODS")
     parser.add_argument("--burst", type=int, default=200, metavar="PODS", help="they must all fit")
     parser.add_argument("--gpu-nodes", type=int, default=12, help="of the contention and the what-if")
-    parser.add_argument("--seconds", type=int, default=90, help="for how long their Jobs arrive")
+    parser.add_argument("--seconds", type=int, default=70, help="for how long their Jobs arrive")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument(
         "--keep", type=Path, metavar="FOLDER", help="keeps recordings, and reuses those there"

@@ -2,6 +2,9 @@
 
 A quiet stretch, in which the profile decides the energy, is followed by a rush, in which the queues decide
 the waits. Queue c joins the rush late, and reclaims what a and b have borrowed.
+
+The rush leaves a deep backlog on purpose. Behind a shallow one, a few milliseconds change a queue's mean wait
+by a tenth, so two runs of one policy would differ by as much as the error that is to be measured.
 """
 
 import json
@@ -57,12 +60,12 @@ class Policy:
         return "--config", config, "--cluster", queues
 
 
-EQUAL = Policy("equal", DEFAULT_DOCUMENT, (1, 1, 1), (1 / 3, 1 / 3, 1 / 3))
+EQUAL = Policy("equal", DEFAULT_DOCUMENT, (1, 1, 1), (1 / 4, 1 / 4, 1 / 4))
 FAVOURING = Policy(
     "favouring",
     yaml.safe_load((ROOT / "examples" / "marginal-power.yaml").read_text()),
-    (3, 2, 1),
-    (1 / 2, 1 / 3, 1 / 6),
+    (4, 1, 2),
+    (1 / 3, 1 / 12, 1 / 6),
 )
 
 
@@ -91,14 +94,14 @@ def job_manifest(name, queue, members, gpus, seconds):
 
 
 def arrivals(nodes, seconds, seed):
-    """Pairs of a time and a Job. They ask for 40% of the GPUs for 40% of the time, and then for 200%."""
+    """Pairs of a time and a Job. For 70% of the time they ask for 35% of the GPUs, and then for 450%."""
     chance, at, jobs = random.Random(seed), 0.0, []
     while at < seconds:
         members = chance.choice((1, 1, 1, 1, 1, 1, 2, 2, 3))
-        gpus, run_seconds = chance.choice((1, 1, 1, 2, 2, 4)), round(chance.uniform(4, 14), 2)
-        queue = chance.choice("ab" if at < 0.6 * seconds else "abcc")
+        gpus, run_seconds = chance.choice((1, 1, 1, 2, 2, 4)), round(chance.uniform(3, 9), 2)
+        queue = chance.choice("ab" if at < 0.8 * seconds else "abcc")
         jobs.append((at, job_manifest(f"job-{len(jobs):04}", queue, members, gpus, run_seconds)))
-        load, mean_gpu_seconds = 0.4 if at < 0.4 * seconds else 2.0, 13 / 9 * 11 / 6 * 9
+        load, mean_gpu_seconds = 0.35 if at < 0.7 * seconds else 4.5, 13 / 9 * 11 / 6 * 6
         at += chance.expovariate(load * nodes * GPUS_PER_NODE / mean_gpu_seconds)
     return jobs
 
