@@ -91,6 +91,14 @@ def test_unlike_members_are_packed_where_largest_first_fails():
     assert len(world.running) == 18
 
 
+def test_a_tied_gang_evicts_only_in_a_zone_that_it_can_use():
+    world = World(*zones(a=1, b=2))
+    for node in ("b1", "b2", "a1"):
+        world.submit(f"on-{node}", gpu=8, nodeName=node)
+    world.submit("ring", gpu=8, members=2, priority=9, **RING)
+    assert world.running == ["on-a1", "ring-0", "ring-1"]
+
+
 def test_a_replan_moves_the_followers_with_their_leader():
     world = World(*zones(a=2, b=2), binds=False)
     members = {"leader": {"labels": {"role": "leader"}}, "worker": near(role="leader")}

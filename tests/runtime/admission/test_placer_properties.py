@@ -40,6 +40,7 @@ def test_a_gang_is_placed_exactly_if_it_fits(case, seeds):
         assignment = placer.place(gang)
         assert (assignment is not None) == fits(nodes, placed, pods), seed
         assert assignment is None or fits(nodes, placed, pods, assignment), seed
+        assert assignment is None or placer.check(gang, assignment) == assignment, seed
         assert sorted(pod.uid for pod, _ in placer.cluster.placements()) == sorted(p.uid for p, _ in placed)
         greedy = placer.assign(gang, BestScore()) or placer.assign(gang, FirstFit())
         seen["greedy" if greedy else "hard" if assignment else "no"] += 1

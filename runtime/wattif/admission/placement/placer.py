@@ -127,8 +127,11 @@ class Placer:
         self.steps += search.steps
         if found is None:  # A plugin may refuse an empty node, and yet accept it once other pods are there.
             return Outcome(None, search.exhaustive and search.understood)
+        return Outcome(self._in_order_of(gang, found))
+
+    def _in_order_of(self, gang: Gang, nodes: Assignment) -> Assignment | None:
         pods = {pod.uid: pod for pod in gang.pods}
-        return Outcome(self.assign(gang, GivenNodes(found), Attempt([pods[uid] for uid in found])))
+        return self.assign(gang, GivenNodes(nodes), Attempt([pods[uid] for uid in nodes if uid in pods]))
 
     # The cluster as it is
 
@@ -153,9 +156,14 @@ class Placer:
             return self.check(gang, held) if self._might_fit_after_release(gang, [*held]) else None
 
     def check(self, gang: Gang, nodes: Assignment) -> Assignment | None:
-        """`nodes` again, listed in an order in which the pods pass the filters there, if one is found."""
+        """`nodes` again, listed in an order in which the pods pass the filters there, if one is found.
+
+        It tries the order of `nodes`, and then that of the pods' dependence.
+        """
         if not gang.has_rules:
             return self.assign(gang, GivenNodes(nodes))
+        if in_that_order := self._in_order_of(gang, nodes):
+            return in_that_order
         given, assignment = GivenNodes(nodes), dict[str, str]()
         waiting = rules_of(gang, self.cluster).pods_in_order
         last_step = self.steps + 8 * len(waiting) + SEARCH_STEPS
