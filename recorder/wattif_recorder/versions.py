@@ -6,6 +6,7 @@ operator read all that, so to repeat its cycles these lines add it to the journa
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 from msgspec import Raw, field
@@ -102,7 +103,7 @@ class Versions:
             was_readable, last.whole = last.whole is not None, None
             return [Synced(version=version)] if was_readable else []
         assert event.raw is not None
-        written = decode(OBJECT_DECODERS[event.kind], event.raw)
+        written: Any = decode(OBJECT_DECODERS[event.kind], event.raw)
         narrowed = self._allow_list.narrowed(written)
         base = hash(msgspec.json.encode(narrowed))
         if base != last.base and not any(isinstance(line, Put) for line in journal_lines):
