@@ -54,7 +54,7 @@ logger = logging.getLogger(__name__)
 BATCH_SECONDS = 0.05
 """The least pause between cycles, in which events gather and writes go out."""
 SEND_SECONDS = 0.01
-"""The time that a cycle's plans get to be sent, before a report takes the event loop."""
+"""The time that writes get to go out: before a report, and between cycles while one has left work undone."""
 REPORT_SECONDS = 0.25
 """The least time between two updates of statuses and metrics."""
 IDLE_SECONDS = 1.0
@@ -186,7 +186,7 @@ class _Term:
                 idle_seconds = IDLE_SECONDS
             else:
                 idle_seconds = report_at - time.perf_counter()
-            await asyncio.sleep(BATCH_SECONDS)
+            await asyncio.sleep(BATCH_SECONDS if wake_at > now else SEND_SECONDS)
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(idle_seconds, wake_at - time.time())):
                     await self._informer.changed.wait()

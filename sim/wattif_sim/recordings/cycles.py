@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wattif.api.types.meta import seconds
-from wattif.marks.cycles import CycleMark, parse_plan_mark
-from wattif_sim.recordings.format import AnyLine, Header, Synced
+from wattif.marks.cycles import CycleMark
+from wattif_sim.recordings.format import Header, Synced
 from wattif_sim.recordings.lines import read_lines
 
 
@@ -20,17 +20,6 @@ class RecordedCycle(NamedTuple):
     number: int
     """From 1 in each term of leadership."""
     mark: CycleMark
-
-
-class DecisionTime(NamedTuple):
-    """The cycle that admitted or evicted a pod."""
-
-    uid: str
-    evicted: bool
-    term: str
-    number: int
-    cause: str = ""
-    """Of an eviction: the value of a `Cause`."""
 
 
 def cycles_in(line: Synced, start: float) -> Iterator[RecordedCycle]:
@@ -52,15 +41,3 @@ def read_cycles(path: Path) -> list[RecordedCycle]:
             elif isinstance(line, Synced):
                 found.update(((cycle.term, cycle.number), cycle) for cycle in cycles_in(line, start))
     return list(found.values())
-
-
-def decision_times_in(line: AnyLine) -> Iterator[DecisionTime]:
-    """A pod's owner can forge the mark of an admission, so it may name a cycle that never was."""
-    if not isinstance(line, Synced):
-        return
-    version = line.version
-    if version and version.plan and version.plan.admitted and (mark := parse_plan_mark(version.plan.mark)):
-        yield DecisionTime(version.uid, False, mark.term, mark.cycle)
-    for cycle in cycles_in(line, 0):
-        for uid, cause in cycle.mark.victims.items():
-            yield DecisionTime(uid, True, cycle.term, cycle.number, cause)

@@ -15,7 +15,7 @@ from wattif.api.types.pods import JOB_TRACKING
 from wattif.energy.carbon import ANY_REGION, CarbonDelay, Grid, Series
 from wattif.marks.batches import KIND_ORDER
 from wattif.marks.cycles import CYCLE
-from wattif_sim.recordings.cycles import decision_times_in, read_cycles
+from wattif_sim.recordings.cycles import read_cycles
 from wattif_sim.recordings.format import Put, Synced, Unread
 from wattif_sim.verify.evidence import Evidence
 
@@ -389,14 +389,6 @@ def test_every_version_reads_back_as_the_operator_read_it(stage):
 
 def test_a_plain_replay_reads_the_same_file(reclaimed, tmp_path):
     assert set(replay(reclaimed.write(), tmp_path / "out")[1]) == {"first", "second", "third"}
-
-
-def test_decisions_name_their_cycles(reclaimed):
-    deciding = [cycle.number for cycle in read_cycles(reclaimed.write()) if cycle.mark.decided]
-    found = [each for line in reclaimed.recorder.lines for each in decision_times_in(line)]
-    assert [(each.number, each.cause) for each in found] == list(
-        zip(deciding, ["", "", "Reclaimed", ""], strict=True)
-    )
 
 
 def test_nothing_to_verify_is_an_error(stage):
