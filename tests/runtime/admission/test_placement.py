@@ -257,6 +257,14 @@ def test_a_gang_that_no_zone_can_hold_is_told_so_and_holds_nothing():
     )
 
 
+def test_a_large_gang_that_can_never_be_spread_evenly_is_told_so():
+    world = World(*zones(a=1, b=50))
+    world.submit("g", members=300, labels={"app": "g"}, **spread(ZONE, app="g"))
+    message = world.report("g").message
+    assert "even with every node empty" in message
+    assert "topology spread" in message
+
+
 def test_the_empty_cluster_knows_the_labels_of_namespaces():
     world = World(*gpu_nodes(8))
     selecting = term(HOSTNAME, app="x") | {"namespaceSelector": {"matchLabels": {"team": "a"}}}

@@ -244,8 +244,8 @@ class Diagnoser:
         if shortage is not None and ((shortage.together and len(gang.pods) > 1) or len(gang.pods) > MAX_PODS):
             return [_in_words(shortage)]
         strategy = _NoteRefusals()
-        if len(gang.pods) <= MAX_PODS:
-            order = Attempt(rules_of(gang, placer.cluster).pods_in_order)
+        if placer is not self._placer:
+            order = Attempt(rules_of(gang, placer.cluster).pods_in_order[:MAX_PODS])
             self._causes.run(placer, lambda: placer.assign(gang, strategy, order))
         return strategy.reasons
 

@@ -218,7 +218,7 @@ class Placer:
             else:
                 empty, alone = self.empty, self.for_empty_nodes(gang)
                 fits, before = empty.capacity.might_fit(alone, empty.capacity.all_held()), empty.steps
-                if fits and (len(alone.pods) > MAX_PODS or (gang.is_dear and not afresh)):
+                if fits and (_is_too_large_to_refute(alone) or (gang.is_dear and not afresh)):
                     fits = empty.bounds.shortage(alone) is None
                 elif fits:
                     fits = not empty.find(alone).impossible
@@ -258,6 +258,12 @@ class Placer:
         framework, nodes = self.framework(pod), Nodes(self.cluster)
         filters = [each for each in active_filters(framework.profile, pod, nodes) if each.reads is Reads.NODE]
         return self.capacity.fit_when_empty(pod, count, framework.calls.passing(filters, pod, nodes).rows)
+
+
+def _is_too_large_to_refute(gang: Gang) -> bool:
+    """Beyond what can be searched, a failed attempt proves something only about like pods."""
+    sizes = {each.shape.requests for each in gang.pod_sets}
+    return len(gang.pods) > (SEARCH_STEPS if len(sizes) == 1 else MAX_PODS)
 
 
 def copy_objects(source: Cluster, target: Cluster, kind: type[Keyed]) -> None:
