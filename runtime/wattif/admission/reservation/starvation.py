@@ -6,7 +6,7 @@ for few workloads at a time, on the nodes that should be free soonest.
 
 import math
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -21,6 +21,7 @@ from wattif.admission.placement.placer import Placer
 from wattif.admission.queues.quota import within_capabilities
 from wattif.admission.queues.tree import QueueTree
 from wattif.admission.reservation.forecast import RoomForecast
+from wattif.admission.workload.pod_sets import NO_GANG
 from wattif.admission.workload.workload import Reservation, Workload
 from wattif.errors import PluginError
 
@@ -41,14 +42,15 @@ class Starvation:
     order: PendingOrder
     forecast: RoomForecast
     on_plugin_error: Callable[[Workload, PluginError, float], None]
-    _epoch: int = -1
+    _nodes: Hashable = None
+    """Stands for the nodes at the last review. A new image on one, say, doesn't change it."""
     _times: tuple[float, float] = (math.inf, -math.inf)
     _times_version: int = -1
 
     def review(self, now: float) -> None:
         """Ends reservations that may no longer be used, and moves those that have lasted to better nodes."""
-        epoch = self.placer.cluster.epoch
-        nodes_changed, self._epoch = self._epoch != epoch, epoch
+        nodes = self.placer.basis(NO_GANG)
+        nodes_changed, self._nodes = self._nodes != nodes, nodes
         for workload, reservation in [*self.reservations.holders.items()]:
             stale = (
                 nodes_changed or reservation.review_at <= now or self.forecast.lacks_company(workload.gang)
