@@ -311,12 +311,12 @@ class Turns:
         """
         if not self._preemptors:
             return False
-        waiting = [each for each in self._preemptors if each.state is WorkloadState.PREEMPTING]
-        before, self._reviewed = self._reviewed, (len(self._preemptors), len(waiting))
-        if self._reviewed in (before, (1, 1)):
-            return False
-        holders = [holder for holder, each in self.reservations.holders.items() if each.preemptor_quota]
         try:
+            waiting = self._waiting_preemptors(now)
+            before, self._reviewed = self._reviewed, (len(self._preemptors), len(waiting))
+            if self._reviewed in (before, (1, 1)):
+                return False
+            holders = [holder for holder, each in self.reservations.holders.items() if each.preemptor_quota]
             assignment = self.preemptor.spare(waiting, holders)
         except PluginError as error:
             self.plugins.wait_after(error, now)  # The evictions stand.
@@ -330,3 +330,12 @@ class Turns:
         self.reconciler.reconcile_changed(now)
         self.inadmissible.retry_all()
         return True
+
+    def _waiting_preemptors(self, now: float) -> list[Workload]:
+        """Those of this cycle. One that could no longer start goes back to the pending queue."""
+        for workload in self._preemptors:
+            if workload.state is WorkloadState.PREEMPTING and self.preemptor.is_thwarted(workload):
+                self.reservations.cancel(workload)
+                self.reconciler.reconcile(workload, now)
+                self.inadmissible.retry_all()
+        return [each for each in self._preemptors if each.state is WorkloadState.PREEMPTING]

@@ -256,12 +256,22 @@ def test_a_gang_runs_on_without_its_surplus_member():
     assert (world.running, world.report("g").reason) == (["g0", "g1", "high"], Reason.RUNNING)
 
 
-def test_a_preemptor_evicts_for_its_min_resources_too():
-    world = World(*gpu_nodes(4))
-    fill(world, "low", 4)
+@pytest.mark.parametrize(("cards", "limit"), [(4, {}), (8, {GPU: 4})])
+def test_no_one_is_evicted_for_min_resources_that_it_could_take_again_at_once(cards, limit):
+    world = World(*gpu_nodes(cards), queue("q", capability=limit))
+    fill(world, "low", 4, queue="q")
     world.group("high", 1, minResources={GPU: 3})
-    world.submit("high", group="high", priority=10)
-    assert world.running == ["high", "low0"]
+    world.submit("high", group="high", queue="q", priority=10)
+    assert world.evictions == []
+
+
+def test_a_victim_stays_if_a_later_turn_takes_the_preemptors_min_resources():
+    world = World(*gpu_nodes(2, 1))
+    fill(world, "low", 1, gpu=2)
+    world.group("high", 1, minResources={GPU: 3})
+    world.submit("high", group="high", gpu=2, priority=10, cycle=False)
+    world.submit("small", priority=9)
+    assert (world.running, world.evictions) == (["low0", "small"], [])
 
 
 def test_a_preemptor_that_keeps_failing_to_start_backs_off():

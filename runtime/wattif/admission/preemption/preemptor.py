@@ -145,10 +145,7 @@ class Preemptor:
         nodes = {member.pod.uid: member.held_node for each in preemptors for member in each.ready}
         held = {gang: {pod.uid: nodes[pod.uid] for pod in gang.pods} for gang in _joined(preemptors)}
         with cluster.trial():
-            for pod, _, _ in usage.of(usage.leaving).newest_first():
-                cluster.remove(pod.uid)
-            for uid in (uid for each in preemptors for uid in each.held_uids):
-                cluster.release(uid)
+            self._suppose_gone(usage, preemptors)
             reprieve = Reprieve(self.placer, held, spare_quota)
             going: dict[Victim, list[Victim]] = {}
             runs_on = {each.workload for each in self._asked if each.workload and each.workload.bound}
@@ -170,6 +167,23 @@ class Preemptor:
         self._asked |= dict.fromkeys(still_going, eviction)
         if victim.workload is not None and not (victim.outranked or eviction.pods):
             forget_loss(victim.workload, victim.members)
+
+    def is_thwarted(self, workload: Workload) -> bool:
+        """Whether later admissions have taken what no hold covers: its `minResources`, or its pods' rules."""
+        gang, placer = workload.gang, self.placer
+        if not (gang.min_resources or gang.has_rules):
+            return False
+        usage, held = self._usage(), {member.pod.uid: member.held_node for member in workload.ready}
+        with placer.cluster.trial():
+            self._suppose_gone(usage, [workload])
+            return placer.place_as_held(gang, held) is None and placer.place(gang) is None
+
+    def _suppose_gone(self, usage: UsageByPriority, preemptors: list[Workload]) -> None:
+        """On a trial, removes the pods that are leaving, and the holds of these preemptors."""
+        for pod, _, _ in usage.of(usage.leaving).newest_first():
+            self.placer.cluster.remove(pod.uid)
+        for uid in (uid for each in preemptors for uid in each.held_uids):
+            self.placer.cluster.release(uid)
 
     def awaits_victims(self, workload: Workload) -> bool:
         """Whether pods are still leaving the room that is held for it, or a capability that it would pass."""

@@ -61,23 +61,22 @@ class Reprieve:
     def would_restart(self, victim: Victim) -> bool:
         """Whether it could start again where it is, as soon as the preemptors have started.
 
-        That happens to a victim that only upsets their spreading, which binds no pod that comes later.
+        That happens to a victim that only upsets their spreading or their `minResources`, neither of which
+        binds a pod that comes later.
         """
-        if self._quota_for([pod for pod, _ in victim.pods], victim.cohort.queue) is None:
-            return False
-        pods = [replace(pod, node_name="") for pod, _ in victim.pods]
+        own, chain = [pod for pod, _ in victim.pods], victim.cohort.queue.chain if victim.cohort.queue else ()
+        for (queue, name), spare in self._spare_quota.items():
+            unused = sum(gang.quota.get(name, 0) - gang.requests.get(name, 0) for gang in self._with_minimum)
+            if queue in chain and amount_of(own, name) > spare + unused:
+                return False
+        pods = [replace(pod, node_name="") for pod in own]
         return self._placer.check(Gang(pods), {pod.uid: node for pod, node in victim.pods}) is not None
-
-    def _quota_for(self, pods: list[Pod], queue: QueueState | None) -> SpareQuota | None:
-        """What they would take of the spare quota, or None if that isn't enough."""
-        chain = queue.chain if queue else ()
-        quota = {key: amount_of(pods, key[1]) for key in self._spare_quota if key[0] in chain}
-        return None if any(0 < amount > self._spare_quota[key] for key, amount in quota.items()) else quota
 
     def _spares(self, pods: list[Placed], queue: QueueState | None) -> bool:
         """Puts a victim's pods back if they can stay, and says whether it did."""
-        own = [pod for pod, _ in pods]
-        if (quota := self._quota_for(own, queue)) is None:
+        chain, own = queue.chain if queue else (), [pod for pod, _ in pods]
+        quota = {key: amount_of(own, key[1]) for key in self._spare_quota if key[0] in chain}
+        if any(0 < amount > self._spare_quota[key] for key, amount in quota.items()):
             return False
         moved: dict[Gang, Assignment] = {}
         with self._cluster.trial() as trial:
@@ -149,19 +148,15 @@ class Reprieve:
         return found is not None
 
     def _lacks_minimum(self, gang: Gang) -> bool:
-        lacking = lacking_for_min_resources(self._placer, gang)
-        return any(amount > gang.requests.get(name, 0) for name, amount in lacking.items())
+        with self._cluster.trial():
+            for pod in gang.pods:
+                self._cluster.remove(pod.uid)
+            capacity = self._placer.capacity
+            return capacity.short_of_min_resources(gang, capacity.all_held()) is not None
 
     def _place(self, gang: Gang, assignment: Assignment) -> None:
         for pod in gang.pods:
             self._cluster.place(pod, assignment[pod.uid])
-
-
-def lacking_for_min_resources(placer: Placer, gang: Gang) -> dict[str, int]:
-    """How much more the whole cluster must have free, which is negative where it has enough."""
-    wanted = placer.cluster.tables.decisive(gang.min_resources)
-    free = placer.capacity.free(placer.cluster.tables.by_column(wanted)[:, 0], placer.capacity.all_held())
-    return {name: amount - int(each.sum()) for (name, amount), each in zip(wanted.items(), free, strict=True)}
 
 
 def _by_name(pod: Pod) -> tuple[str, str]:

@@ -16,7 +16,7 @@ from wattif.admission.placement.placer import Placer
 from wattif.admission.preemption.candidates import LEAVING, Candidates, Level, Victim
 from wattif.admission.preemption.clearing import ClearNodes
 from wattif.admission.preemption.reach import Reach
-from wattif.admission.preemption.reprieve import Reprieve, SpareQuota, lacking_for_min_resources
+from wattif.admission.preemption.reprieve import Reprieve, SpareQuota
 from wattif.admission.preemption.selection import Selection
 from wattif.admission.queues.quota import binding_capabilities, within_capabilities
 from wattif.admission.workload.pod_sets import Assignment
@@ -53,7 +53,9 @@ class GangVictimSearch:
         self._placer = placer
         self._cluster = placer.cluster
         self._queue, self._gang = preemptor.queue, preemptor.gang
-        self._is_spread = any(rule.hard for each in self._gang.pod_sets for rule in each.shape.spread)
+        spreading = (rule for each in self._gang.pod_sets for rule in each.shape.spread)
+        self._is_fleeting = bool(self._gang.min_resources) or any(rule.hard for rule in spreading)
+        """Whether it needs something only in order to start, which a victim could then have back."""
         self._reach = reach
         self._candidates = candidates
         self._new_selection = new_selection
@@ -140,13 +142,14 @@ class GangVictimSearch:
                 return None
             for uid in selection.gone:  # The placer's own trial has put them back.
                 self._cluster.remove(uid)
-            if not (self._free_quota(selection) and self._free_min_resources(selection)):
+            capacity = placer.capacity
+            if not self._free_quota(selection) or capacity.short_of_min_resources(gang, capacity.all_held()):
                 return None
             if gang.has_rules and (assignment := placer.check(gang, assignment)) is None:
                 return None  # A later victim was one that an earlier pod needed to be near.
             return self._reprieve(selection, assignment)
 
-    # What the gang needs apart from nodes
+    # Quota
 
     def _free_quota(self, selection: Selection) -> bool:
         for queue in self._queue.chain:
@@ -163,14 +166,6 @@ class GangVictimSearch:
             (queue, name): limit - queue.committed(name) - quota[name] + selection.freed(queue, name)
             for queue, name, limit in binding_capabilities(self._queue, quota)
         }
-
-    def _free_min_resources(self, selection: Selection) -> bool:
-        capacity, gang = self._placer.capacity, self._gang
-        if not gang.min_resources:
-            return True
-        lacking = lacking_for_min_resources(self._placer, gang)
-        enough = self._evict(selection, selection.enough(lacking, self._candidates.anywhere()))
-        return enough and capacity.short_of_min_resources(gang, capacity.all_held()) is None
 
     def _evict(self, selection: Selection, victims: list[Victim] | None) -> bool:
         for victim in victims or ():
@@ -203,7 +198,7 @@ class GangVictimSearch:
         reprieve = Reprieve(self._placer, {self._gang: assignment}, self._spare_quota(selection))
         chosen.sort(key=self._candidates.cost, reverse=True)
         victims = [each for victim in chosen for each in reprieve.must_go(victim)]
-        if self._is_spread and not self._gang.min_resources and any(map(reprieve.would_restart, victims)):
+        if self._is_fleeting and any(map(reprieve.would_restart, victims)):
             selection.has_refused = True
             return None
         level = max(map(self._candidates.level, victims), default=LEAVING)
