@@ -15,6 +15,7 @@ from tests.sim.recordings.tape import START, manifest, noted, replay
 from wattif.api import keys
 from wattif.api.types.pod_groups import made_group_manifest
 from wattif.marks.cycles import CycleMark, LogPage, plan_mark
+from wattif_sim import Simulation
 from wattif_sim.recordings.format import ObjectVersion, Synced, WrittenPlan
 
 QUEUED = {"cpu": 3, "labels": {keys.QUEUE: "default"}}
@@ -326,3 +327,15 @@ def test_a_job_that_takes_a_victim_as_done_does_not_leave_its_gang_waiting(tape)
     summary, runs = tape.replay()
     assert (len(runs["exits-0"]), len(runs["again"]), summary["pods"]["unschedulable"]) == (1, 1, 0)
     assert runs["again"][0][2] is not None
+
+
+def test_of_the_pods_that_ran_before_the_recording_the_latest_to_start_is_evicted(tape):
+    for name, started in (("a-old", "08:00"), ("b-new", "08:59"), ("c-old", "08:30")):
+        pod = pod_manifest(name, priority=0, nodeName="a", labels={keys.QUEUE: "default"})
+        tape.put(None, pod | {"status": {"phase": "Running", "startTime": f"2026-03-02T{started}:00Z"}})
+    tape.pod("urgent", 5, "a", bound=6, priority=100, **QUEUED | {"cpu": 2})
+    tape.cycle(5.1)
+    simulation, stopped = Simulation(workload=tape.write()), []
+    simulation.on_stop(lambda event: stopped.append((event.pod.name, event.outcome)))
+    simulation.run()
+    assert stopped == [("b-new", "evicted")]

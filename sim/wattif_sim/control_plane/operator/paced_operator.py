@@ -15,6 +15,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from wattif.admission.actions import REPEAT_SECONDS, Eviction, NewGroup, Plan
+from wattif.api.pod import Pod
 from wattif.cache.cluster import Cluster, Keyed
 from wattif.framework.runtime import Framework
 from wattif_sim.control_plane.operator.simulated_operator import SimulatedOperator
@@ -70,6 +71,10 @@ class PacedOperator(SimulatedOperator):
         """A recorded change to an object is played at the time of the cycle that read it."""
         now = self._clock.now
         self._cycle_is_due |= self._on_clock(self._pace.batches.first_cycle_from(now - self._begin)) <= now
+
+    def _resident_start(self, pod: Pod) -> float:
+        """As in a cluster, admission then adds what the pod has used since its queue's ledger was saved."""
+        return pod.created if pod.started is None else pod.started
 
     def add(self, runs: list[Run]) -> None:
         self.active = True

@@ -126,7 +126,10 @@ class SimulatedOperator:
         if pod.shape.scheduler_name in self._scheduler_names and self.takes(pod):
             run.queued, pod.queue = True, self._join(pod)
             # Saying that it started before time 0 spares its queue the penalty for a new start.
-            self.admission.put_pod(replace(pod, started=-1e-9), 0)
+            self.admission.put_pod(replace(pod, started=min(self._resident_start(pod), -1e-9)), 0)
+
+    def _resident_start(self, pod: Pod) -> float:
+        return 0
 
     def released(self, run: Run) -> None:
         """A queued pod has gone, whether it completed or not."""
