@@ -1,14 +1,13 @@
 """The simulated operator at the pace of a recorded one: it hears late, in batches, and its writes take time.
 
-A change that happens while the recorded operator was gathering a batch is read by that batch's cycle. Any
-other gets a cycle of its own, after the typical delay. A pod takes as long to be bound, or to leave, as it
-really did. So while a replay decides as the cluster did, every change falls in its real batch. Once it
-decides otherwise, it keeps the delays, and nothing draws it back to the recorded run.
+`batching` says which cycle reads each change. A pod takes as long to be bound, or to leave, as it really did.
+So while a replay decides as the cluster did, every change falls in its real batch. Once it decides otherwise,
+it keeps the delays, and nothing draws it back to the recorded run.
 """
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace as replace_fields
 from functools import partial
 
@@ -18,6 +17,7 @@ from wattif.admission.actions import REPEAT_SECONDS, Eviction, NewGroup, Plan
 from wattif.api.pod import Pod
 from wattif.cache.cluster import Cluster, Keyed
 from wattif.framework.runtime import Framework
+from wattif_sim.control_plane.operator.batching import Batching
 from wattif_sim.control_plane.operator.simulated_operator import SimulatedOperator
 from wattif_sim.core.clock import Clock
 from wattif_sim.core.pace import Batches, Pace
@@ -46,31 +46,22 @@ class PacedOperator(SimulatedOperator):
         self._pace: Pace = recording.pace
         if recording.speedup != 1:  # The arrivals are no longer at the times of the recorded batches.
             self._pace = replace_fields(self._pace, batches=Batches(), made_groups={})
-        self._begin = recording.on_clock(0, scenario.origin)
-        self._unread: dict[float, list[Callable[[], object]]] = {}
-        """By the time of the cycle that will read them."""
-        self._last_asked_for = self._last_cycle = -math.inf
-        self._cycle_is_due = False
+        self._batching = Batching(clock, self._pace, recording.on_clock(0, scenario.origin))
         self._unbound: dict[str, Plan] = {}
         self._taken_back: Counter[str] = Counter()
         """By UID: how many of a pod's admissions were withdrawn or replaced before it was bound."""
         self._groups_in_making: set[str] = set()
-        pods.release_queued = self._when_read
+        pods.release_queued = self._batching.when_read
 
     # When admission hears, and when it runs
 
     def put(self, item: Keyed) -> None:
         super().put(item)
-        self._join_recorded_cycle()
+        self._batching.join_recorded_cycle()
 
     def delete(self, item: Keyed) -> None:
         super().delete(item)
-        self._join_recorded_cycle()
-
-    def _join_recorded_cycle(self) -> None:
-        """A recorded change to an object is played at the time of the cycle that read it."""
-        now = self._clock.now
-        self._cycle_is_due |= self._on_clock(self._pace.batches.first_cycle_from(now - self._begin)) <= now
+        self._batching.join_recorded_cycle()
 
     def _resident_start(self, pod: Pod) -> float:
         """As in a cluster, admission then adds what the pod has used since its queue's ledger was saved."""
@@ -78,68 +69,26 @@ class PacedOperator(SimulatedOperator):
 
     def add(self, runs: list[Run]) -> None:
         self.active = True
-        self._when_read(partial(self._add_now, runs))
+        self._batching.when_read(partial(self._add_now, runs))
 
     def _add_now(self, runs: list[Run]) -> None:
         super().add(runs)
         for run in runs:  # Admission keeps the pod as it heard of it, while the run's own goes on changing.
             run.pod = replace(run.pod)
 
-    def _when_read(self, tell: Callable[[], object]) -> None:
-        """Calls `tell` just before the cycle that reads a change which happens now."""
-        now, pace = self._clock.now, self._pace
-        recorded = pace.batches.cycle_that_read(now - self._begin)
-        if recorded is None and self._last_asked_for < now:
-            recorded = pace.batches.cycle_that_read(now - self._begin, pace.read_seconds)
-            at = self._after(pace.read_seconds) if recorded is None else self._on_clock(recorded)
-        else:
-            at = self._last_asked_for if recorded is None else self._on_clock(recorded)
-        at = max(at, now, self._last_asked_for)
-        self._last_asked_for = at = at if at > self._last_cycle else self._after(pace.read_seconds)
-        self._tell_at(at, tell)
-
-    def _tell_at(self, at: float, tell: Callable[[], object]) -> None:
-        clock = self._clock
-        if at in self._unread:
-            self._unread[at].append(tell)
-        elif at <= clock.now:
-            self._cycle_is_due = True
-            tell()
-        else:
-            self._unread[at] = [tell]
-            # The second timer puts pods after the other objects of the same batch, as the operator does.
-            clock.at(at, lambda: clock.at(at, partial(self._read, at)))
-
-    def _read(self, at: float) -> None:
-        self._cycle_is_due = True
-        for tell in self._unread.pop(at):
-            tell()
-
     def admit(self, min_priority: float = -math.inf) -> None:
-        now = self._clock.now
-        if (self._cycle_is_due or now >= self._alarm.time) and now > self._last_cycle:
+        now, batching = self._clock.now, self._batching
+        if (batching.is_due or now >= self._alarm.time) and now > batching.last_cycle:
             super().admit(min_priority)
             if min_priority == -math.inf:
-                self._last_cycle = now
-        if now == self._last_cycle:
-            self._cycle_is_due = False
-        if self._has_news() and self._last_asked_for <= now and not self._cycle_is_due:
-            self._when_read(lambda: None)  # A node, a plain pod or another object has changed.
+                batching.last_cycle = now
+        if now == batching.last_cycle:
+            batching.is_due = False
+        if self._has_news() and not batching.is_cycle_coming:
+            batching.when_read(lambda: None)  # A node, a plain pod or another object has changed.
 
     def _wake_time(self, wake_at: float) -> float:
-        if wake_at == math.inf:
-            return wake_at
-        earliest = max(wake_at, self._after(1e-6))
-        recorded = self._pace.batches.cycle_for_timer(earliest - self._begin)
-        if recorded is not None:
-            return max(earliest, self._on_clock(recorded))
-        return max(earliest, self._after(self._pace.read_seconds))
-
-    def _on_clock(self, at: float) -> float:
-        return round(self._begin + at, 6)
-
-    def _after(self, seconds: float) -> float:
-        return round(self._clock.now + seconds, 6)
+        return self._batching.cycle_for_timer(wake_at)
 
     # How long its writes take
 
@@ -164,7 +113,7 @@ class PacedOperator(SimulatedOperator):
                 self.waiting.ungated[uid] = run
         for members in gangs.values():
             seconds = max(self._bind_seconds(run) for run, _ in members)
-            self._clock.at(self._after(seconds), partial(self._bind_now, members))
+            self._clock.at(self._batching.after(seconds), partial(self._bind_now, members))
 
     def _bind_seconds(self, run: Run) -> float:
         life, attempt = self._life_of(run), self._taken_back[run.pod.uid]
@@ -183,7 +132,7 @@ class PacedOperator(SimulatedOperator):
         ]
         self._pods.bind_together(placed)
         for run, _ in placed:
-            self._when_read(partial(self._tell_bound, run))
+            self._batching.when_read(partial(self._tell_bound, run))
 
     def _tell_bound(self, run: Run) -> None:
         if run.outcome in ("", "completed") and run.pod.uid in self._pods.runs:
@@ -201,11 +150,11 @@ class PacedOperator(SimulatedOperator):
             if run.outcome or run.leaving:
                 continue
             notice, leaves = self._eviction_seconds(run)
-            if self._finishes_by(run, self._after(notice)):
+            if self._finishes_by(run, self._batching.after(notice)):
                 continue
             self._begin_to_evict(run)
-            self._clock.at(self._after(notice), partial(self._terminate, run))
-            self._clock.at(self._after(leaves), partial(self._pods.stop, run, "evicted"))
+            self._clock.at(self._batching.after(notice), partial(self._terminate, run))
+            self._clock.at(self._batching.after(leaves), partial(self._pods.stop, run, "evicted"))
 
     def _eviction_seconds(self, run: Run) -> tuple[float, float]:
         """How long until the pod is terminating, and until it has gone."""
@@ -220,7 +169,7 @@ class PacedOperator(SimulatedOperator):
         if life is None or life.how != "succeeded" or run.start is None:
             return False
         return (
-            self._on_clock(life.ended) if run.resident else round(run.start + life.run_seconds, 6)
+            self._batching.on_clock(life.ended) if run.resident else round(run.start + life.run_seconds, 6)
         ) <= time
 
     def _begin_to_evict(self, run: Run) -> None:
@@ -235,19 +184,19 @@ class PacedOperator(SimulatedOperator):
                 self.admission.put_pod(replace(run.pod, shape=pod.shape, terminating=True), self._clock.now)
 
         if not run.outcome:
-            self._when_read(tell)
+            self._batching.when_read(tell)
 
     def _create_group(self, new: NewGroup) -> None:
         key, now = f"{new.namespace}/{new.name}", self._clock.now
         if key in self._groups_in_making:
             return
         self._groups_in_making.add(key)
-        recorded = map(self._on_clock, self._pace.made_groups.get(key, ()))
-        typical = self._after(self._pace.bind_seconds + self._pace.read_seconds)
+        recorded = map(self._batching.on_clock, self._pace.made_groups.get(key, ()))
+        typical = self._batching.after(self._pace.bind_seconds + self._pace.read_seconds)
         seen = next((at for at in recorded if now < at <= now + REPEAT_SECONDS), typical)
         self._clock.at(seen, partial(self._group_seen, new))
 
     def _group_seen(self, new: NewGroup) -> None:
         self._groups_in_making.remove(f"{new.namespace}/{new.name}")
-        self._cycle_is_due = True
+        self._batching.is_due = True
         super()._create_group(new)
