@@ -140,6 +140,9 @@ def measure_what_if(sizes, folder):
             yield f"{title}: the prediction must be within {target:.0%}"
     headings = "Recorded", "Predicted", "Real", "Error", "Error of no change", "Error without the log"
     print_table((f"From {EQUAL.name} to {FAVOURING.name}", *headings), rows)
+    # A prediction assumes that the control plane keeps its speed, so other work on the machine spoils it.
+    binds = (f"{each['control_plane']['bind_seconds']:.2f} s" for each in (before, real))
+    print("\nThe median bind took {} in the recorded run, and {} in the real one.".format(*binds))
 
 
 PARTS = {"burst": measure_bursts, "contention": measure_contention, "what-if": measure_what_if}
