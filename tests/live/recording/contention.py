@@ -3,9 +3,10 @@
 import json
 import random
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 from tests.builders import node_manifest, pod_manifest
-from tests.rig import wait_for
+from tests.rig import ApiError, wait_for
 from tests.sim.recordings.tape import manifest
 from wattif.api import keys
 from wattif.api.resources import GPU
@@ -36,7 +37,7 @@ class Contention:
                 spec["penalty"] = {"perRun": 1, "halfLife": "2s", "recreate": True, "minInterval": "2s"}
             self.rig.api.create(manifest("PriorityClass", name, value=100))
             self.rig.api.create(manifest("Queue", name, spec=spec))
-        self.rig.create_all([pod for name in QUEUES for _ in range(4) for pod in self._job(name)])
+        self._create([pod for name in QUEUES for _ in range(4) for pod in self._job(name)])
         wait_for(
             lambda: any(not pod["spec"].get("schedulingGates") for pod in self._pods()), "an ungated pod"
         )
@@ -50,7 +51,7 @@ class Contention:
         borrower, *owners = (QUEUES * 2)[self._rounds % 3 :][:3]
         self._rounds += 1
         borrowed = [pod for _ in range(self.nodes * 2) for pod in self._job(borrower, 2, 2, seconds=None)]
-        self.rig.create_all(borrowed)
+        self._create(borrowed)
         wait_for(lambda: not self._unbound(), "the cluster to be full", PATIENCE_SECONDS)
         wide = self._job(borrower, self.nodes // 2 + 1, CARDS)
         small = [
@@ -59,9 +60,9 @@ class Contention:
             for queue in owners
             for pod in self._job(queue, self._chance.choice((1, 1, 2, 3)), self._chance.choice((1, 1, 2, 4)))
         ]
-        self.rig.create_all(small)
+        self._create(small)
         wait_for(lambda: len(self._borrowed(borrowed)) < len(borrowed), "an eviction", PATIENCE_SECONDS)
-        self.rig.create_all(wide)
+        self._create(wide)
         for pod in self._borrowed(borrowed):
             self.rig.api.delete("Pod", pod["metadata"]["name"], grace_seconds=0)
         self._drain()
@@ -76,6 +77,20 @@ class Contention:
         if members > 1:
             labels[keys.POD_GROUP], annotations[keys.MIN_MEMBER] = name, str(members)
         return [pod_manifest(f"{name}-{i}", 2, "2Gi", cards, labels, annotations) for i in range(members)]
+
+    def _create(self, pods):
+        """A pod is refused while its class is being recreated, so this tries again, as a Job would."""
+
+        def attempt(pod):
+            try:
+                return self.rig.api.create(pod)
+            except ApiError as error:
+                if "no PriorityClass with name" not in error.message:
+                    raise
+                return None
+
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(lambda pod: wait_for(lambda: attempt(pod), "the pod's class"), pods))
 
     def _pods(self, fields=""):
         return self.rig.api.list("Pod", "default", fields=fields)
