@@ -78,7 +78,8 @@ class PendingSearch:
     def _catch_up(self) -> None:
         """Brings the trees up to date with the pending queue."""
         pending, layout = self._pending, self._placer.cluster.tables.layout
-        if layout != self._layout:
+        # Once most has changed, as after an edit of a Queue, building anew is cheaper.
+        if layout != self._layout or len(pending.touched) > len(self._leaves):
             self._layout, self._roots, self._leaves = layout, {}, {}
             pending.touched = dict.fromkeys(pending.subqueues())
         elif not pending.touched:
