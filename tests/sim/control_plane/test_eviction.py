@@ -220,9 +220,9 @@ def test_a_borrower_of_high_priority_spares_a_queue_that_is_over_only_on_idle_cp
     ).evictions
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", [*range(40), 72, 574])
 def test_two_queues_never_evict_each_other_in_turn(play, seed):
-    """No pod ends and none comes after the first few seconds, so each further eviction would be a turn."""
+    """No pod ends, so one that is evicted twice with no new pod in between has been round a loop."""
     rng = random.Random(seed)
     cluster = nodes(*[4] * rng.randint(1, 3), cpu=8)
     total = {"cpu": 8 * len(cluster), GPU: 4 * len(cluster)}
@@ -231,9 +231,9 @@ def test_two_queues_never_evict_each_other_in_turn(play, seed):
         cluster.append(queue(name, deserved={each: rng.randint(1, total[each]) for each in named}))
     sizes = [{"cpu": rng.choice([1, 1, 3, 6]), "gpu": rng.choice([0, 1, 2, 3])} for _ in range(12)]
     jobs = [pod(f"p{i}", rng.choice("ab"), at=10 * i, **size) for i, size in enumerate(sizes)]
-    story = play(cluster, *jobs, until=3000)
-    assert all(time < 120 for time, _, _ in story.evictions)
-    assert max(Counter((time // 10, name) for time, name, _ in story.evictions).values(), default=0) <= 1
+    story = play(cluster, *jobs, until=10_000)
+    after_arrival = Counter((min(time // 10, len(jobs) - 1), name) for time, name, _ in story.evictions)
+    assert max(after_arrival.values(), default=0) <= 1
 
 
 # No needless victim

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from heapq import heappop, heappush
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wattif.admission.cache.usage_by_priority import Cohort
 from wattif.admission.preemption.candidates import LEAVING, Candidates, Level, Victim
@@ -78,6 +79,7 @@ class NodeRanking:
 def _least_costs(candidates: Candidates, lacking: Mapping[str, Ints], possible: Mask) -> Iterator[NodeCost]:
     """In rising order. Each level is announced with row -1, and is worked out only if it is needed."""
     unseen = possible.copy()
+    lacking = {resource: amounts for resource, amounts in lacking.items() if amounts.max(initial=0) > 0}
     cohorts: list[Cohort] = []
     for level, more in candidates.levels:
         yield level, 0, -math.inf, -1
@@ -93,5 +95,15 @@ def _least_costs(candidates: Candidates, lacking: Mapping[str, Ints], possible: 
             for resource, amounts in lacking.items():
                 sizes = np.maximum(sizes, -(-amounts[rows] // max(1, usage.largest(resource))))
         ages = -usage.latest_start[rows] if level != LEAVING else np.zeros(len(rows))
-        for index in np.lexsort((ages, sizes)):
+        for index in _in_order(sizes, ages):
             yield level, int(sizes[index]), float(ages[index]), int(rows[index])
+
+
+def _in_order(sizes: Ints, ages: NDArray[np.float64]) -> Iterator[int]:
+    """Most searches end at the first node or two, so the rest are sorted only if they are asked for."""
+    left = sizes.copy()
+    for _ in range(first := min(2, len(sizes))):
+        index = int(np.where(left == left.min(), ages, np.inf).argmin())
+        left[index] = np.iinfo(np.int64).max
+        yield index
+    yield from np.lexsort((ages, sizes))[first:].tolist()

@@ -89,7 +89,10 @@ class Preemptor:
         reach = self.reach(workload.queue, workload.priority, gang.requests)
         if reach is None or not reach.within_capabilities(gang.quota):
             return None
-        if not capacity.might_fit_beside(gang, reach.requested, capacity.held_except(released)):
+        is_simple = len(gang.pods) == len(reach.running) == 1  # The search's first step is then this bound.
+        if not (
+            is_simple or capacity.might_fit_beside(gang, reach.requested, capacity.held_except(released))
+        ):
             return None
         grounds, usage, members = (
             Grounds(workload, self._defeats),

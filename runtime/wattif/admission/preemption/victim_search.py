@@ -63,7 +63,7 @@ class GangVictimSearch:
 
     def run(self, released: list[str]) -> Preemption | None:
         """The gang may also use the room held for the pods in `released`."""
-        requested = self._reach.requested
+        requested = self._reach.requested if self._gang.has_rules else None
         with self._cluster.trial():
             for uid in released:
                 self._cluster.release(uid)
