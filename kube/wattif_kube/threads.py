@@ -23,6 +23,7 @@ RELAY_SECONDS = 1.0
 _BEAT_SECONDS = 1.0
 _JOIN_SECONDS = 3.0
 _SWITCH_SECONDS = 0.0005
+_YOUNG_OBJECTS = 50_000
 
 
 def share_the_interpreter() -> None:
@@ -30,9 +31,11 @@ def share_the_interpreter() -> None:
 
     A thread gives up the GIL at each system call, and by default waits 5 ms to get it back from a busy one.
     And a full garbage collection stops every thread while it visits all objects, most of them from imports.
+    By default, the short-lived objects of a report on a long backlog would set one off every time.
     """
     sys.setswitchinterval(_SWITCH_SECONDS)
     gc.freeze()
+    gc.set_threshold(_YOUNG_OBJECTS)
 
 
 class Heartbeat:
