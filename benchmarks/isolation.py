@@ -3,7 +3,8 @@
 The backlog is waiting pods of different sizes, none of which fits. Beside it are three wide pods, which each
 name 12,000 extended resources: one bound by another scheduler, one plain, and one in the backlog's queue.
 Small pods of a second queue are then created one at a time, while the backlog's queue has each of several
-specs. The baseline is the same without backlog or wide pods. It exits 1 on a miss.
+specs. The baseline is the same without backlog or wide pods. It exits 1 on a miss. The first pod after each
+edit of the Queue, which has admission sort the backlog afresh, is shown apart and has no target.
 """
 
 import argparse
@@ -32,7 +33,7 @@ def main():
     parser.add_argument("--resources", type=int, default=12_000, help="that each wide pod names")
     parser.add_argument("--samples", type=int, default=10, help="small pods for each row")
     flags = parser.parse_args()
-    worst, pauses = {}, random.Random(0)
+    worst, after_edits, pauses = {}, [], random.Random(0)
 
     def row(crowd, title, ending):
         with Prober(crowd) as prober:
@@ -50,6 +51,7 @@ def main():
         crowd.add_wide_pods(flags.resources)
         for title, spec in SPECS.items():
             crowd.set_spec(spec)
+            after_edits.append(crowd.time_small_pod(ending=False))
             yield from (row(crowd, title, ending) for ending in (False, True))
 
     with Sandbox() as sandbox:
@@ -67,6 +69,7 @@ def main():
         troubles = crowd.troubles()
     print()
     print_table(["During the run", "Count"], troubles.items())
+    print(f"\nThe first pod after an edit of the backlog's Queue took at most {milliseconds(max(after_edits))} ms.")
     missed = [
         f"{title}: {seconds:.2f} s" for (title, _), seconds in worst.items() if seconds > TARGET_SECONDS
     ]
