@@ -1,9 +1,12 @@
-"""The one limit that admission puts on a queued pod which the API server has accepted."""
+"""Limits on pods that the API server accepts, but that would cost other tenants seconds."""
 
 from wattif.api.pod import PodShape
 
 MAX_POD_RULES = 64
 """Each pod affinity term and spread constraint is compared with every placed pod, while others wait."""
+MAX_RESOURCES = 128
+"""kube-scheduler words a reason for each resource on each node, and tries no other pod meanwhile. So a pod
+that names more is kept behind its gate until it fits."""
 
 
 def too_many_rules(shape: PodShape) -> str | None:
