@@ -1,0 +1,110 @@
+"""A preemptor's course through a cycle: it evicts, room is held for it, and needless victims are given back.
+
+`preemption/` chooses the victims, and `turn.py` says when it is a workload's turn to evict.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+from wattif.admission.cache.reservations import Reservations
+from wattif.admission.lifecycle.reconciler import Reconciler
+from wattif.admission.lifecycle.state_machine import StateMachine
+from wattif.admission.preemption.pacing import STARTING_SECONDS, Pacing
+from wattif.admission.preemption.preemptor import Preemptor
+from wattif.admission.preemption.victim_search import Preemption
+from wattif.admission.queues.quota import binding_capabilities
+from wattif.admission.workload.state import PREEMPTING
+from wattif.admission.workload.workload import Workload
+from wattif.api.resources import Amounts
+
+RECOVERY_POLL_SECONDS = 60
+
+
+@dataclass(eq=False)
+class Preempting:
+    preemptor: Preemptor
+    reservations: Reservations
+    states: StateMachine
+    reconciler: Reconciler
+    pacing: Pacing = field(default_factory=Pacing)
+    in_cycle: dict[Workload, bool] = field(default_factory=dict)
+    """Those that have evicted in this cycle, and whether a victim of theirs has yet to leave.
+
+    Each may evict once in a cycle, so that a cycle always ends.
+    """
+    _reviewed: tuple[int, int] = (0, 0)
+    """At the last `spare_victims`: how many preemptors there were, and how many of them held room."""
+
+    def begin_cycle(self) -> None:
+        self.pacing.forget_finished()
+        if self.in_cycle:
+            self.in_cycle.clear()
+            self._reviewed = 0, 0
+            self.preemptor.begin_cycle()
+
+    def find(self, workload: Workload, released: list[str], now: float) -> Preemption | float:
+        """Its victims, or else the soonest time at which it could find some with no event."""
+        if (until := self.pacing.backs_off_until(workload)) > now:
+            return until
+        found = None if workload in self.in_cycle else self.preemptor.find(workload, released, now, False)
+        if found is None:
+            penalty = workload.queue.penalty  # If it is wearing off, it may come to outrank someone.
+            is_recovering = penalty.reaches(penalty.points(now) - 0.5, now) < math.inf
+            return now + RECOVERY_POLL_SECONDS if is_recovering else math.inf
+        if any(victim.is_starting(now) for victim in found.victims):
+            waits = self.pacing.waits_for_starting(workload, now)
+            found = None if waits else self.preemptor.find(workload, released, now, spare_starting=True)
+        return now + STARTING_SECONDS if found is None else found
+
+    def evict(self, workload: Workload, found: Preemption, now: float) -> None:
+        """Evicts for the workload, and holds the room until its victims have left."""
+        self.in_cycle[workload] = self.preemptor.evict(found.victims, workload, now)
+        if self.in_cycle[workload]:
+            self.pacing.note_eviction(workload)
+        self.reservations.cancel(workload)
+        self.reservations.reserve_for_preemptor(workload, found.assignment, now)
+        self.states.enter(workload, PREEMPTING, workload.reconcile_at)
+        self.reconciler.reconcile_changed(now)
+
+    def has_its_quota(self, workload: Workload, more: Amounts) -> bool:
+        """Its victims count against a capability until they have left. Other preemptors don't count yet.
+
+        `more` is what it needs beyond the quota that is kept for it.
+        """
+        for queue, name, limit in binding_capabilities(workload.queue, workload.gang.quota):
+            over = queue.committed(name) + more[name] - limit
+            for holder, reservation in self.reservations.holders.items() if over > 0 else ():
+                if holder is not workload and reservation.preemptor_quota and queue in holder.queue.chain:
+                    over -= reservation.preemptor_quota.get(name, 0)
+            if over > 0:
+                return False
+        return True
+
+    def give_up(self, workload: Workload, now: float) -> None:
+        """It goes back to the pending queue."""
+        self.reservations.cancel(workload)
+        self.reconciler.reconcile(workload, now)
+
+    def spare_victims(self, now: float) -> bool:
+        """Takes back the evictions that later turns have made needless, and says whether anything changed.
+
+        One preemptor may have evicted a gang that leaves room for another too, or taken the room held for
+        another.
+        """
+        waiting = [each for each in self.in_cycle if each.state is PREEMPTING]
+        thwarted = [each for each in waiting if self.preemptor.is_thwarted(each)]
+        for workload in thwarted:
+            self.give_up(workload, now)
+            waiting.remove(workload)
+        before, self._reviewed = self._reviewed, (len(self.in_cycle), len(waiting))
+        if self._reviewed in (before, (1, 1)):
+            return bool(thwarted)
+        holders = [holder for holder, each in self.reservations.holders.items() if each.preemptor_quota]
+        if (assignment := self.preemptor.spare(waiting, holders)) is None:
+            return bool(thwarted)
+        for workload in waiting:
+            if workload.reservation is not None:
+                self.reservations.reserve(workload, workload.reservation, assignment)
+            self.in_cycle[workload] = False  # It may have been moved to room that is free already.
+        self.reconciler.reconcile_changed(now)
+        return True
