@@ -16,19 +16,17 @@ from wattif.admission.pending.queue import PendingEntry, PendingQueue
 from wattif.admission.pending.quota_check import QuotaCheck
 from wattif.admission.placement.placer import Placer
 from wattif.admission.placement.rest import note_failure
+from wattif.admission.preempting import Preempting
 from wattif.admission.preemption.loop_guard import note_loss
-from wattif.admission.preemption.pacing import STARTING_SECONDS, Pacing
 from wattif.admission.preemption.preemptor import Preemptor
 from wattif.admission.preemption.victim_search import Preemption
-from wattif.admission.queues.quota import binding_capabilities, within_capabilities
+from wattif.admission.queues.quota import within_capabilities
 from wattif.admission.queues.tree import QueueTree
 from wattif.admission.workload.pod_sets import Assignment
 from wattif.admission.workload.state import WorkloadState
 from wattif.admission.workload.workload import Workload
 from wattif.api.resources import Amounts
 from wattif.errors import PluginError
-
-RECOVERY_POLL_SECONDS = 60
 
 
 class TurnResult(Enum):
@@ -61,22 +59,14 @@ class Turns:
     reconciler: Reconciler
     retry_at: float = math.inf
     """The soonest time at which a workload that had its turn could fare better, with no event."""
-    _preemptors: dict[Workload, bool] = field(default_factory=dict)
-    """Those that have evicted in this cycle, and whether a victim of theirs has yet to leave.
+    _preempting: Preempting = field(init=False)
 
-    Each may evict once in a cycle, so that a cycle always ends.
-    """
-    _pacing: Pacing = field(default_factory=Pacing)
-    _reviewed: tuple[int, int] = (0, 0)
-    """At the last `spare_victims`: how many preemptors there were, and how many of them held room."""
+    def __post_init__(self) -> None:
+        self._preempting = Preempting(self.preemptor, self.reservations, self.states, self.reconciler)
 
     def begin_cycle(self) -> None:
         self.retry_at = math.inf
-        self._pacing.forget_finished()
-        if self._preemptors:
-            self._preemptors.clear()
-            self._reviewed = 0, 0
-            self.preemptor.begin_cycle()
+        self._preempting.begin_cycle()
 
     # The kinds of turn
 
@@ -118,9 +108,9 @@ class Turns:
             name: max(0, amount - kept_quota.get(name, 0)) for name, amount in workload.gang.quota.items()
         }
         is_preemptor = workload.state is WorkloadState.PREEMPTING
-        if not (
-            self._has_its_quota(workload, more) if is_preemptor else within_capabilities(workload.queue, more)
-        ):
+        if is_preemptor and not self._preempting.has_its_quota(workload, more):
+            return False
+        if not (is_preemptor or within_capabilities(workload.queue, more)):
             return False
         yielding = [*self.reservations.of_starving()]
         if yielding and is_preemptor and self.preemptor.awaits_victims(workload):
@@ -133,17 +123,16 @@ class Turns:
 
     def follow_preemptor(self, workload: Workload, kept_quota: Amounts, now: float) -> None:
         """It starts, or waits on while victims are leaving. Otherwise it goes back to the pending queue."""
-        if self._preemptors.get(workload):
+        if self._preempting.in_cycle.get(workload):
             return
         if self.queues.closure(workload.queue, now) is None:
             if self.on_held_room(workload, kept_quota, workload.held_uids, now):
-                self._pacing.note_start(workload)
+                self._preempting.pacing.note_start(workload)
                 return
             if self.preemptor.awaits_victims(workload):
                 return
-            self._pacing.note_failure(workload, now)
-        self.reservations.cancel(workload)
-        self.reconciler.reconcile(workload, now)
+            self._preempting.pacing.note_failure(workload, now)
+        self._preempting.give_up(workload, now)
 
     def as_backfill(self, entry: PendingEntry, released: list[str], now: float) -> TurnResult:
         """For a short workload, which may use the room held for the pods in `released`."""
@@ -182,17 +171,6 @@ class Turns:
         held_room = workload.reservation is not None
         self.states.set_aside(workload, wait, now)
         return ROOM_FREED if held_room else WAITS
-
-    def _has_its_quota(self, preemptor: Workload, more: Amounts) -> bool:
-        """Its victims count against a capability until they have left. Other preemptors don't count yet."""
-        for queue, name, limit in binding_capabilities(preemptor.queue, preemptor.gang.quota):
-            over = queue.committed(name) + more[name] - limit
-            for holder, reservation in self.reservations.holders.items() if over > 0 else ():
-                if holder is not preemptor and reservation.preemptor_quota and queue in holder.queue.chain:
-                    over -= reservation.preemptor_quota.get(name, 0)
-            if over > 0:
-                return False
-        return True
 
     # Place
 
@@ -270,72 +248,25 @@ class Turns:
     # Preempt
 
     def _preempt(self, entry: PendingEntry, yielding: list[Workload], now: float) -> TurnResult:
-        """Evicts for the workload, and holds the room until its victims have left."""
-        workload, found = entry.workload, None
-        if workload not in self._preemptors and self.placer.could_ever_fit(entry.subqueue.gang):
-            released = [uid for each in (workload, *yielding) for uid in each.held_uids]
-            found = self._find_victims(workload, released, now)
-        if found is None:
-            penalty = workload.queue.penalty
-            if penalty.reaches(penalty.points(now) - 0.5, now) < math.inf:
-                # Its penalty is wearing off, so it may come to outrank someone.
-                self.retry_at = min(self.retry_at, now + RECOVERY_POLL_SECONDS)
+        workload = entry.workload
+        if not self.placer.could_ever_fit(entry.subqueue.gang):
             return WAITS
-        self._preemptors[workload] = self.preemptor.evict(found.victims, workload, now)
-        if self._preemptors[workload]:
-            self._pacing.note_eviction(workload)
+        released = [uid for each in (workload, *yielding) for uid in each.held_uids]
+        found = self._preempting.find(workload, released, now)
+        if not isinstance(found, Preemption):
+            self.retry_at = min(self.retry_at, found)
+            return WAITS
         self._displace(yielding, workload, found.assignment, now)
-        self.reservations.cancel(workload)
-        self.reservations.reserve_for_preemptor(workload, found.assignment, now)
-        self.states.enter(workload, WorkloadState.PREEMPTING, workload.reconcile_at)
-        self.reconciler.reconcile_changed(now)
+        self._preempting.evict(workload, found, now)
         return ROOM_FREED
 
-    def _find_victims(self, workload: Workload, released: list[str], now: float) -> Preemption | None:
-        if (until := self._pacing.backs_off_until(workload)) > now:
-            self.retry_at = min(self.retry_at, until)
-            return None
-        found = self.preemptor.find(workload, released, now, spare_starting=False)
-        if found is None or not any(victim.is_starting(now) for victim in found.victims):
-            return found
-        self.retry_at = min(self.retry_at, now + STARTING_SECONDS)
-        if self._pacing.waits_for_starting(workload, now):
-            return None
-        return self.preemptor.find(workload, released, now, spare_starting=True)
-
     def spare_victims(self, now: float) -> bool:
-        """After the last pass, takes back the evictions that later turns have made needless.
-
-        One preemptor may have evicted a gang that leaves room for another too, or taken the room held for
-        another. Says whether any victim was spared, in which case there must be another pass.
-        """
-        if not self._preemptors:
-            return False
+        """For after the last pass. Says whether an eviction was taken back, which calls for another pass."""
         try:
-            waiting = self._waiting_preemptors(now)
-            before, self._reviewed = self._reviewed, (len(self._preemptors), len(waiting))
-            if self._reviewed in (before, (1, 1)):
-                return False
-            holders = [holder for holder, each in self.reservations.holders.items() if each.preemptor_quota]
-            assignment = self.preemptor.spare(waiting, holders)
+            changed = bool(self._preempting.in_cycle) and self._preempting.spare_victims(now)
         except PluginError as error:
             self.plugins.wait_after(error, now)  # The evictions stand.
             return False
-        if assignment is None:
-            return False
-        for workload in waiting:
-            if workload.reservation is not None:
-                self.reservations.reserve(workload, workload.reservation, assignment)
-            self._preemptors[workload] = False
-        self.reconciler.reconcile_changed(now)
-        self.inadmissible.retry_all()
-        return True
-
-    def _waiting_preemptors(self, now: float) -> list[Workload]:
-        """Those of this cycle. One that could no longer start goes back to the pending queue."""
-        for workload in self._preemptors:
-            if workload.state is WorkloadState.PREEMPTING and self.preemptor.is_thwarted(workload):
-                self.reservations.cancel(workload)
-                self.reconciler.reconcile(workload, now)
-                self.inadmissible.retry_all()
-        return [each for each in self._preemptors if each.state is WorkloadState.PREEMPTING]
+        if changed:
+            self.inadmissible.retry_all()
+        return changed

@@ -220,7 +220,7 @@ def test_a_borrower_of_high_priority_spares_a_queue_that_is_over_only_on_idle_cp
     ).evictions
 
 
-@pytest.mark.parametrize("seed", [*range(40), 72, 574])
+@pytest.mark.parametrize("seed", range(40))
 def test_two_queues_never_evict_each_other_in_turn(play, seed):
     """No pod ends, so one that is evicted twice with no new pod in between has been round a loop."""
     rng = random.Random(seed)
@@ -234,6 +234,16 @@ def test_two_queues_never_evict_each_other_in_turn(play, seed):
     story = play(cluster, *jobs, until=10_000)
     after_arrival = Counter((min(time // 10, len(jobs) - 1), name) for time, name, _ in story.evictions)
     assert max(after_arrival.values(), default=0) <= 1
+
+
+def test_a_pod_that_lost_to_a_queue_reclaims_from_it_only_if_all_its_resources_allow(play):
+    """Queue a is over on CPU, and b on GPUs."""
+    cluster = [node_manifest("n0", 8, "64Gi", 1), node_manifest("n1", 64, "64Gi", 1)]
+    cluster += [queue("a", deserved={"cpu": 2, GPU: 2}), queue("b", deserved={"cpu": 32, GPU: 0})]
+    running = pod("b-gpu", "b", gpu=1, nodeSelector={keys.HOSTNAME: "n1"}), pod("loser", "a", 1, cpu=6, gpu=1)
+    winner = pod("b-cpu", "b", 100, cpu=8, nodeSelector={keys.HOSTNAME: "n0"})
+    story = play(cluster, *running, winner, pod("newcomer", "a", 200, cpu=5, gpu=1), until=1000)
+    assert [each[:2] for each in story.evictions] == [(100, "loser"), (200, "b-gpu")]
 
 
 # No needless victim

@@ -63,7 +63,8 @@ class UsageByPriority:
     def __init__(self, cluster: Cluster, members: Mapping[str, Member]) -> None:
         self._cluster = cluster
         self._members = members
-        self._epoch = -1
+        self._epoch = self._position = -1
+        self._scratch: Ints = np.empty(0, np.int64)
         self.cohorts: dict[Cohort, _Totals] = {}
         self.leaving: dict[Cohort, None] = {}
         """The cohorts of pods that are terminating, or were told to go."""

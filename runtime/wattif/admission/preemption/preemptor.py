@@ -156,7 +156,7 @@ class Preemptor:
                 # A member that went singly can't stay if the rest of its gang was evicted later.
                 may_stay = not victim.is_surplus or victim.workload in runs_on
                 going[victim] = reprieve.must_go(victim) if may_stay else [victim]
-                if going[victim] != [victim]:
+                if victim.workload is not None and going[victim] != [victim]:
                     runs_on.add(victim.workload)
         spared = [victim for victim, rest in going.items() if rest != [victim]]
         for victim in spared:
