@@ -129,7 +129,7 @@ class Cycle:
                 return False
             else:
                 admitted_near_others |= self.pending.depending_on_pods > 0
-                if inadmissible.is_hopeless():
+                if not inadmissible.hopeful_queues():
                     break
         if admitted_near_others:  # A waiting pod's affinity or spreading may be met by those just admitted.
             inadmissible.retry_all()
@@ -147,11 +147,9 @@ class Cycle:
         """The workloads that are worth a turn, in order."""
         pending, inadmissible = self.pending, self.inadmissible
         inadmissible.begin_pass()
-        if not pending.by_queue or inadmissible.is_hopeless():
+        if not (queues := inadmissible.hopeful_queues()):
             return
-        streams = {
-            each: self._budget.ration(each, inadmissible.candidates(each, now)) for each in pending.by_queue
-        }
+        streams = {each: self._budget.ration(each, inadmissible.candidates(each, now)) for each in queues}
         for entry in self.order.merge(streams, now):
             if pending.entries.get(entry.workload) is entry and inadmissible.wanted(entry.subqueue):
                 yield entry

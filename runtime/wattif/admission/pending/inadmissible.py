@@ -6,7 +6,7 @@ the same questions are first asked of whole ranges of sizes (`search.py`).
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -44,13 +44,15 @@ class Inadmissible:
     may_evict: set[Subqueue] = field(default_factory=set)
     may_use_held: set[EquivalenceClass] = field(default_factory=set)
     """These two are filled in as subqueues are found to be `wanted`."""
-    _masks: dict[EquivalenceClass, HeldMask] = field(default_factory=dict)
+    _masks: dict[EquivalenceClass, HeldMask | None] = field(default_factory=dict)
     _unfit_in_held_room: dict[EquivalenceClass, int] = field(default_factory=dict)
     """The last generation in which the class did not fit even with the held room that its mask opens."""
     _masks_version: tuple[int, int] = (-1, -1)
     _lowest_priority: float = math.inf
     """Among all that takes or holds room."""
     _evictions_possible: bool = False
+    _fitting: list[EquivalenceClass] | None = None
+    """At the last look in this pass. Within a pass, room is only taken."""
 
     def retry_all(self) -> None:
         """Room may have come free, which gives every class a new chance."""
@@ -61,6 +63,7 @@ class Inadmissible:
 
     def begin_pass(self) -> None:
         self.moment += 1
+        self._fitting = None
         self.may_evict.clear()
         self.may_use_held.clear()
         version = self.reservations.version, self.placer.cluster.epoch
@@ -72,14 +75,13 @@ class Inadmissible:
         highest = max(self.pending.priorities, default=lowest)
         self._evictions_possible = self.queues.any_deserved or highest > lowest
 
-    def is_hopeless(self) -> bool:
-        """True if a quick look shows that no one needs a turn, which spares putting the queues in order."""
+    def hopeful_queues(self) -> Collection[QueueState]:
+        """Those that may have a candidate. Where a quick look can tell, it spares ranking all the others."""
         if self._evictions_possible or not self.search.has_few:
-            return False
-        for each in self.pending.equivalence_classes.values():  # noqa: SIM110 - a generator is slower here
-            if self._might_fit(each):
-                return False
-        return True
+            return self.pending.by_queue
+        classes = self.pending.equivalence_classes.values() if self._fitting is None else self._fitting
+        self._fitting = [each for each in classes if each.subqueues and self._might_fit(each)]
+        return {queue: None for each in self._fitting for queue, _, _ in each.subqueues}
 
     def candidates(self, queue: QueueState, now: float) -> Iterator[PendingEntry]:
         """The queue's workloads that get a turn in this pass, in order."""
@@ -101,27 +103,26 @@ class Inadmissible:
         if each.checked_at == self.moment:
             return each.unfit_in != generation or each in self.may_use_held
         each.checked_at = self.moment
-        held = all_held = self.placer.capacity.all_held()
-        worth_a_look = each.unfit_in != generation
+        capacity, held = self.placer.capacity, None
         if self.reservations.holders:
             held = self._masks[each] if each in self._masks else self._held_against(each)
-            worth_a_look |= held is not all_held and self._unfit_in_held_room.get(each) != generation
-        if worth_a_look and self.placer.capacity.might_fit(each.gang, held):
-            if held is not all_held:
+        if held is None:
+            if each.unfit_in != generation and capacity.might_fit(each.gang, capacity.all_held()):
+                return True
+        elif self._unfit_in_held_room.get(each) != generation:
+            if capacity.might_fit(each.gang, held):
                 self.may_use_held.add(each)
-            return True
-        each.unfit_in = generation
-        if held is not all_held:
+                return True
             self._unfit_in_held_room[each] = generation
             self.may_use_held.discard(each)
+        each.unfit_in = generation
         return False
 
-    def _held_against(self, each: EquivalenceClass) -> HeldMask:
-        """Held room keeps out smaller workloads only, so for this class some of it counts as free."""
-        capacity = self.placer.capacity
+    def _held_against(self, each: EquivalenceClass) -> HeldMask | None:
+        """Held room keeps out smaller workloads only, so for this class some of it may count as free."""
         no_larger = (entry for entry in self._pending_holders() if each.gang.covers(entry.subqueue.gang))
         uids = [uid for holder in no_larger for uid in holder.workload.held_uids]
-        held = self._masks[each] = capacity.held_except(uids) if uids else capacity.all_held()
+        held = self._masks[each] = self.placer.capacity.held_except(uids) if uids else None
         return held
 
     def _pending_holders(self) -> list[PendingEntry]:

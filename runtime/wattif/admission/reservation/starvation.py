@@ -6,7 +6,7 @@ for few workloads at a time, on the nodes that should be free soonest.
 
 import math
 from bisect import bisect_right
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -19,6 +19,7 @@ from wattif.admission.pending.search import PendingSearch
 from wattif.admission.pending.size_tree import Sizes
 from wattif.admission.placement.placer import Placer
 from wattif.admission.queues.quota import within_capabilities
+from wattif.admission.queues.state import QueueState
 from wattif.admission.queues.tree import QueueTree
 from wattif.admission.reservation.forecast import RoomForecast
 from wattif.admission.workload.pod_sets import NO_GANG
@@ -52,9 +53,8 @@ class Starvation:
         nodes = self.placer.basis(NO_GANG)
         nodes_changed, self._nodes = self._nodes != nodes, nodes
         for workload, reservation in [*self.reservations.holders.items()]:
-            stale = (
-                nodes_changed or reservation.review_at <= now or self.forecast.lacks_company(workload.gang)
-            )
+            stale = nodes_changed or reservation.review_at <= now
+            stale = stale or (workload.gang.has_rules and self.forecast.lacks_company(workload.gang))
             if reservation.preemptor_quota or not (stale or workload.queue.limited):
                 continue
             entry = self.pending.entries.get(workload)
@@ -94,9 +94,12 @@ class Starvation:
 
     def _reserve_first(self, now: float) -> bool:
         could, wanted = partial(self._any_starves, now), partial(self._starves, now)
+        queues: Iterable[QueueState] = self.pending.by_queue
+        if self.search.has_few:  # This spares ranking the others.
+            queues = {each.queue: None for each in self.pending.subqueues() if wanted(each)}
         streams = {
             queue: islice(self.search.heads(queue, could, wanted), MAX_TRIED)
-            for queue in self.pending.by_queue
+            for queue in queues
             if not queue.limited or self.queues.closure(queue, now) is None
         }
         for entry in self.order.merge(streams, now) if streams else ():
