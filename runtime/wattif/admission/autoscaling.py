@@ -26,6 +26,7 @@ from wattif.admission.queues.state import QueueState
 from wattif.admission.queues.tree import QueueTree
 from wattif.admission.workload.pod_sets import Gang
 from wattif.admission.workload.workload import Workload
+from wattif.api.limits import MAX_RESOURCES
 from wattif.api.resources import add_amounts
 from wattif.errors import PluginError
 
@@ -59,6 +60,8 @@ class NodeRequests:
             if entry is None or (is_new and not asked.leaves_quota_for(entry)):
                 continue
             gang = entry.subqueue.gang
+            if any(len(each.shape.requests) > MAX_RESOURCES for each in gang.pod_sets):
+                continue
             possible = self._could_ever_fit(entry, now)
             if possible and shown[True] == limit:
                 break
