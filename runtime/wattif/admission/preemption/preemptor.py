@@ -153,8 +153,9 @@ class Preemptor:
             going: dict[Victim, list[Victim]] = {}
             runs_on = {each.workload for each in self._asked if each.workload and each.workload.bound}
             for victim in sorted(self._asked, key=_dearest_first):
-                # A member that went singly can't stay if the rest of its gang was evicted later.
-                may_stay = not victim.is_surplus or victim.workload in runs_on
+                # If the rest of its gang was evicted later, a member can stay only as a gang of one.
+                gang = victim.workload if victim.is_surplus else None
+                may_stay = gang is None or gang in runs_on or gang.min_member == 1
                 going[victim] = reprieve.must_go(victim) if may_stay else [victim]
                 if victim.workload is not None and going[victim] != [victim]:
                     runs_on.add(victim.workload)
