@@ -14,7 +14,7 @@ from tests.neighbour import Extender, Operator
 from wattif.admission.reason import Reason
 from wattif.api import bounded
 from wattif.api.constraints import Toleration, Tolerations
-from wattif.api.limits import MAX_POD_RULES
+from wattif.api.limits import MAX_POD_RULES, MAX_RESOURCES
 from wattif.api.node import Taint
 from wattif.api.pod import PodShape
 from wattif.api.selector import Requirement, Selector
@@ -78,6 +78,13 @@ def test_a_queued_pod_with_too_many_rules_is_told_that_it_will_never_start():
     report = over.world.report("large")
     assert report.reason is Reason.TOO_MANY_RULES
     assert f"has {MAX_POD_RULES + 1} pod affinity terms" in report.message
+
+
+@pytest.mark.parametrize(("resources", "shown"), [(100, True), (MAX_RESOURCES + 1, False)])
+def test_a_wide_pod_is_not_shown_to_an_autoscaler(resources, shown):
+    operator = Operator(2)
+    operator.see(manifests_of("extended resources", "waiting", resources / 12_000))
+    assert operator.world.pods["large"].awaits_admission != shown
 
 
 def test_deleted_large_pods_do_not_stay_in_any_cache(monkeypatch):

@@ -11,6 +11,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from wattif.api import keys
+from wattif.api.limits import MAX_RESOURCES
 from wattif.api.types.custom import API_VERSION
 from wattif.config.schema import DEFAULT_SCHEDULER
 from wattif_kube import Client, Manifest, api_path
@@ -72,6 +73,7 @@ class Registration:
                 _has_any("labels", FIXED_LABELS),
                 _has_any("annotations", QUEUE_ANNOTATIONS),
                 *([f"request.namespace in {_list(annotated_namespaces)}"] if annotated_namespaces else []),
+                _is_wide(),
             ]
         )
         ours = _runs_under(self.schedulers)
@@ -154,6 +156,12 @@ def _list(texts: Collection[str]) -> str:
 
 def _runs_under(schedulers: Collection[str]) -> str:
     return f"object.spec.schedulerName in {_list(schedulers)}"
+
+
+def _is_wide() -> str:
+    """An extended resource must have a limit, so counting limits finds a pod that names very many."""
+    containers = "(object.spec.containers + object.spec.?initContainers.orValue([]))"
+    return f"{containers}.map(each, size(each.?resources.?limits.orValue({{}}))).sum() > {MAX_RESOURCES}"
 
 
 def _has_any(field: str, names: Collection[str]) -> str:

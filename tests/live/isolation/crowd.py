@@ -36,7 +36,7 @@ class Crowd:
         self._serials, self._waiting = itertools.count(), 0
         self._before = self._counts()
         scene = self.scene
-        self._crowd_namespace = scene.new_namespace()
+        self.namespace = scene.new_namespace()
         sandbox.create_all(node_manifest(f"node-{i}", NODE_CORES, "64Gi") for i in range(nodes))
         scene.queue("crowd", **SPECS["deserved"](nodes))
         scene.queue("neighbour")
@@ -45,7 +45,7 @@ class Crowd:
         self.time_small_pod(ending=True)  # Whatever is compiled on first use is compiled here.
 
     def _manifest(self, name, queue="crowd", **rest):
-        return self.scene.manifest(name, queue, namespace=self._crowd_namespace, **rest)
+        return self.scene.manifest(name, queue, namespace=self.namespace, **rest)
 
     def add_backlog(self, count):
         """Each fits an empty node only. None is smaller than another in both CPU and memory."""
@@ -81,7 +81,7 @@ class Crowd:
         for index, ender in enumerate(enders):
             api.create(self._manifest(ender, cpu="100m", nodeName=f"node-{index % self._nodes}"))
         for ender in enders:
-            self.sandbox.wait_phase(ender, "Running", self._crowd_namespace)
+            self.sandbox.wait_phase(ender, "Running", self.namespace)
         changes = api.watch("Pod", self.scene.namespace, fields=f"metadata.name={name}")
 
         def bound_at():
@@ -92,7 +92,7 @@ class Crowd:
         bound = pool.submit(bound_at)
         pool.shutdown(wait=False)
         for ender in enders:
-            api.patch("Pod", ender, {"status": {"phase": "Succeeded"}}, self._crowd_namespace, "status")
+            api.patch("Pod", ender, {"status": {"phase": "Succeeded"}}, self.namespace, "status")
         began = time.perf_counter()
         self.scene.pod(name, "neighbour", cpu="10m", memory="10Mi")
         seconds = bound.result(timeout=120) - began
