@@ -55,6 +55,7 @@ class NewGroup(Struct):
     name: str
     min_member: int
     queue: str
+    priority: int = 0
 
 
 class Actions(Struct):

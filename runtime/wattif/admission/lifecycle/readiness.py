@@ -15,6 +15,7 @@ from wattif.admission.pending.plugins import PolicyPlugins
 from wattif.admission.queues.tree import QueueTree
 from wattif.admission.queues.validation import submission_problem
 from wattif.admission.reason import Reason
+from wattif.admission.workload.next_members import following, next_members
 from wattif.admission.workload.pod_sets import Gang
 from wattif.admission.workload.replacements import settled_at
 from wattif.admission.workload.workload import Member, Workload
@@ -42,7 +43,7 @@ class Readiness:
     def update(self, workload: Workload, now: float) -> float:
         """Gives the workload either its next gang or an obstacle, and says when to look at it again."""
         count = max(1, workload.missing)
-        members = workload.oldest_waiting(count)
+        members = next_members(workload, count)
         if workload not in self.workloads.admitted:
             self._join_queue(
                 workload, members[0].pod if members else next(iter(workload.waiting.values())).pod, now
@@ -75,7 +76,8 @@ class Readiness:
         queue, run, namespace = workload.queue.spec, workload.run, workload.namespace
         if workload.spec is None and not workload.lone:
             if size := max(member.pod.min_member for member in workload.waiting.values()):
-                self.outbox.actions.new_groups.append(NewGroup(namespace, workload.name, size, queue.name))
+                new = NewGroup(namespace, workload.name, size, queue.name, workload.priority)
+                self.outbox.actions.new_groups.append(new)
                 return _wait_for_made_group(workload, now)
             workload.obstacle = Reason.NO_GROUP, f"there is no PodGroup {namespace}/{workload.name}"
         elif workload.spec is not None and has_outdated_group(workload):
@@ -135,5 +137,7 @@ def _form_gang(workload: Workload, members: list[Member]) -> None:
     spec, is_first_start = workload.spec, not (workload.planned or workload.bound)
     workload.ready = members
     workload.gang = Gang(pods, spec.min_resources if spec and is_first_start else EMPTY, avoid or EMPTY)
+    if is_first_start and (later := following(workload, members)):
+        workload.gang.following = [pod for pod in later if not too_many_rules(pod.shape)]
     workload.starves_at = complete_at + workload.queue.spec.hold_room_after_seconds
     workload.expected_seconds = max(estimates) if len(estimates) == len(pods) else None

@@ -39,6 +39,8 @@ _BEST_SCORE, _FIRST_FIT = BestScore(), FirstFit()
 LARGE_GANG = 16
 """For more pods than this, arithmetic comes before the first attempt. For fewer, the attempt is cheaper."""
 DEAR_STEPS = 300
+GROWTH_STEPS = 1000
+"""After this many, a gang takes the best domain so far for its members above `minMember`."""
 
 
 class Outcome(NamedTuple):
@@ -138,7 +140,7 @@ class Placer:
     def place(self, gang: Gang, released: Sequence[str] = ()) -> Assignment | None:
         """The best nodes for the gang now, if it may also use the room held for the pods in `released`."""
         capacity = self.capacity
-        if len(gang.pods) == 1 and not (released or gang.avoid or gang.min_resources):
+        if len(gang.pods) == 1 and not (released or gang.avoid or gang.min_resources or gang.following):
             return self._place_one(gang.pods[0])
         if not capacity.might_fit(gang, capacity.held_except(released)):
             return None
@@ -148,7 +150,24 @@ class Placer:
             for attempt in self.attempts(gang) if gang.avoid else ():
                 if assignment := self.assign(gang, AvoidNodes(gang.avoid), attempt):
                     return assignment
-            return self._place_one(gang.pods[0]) if len(gang.pods) == 1 else self.find(gang).assignment
+            found = self._place_one(gang.pods[0]) if len(gang.pods) == 1 else self.find(gang).assignment
+            return (self._with_room_to_grow(gang) or found) if found and gang.following else found
+
+    def _with_room_to_grow(self, gang: Gang) -> Assignment | None:
+        """Nodes in the domain that takes the most of the members that follow, if any takes one."""
+        best, own = None, {pod.uid for pod in gang.pods}
+        fitting, too_many = 0, len(gang.following) + 1
+        count, last_step = len(gang.following), self.steps + GROWTH_STEPS
+        while count > fitting and self.steps < last_step:
+            whole = Gang([*gang.pods, *gang.following[:count]])
+            if not self.bounds.ties(whole):
+                break
+            if found := self.find(whole, DEAR_STEPS).assignment:
+                best, fitting = {uid: node for uid, node in found.items() if uid in own}, count
+            else:
+                too_many = count
+            count = (fitting + too_many) // 2
+        return best and self.check(gang, best)
 
     def place_as_held(self, gang: Gang, held: Assignment) -> Assignment | None:
         """The nodes held for the gang, if it fits there now. Going by scores, `place` can miss them."""

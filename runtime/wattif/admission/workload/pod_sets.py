@@ -33,6 +33,9 @@ class PodSet(Struct, eq=False, gc=False):
 class Gang:
     """Pod sets that are placed all together or not at all. A lone pod is a gang of one."""
 
+    following: Sequence[Pod] = ()
+    """Members above `minMember` that wait too, and that affinity may keep to the domain that this takes."""
+
     # What the placer has worked out. It holds for one cluster, so another cluster gets a `copy`.
     needs: Sequence[tuple[Ints, int]] = ()
     layout = -1
