@@ -154,6 +154,14 @@ def test_the_end_of_a_backlog_gets_its_turn_though_room_comes_free_before_every_
     assert admitted == ["p0000", "z-last"]
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_trees_that_mix_priorities_change_no_decision(seed, monkeypatch):
+    monkeypatch.setattr(search, "FEW_CLASSES", 0)
+    apart = story(seed)
+    monkeypatch.setattr(search, "FEW_PRIORITIES", 0)
+    assert story(seed) == apart
+
+
 def test_a_sweep_ends():
     world = solo_backlog(600)
     cycles = next(count for count in range(50) if world.admission.cycle(world.now).wake_at > world.now)

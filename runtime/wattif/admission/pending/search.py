@@ -16,6 +16,8 @@ from wattif.api.pod import Pod
 from wattif.api.resources import CPU
 
 FEW_CLASSES = 32
+FEW_PRIORITIES = 16
+"""Each priority has trees of its own while there are no more than this."""
 MAX_COMPARED_RESOURCES = 32
 """A gang that names more gets a tree to itself."""
 
@@ -60,7 +62,7 @@ class PendingSearch:
             if sizes is not None and sizes.subqueue is None:
                 for child in sizes.children:
                     if child.head is not None:
-                        heappush(heap, (rank, child.head, child))
+                        heappush(heap, (-child.head.subqueue.priority, child.head, child))
                 continue
             entries = entry.subqueue.entries
             if entries and entries[0] is entry:
@@ -105,7 +107,8 @@ class PendingSearch:
         pod, count = _main_pods(subqueue.gang)
         need = self._placer.framework(pod).need(pod)
         names, columns = tuple(sorted(subqueue.gang.quota)), tuple(need[:, 0].tolist())
-        kind: Hashable = subqueue.priority, subqueue.preempts, names, columns, node_constraints(pod.shape)
+        priority = subqueue.priority if len(self._pending.priorities) <= FEW_PRIORITIES else None
+        kind: Hashable = priority, subqueue.preempts, names, columns, node_constraints(pod.shape)
         if len(names) > MAX_COMPARED_RESOURCES:
             kind = subqueue
         roots = self._roots.setdefault(subqueue.queue, {})

@@ -22,8 +22,8 @@ _head = attrgetter("head")
 
 
 class Sizes:
-    """Bounds on the gangs of some subqueues. They have one queue and priority, name the same resources, and
-    may use the same nodes. `pod`, `need` and `count` are of each gang's main pod set."""
+    """Bounds on the gangs of some subqueues. They have one queue, name the same resources, and may use the
+    same nodes. `pod`, `need` and `count` are of each gang's main pod set."""
 
     __slots__ = (
         *("pod", "head", "starves_at", "shortest_seconds", "subqueue", "children", "parent"),
@@ -34,7 +34,7 @@ class Sizes:
         self.pod = pod
         """One pod, which stands for all in its node selector and tolerations."""
         self.head: PendingEntry | None = None
-        """The first of their workloads, or None if there is none."""
+        """The first of their workloads, which has the highest priority, or None if there is none."""
         self.starves_at = math.inf
         """When the first of their heads starves."""
         self.shortest_seconds = math.inf
@@ -120,7 +120,7 @@ class Sizes:
         for child in self.children:
             child.refresh()
         self.children = children = [child for child in self.children if child.head is not None]
-        self.head = min(map(_head, children), default=None)
+        self.head = min(map(_head, children), key=_rank, default=None)
         if children:
             self.starves_at = min([child.starves_at for child in children])
             self.shortest_seconds = min([child.shortest_seconds for child in children])
@@ -164,6 +164,10 @@ class Sizes:
                 child._build(half)
         for child in self.children:
             child.parent = self
+
+
+def _rank(entry: PendingEntry) -> tuple[int, PendingEntry]:
+    return -entry.subqueue.priority, entry
 
 
 def _split(leaves: list[Sizes]) -> tuple[list[Sizes], list[Sizes]]:
