@@ -22,6 +22,7 @@ from wattif.admission.placement.capacity import HeldMask
 from wattif.admission.placement.placer import Placer
 from wattif.admission.preemption.preemptor import Preemptor
 from wattif.admission.preemption.reach import deserving_queues, might_displace
+from wattif.admission.queues.quota import within_capabilities
 from wattif.admission.queues.state import QueueState
 from wattif.admission.queues.tree import QueueTree
 from wattif.api.resources import Amounts
@@ -165,6 +166,13 @@ class Inadmissible:
         capacity, rows = self.placer.capacity, self.placer.allowed_rows(sizes.pod)
         takes_held = displaces or any(sizes.may_cover(each.subqueue.gang) for each in self._pending_holders())
         held = capacity.none_held() if takes_held else capacity.all_held()
+        if (
+            reach is not None
+            and reach.borrowed
+            and within_capabilities(queue, sizes.most)
+            and not capacity.has_slots(sizes.need, 1, rows, held, reach.requested_at_first)
+        ):
+            return False
         return capacity.has_slots(sizes.need, sizes.count, rows, held, reach.requested if reach else None)
 
     def _has_room(self, sizes: Sizes) -> bool:

@@ -27,11 +27,15 @@ class Reach:
         self._queue = queue
         self._requests = requests
         deserving = deserving_queues(queue, requests)
+        self._priority = priority
+        self.borrowed = _borrowed(deserving, requests)
+        """The resources in which it would pass `deserved`. It can't reclaim where one of them is short."""
         self.leaving = list(usage.leaving)
         self.running = [
             each
             for each in usage.cohorts
-            if not each.leaving and _is_within_reach(each, queue, priority, deserving, self._gone)
+            if not each.leaving
+            and _is_within_reach(each, queue, priority, deserving, self.borrowed, self._gone)
         ]
 
     @cached_property
@@ -42,6 +46,15 @@ class Reach:
         requested = tables.requested.copy()
         for name, column in columns.items():
             requested[column] -= usage.by_node(name)
+        return requested
+
+    @cached_property
+    def requested_at_first(self) -> Ints:
+        """The same for the first pod that evicts, to which reclaim gives none of the `borrowed` resources."""
+        tables, requested = self._cluster.tables, self.requested.copy()
+        reclaimed = self._usage.of([each for each in self.running if each.priority >= self._priority])
+        for name in filter(tables.offers, self.borrowed):
+            requested[tables.column(name)] += reclaimed.by_node(name)
         return requested
 
     def within_capabilities(self, wanted: Amounts) -> bool:
@@ -71,6 +84,14 @@ def deserving_queues(queue: QueueState, requests: Amounts) -> Mapping[QueueState
     return deserving
 
 
+def _borrowed(deserving: Mapping[QueueState, list[str]], requests: Amounts) -> frozenset[str]:
+    return frozenset(
+        name
+        for name, amount in (requests.items() if deserving else ())
+        if amount and all(name in each.spec.deserved and name not in left for each, left in deserving.items())
+    )
+
+
 def might_displace(queue: QueueState, priority: int, requests: Amounts, holder: Workload) -> bool:
     """Whether such a workload might take the room held for `holder`, because it could evict that."""
     if priority > holder.priority:
@@ -83,6 +104,7 @@ def _is_within_reach(
     queue: QueueState,
     priority: int,
     deserving: Mapping[QueueState, list[str]],
+    borrowed: frozenset[str],
     gone: Callable[[QueueState], Amounts],
 ) -> bool:
     if cohort.queue is None:
@@ -93,10 +115,11 @@ def _is_within_reach(
     if not (priority > cohort.priority or claimed):
         return False
     # Whatever is short, a queue is safe that is within all it deserves, if that names all that is claimed.
+    resources = cohort.resources if priority > cohort.priority else cohort.resources - borrowed
     return not any(
         each not in queue.chain
         and claimed & cohort.resources <= each.spec.deserved.keys()
-        and within_deserved(each, cohort.resources, gone(each))
+        and within_deserved(each, resources, gone(each))
         for each in cohort.queue.chain
         if each.spec.deserved
     )

@@ -5,6 +5,7 @@ returning victim pushes aside only the pods on its own nodes, so a large gang is
 """
 
 from collections.abc import Mapping
+from copy import copy
 
 from msgspec.structs import replace
 
@@ -69,8 +70,18 @@ class Reprieve:
             unused = sum(gang.quota.get(name, 0) - gang.requests.get(name, 0) for gang in self._with_minimum)
             if queue in chain and amount_of(own, name) > spare + unused:
                 return False
+        if self._with_minimum and self._could_stay_but_for_minimum(victim):
+            return True
         pods = [replace(pod, node_name="") for pod in own]
         return self._placer.check(Gang(pods), {pod.uid: node for pod, node in victim.pods}) is not None
+
+    def _could_stay_but_for_minimum(self, victim: Victim) -> bool:
+        """The preemptors may start on other nodes than those found here, and leave it its room."""
+        lenient = copy(self)
+        lenient._with_minimum, lenient._spare_quota = [], {}
+        lenient.assignments = {gang: dict(each) for gang, each in self.assignments.items()}
+        with self._cluster.trial():
+            return lenient._spares(victim.pods, victim.cohort.queue)
 
     def _spares(self, pods: list[Placed], queue: QueueState | None) -> bool:
         """Puts a victim's pods back if they can stay, and says whether it did."""
