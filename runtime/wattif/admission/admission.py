@@ -91,7 +91,8 @@ class Admission:
         plugins = PolicyPlugins(placer, fair_share, start_timestamp, isolate_plugin_errors)
         order = PendingOrder(pending, fair_share, plugins)
         search = PendingSearch(pending, placer)
-        quota = QuotaCheck(queues, pending, order, placer, search, reservations)
+        self._forecast = forecast = RoomForecast(placer, workloads.members)
+        quota = QuotaCheck(queues, pending, order, placer, search, reservations, forecast.will_have_quota)
         inadmissible = Inadmissible(
             placer, queues, workloads, reservations, pending, search, quota, preemptor
         )
@@ -121,7 +122,6 @@ class Admission:
             workloads, reservations, self._group_tracker, progress, timeouts, readiness, states
         )
 
-        self._forecast = forecast = RoomForecast(placer, workloads.members)
         on_error = states.on_plugin_error
         node_requests = NodeRequests(placer, queues, pending, search, order, quota, on_error, outbox)
         self._cycle = Cycle(

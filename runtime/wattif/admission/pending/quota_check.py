@@ -1,5 +1,6 @@
 """Whether a pending workload's queue has the quota for it, once quota is kept for those that starve."""
 
+import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import partial
@@ -21,6 +22,7 @@ from wattif.api.resources import Amounts
 
 MAX_TRIED = 32
 """How many of a queue's starving workloads are looked at for one that could ever fit."""
+FIRST_REVIEW_SECONDS = 1800
 
 
 class Excess(NamedTuple):
@@ -39,6 +41,9 @@ class QuotaCheck:
     placer: Placer
     search: PendingSearch
     reservations: Reservations
+    will_have_quota: Callable[[QueueState, Gang, float], bool]
+    review_at: float = math.inf
+    """When to ask again whether the quota that has kept a workload out is still worth keeping."""
     _starving: dict[QueueState, list[PendingEntry]] = field(default_factory=dict)
     _starving_as_of: Hashable = None
 
@@ -59,8 +64,10 @@ class QuotaCheck:
                 if resource := over_capability(queue, wanted):
                     return Excess(queue, resource)
                 for starving in self._starving_under(queue, now):
-                    resource = over_capability(queue, wanted, starving.subqueue.gang.quota)
+                    resource = over_capability(queue, wanted, _kept_under(queue, starving.subqueue))
                     if resource and self._goes_first(starving, entry, covers, now):
+                        if starving.workload.reservation is None:
+                            self.review_at = min(self.review_at, _next_review(starving.starves_at, now))
                         return Excess(queue, resource, starving.workload)
         return None
 
@@ -103,7 +110,12 @@ class QuotaCheck:
             if queue in self.pending.by_queue and self._is_open(queue, now)
         }
         in_order = self.order.merge(streams, now) if streams else ()
-        return [*islice((each for each in in_order if self.placer.could_ever_fit(each.subqueue.gang)), 1)]
+        return [*islice((each for each in in_order if self._is_worth_waiting(each.subqueue, now)), 1)]
+
+    def _is_worth_waiting(self, subqueue: Subqueue, now: float) -> bool:
+        """Whether it could start once all the pods that are expected to end have ended."""
+        gang = subqueue.gang
+        return self.placer.could_ever_fit(gang) and self.will_have_quota(subqueue.queue, gang, now)
 
     def _any_lacks(self, capped: QueueState, now: float, sizes: Sizes, first: PendingEntry) -> bool:
         return (
@@ -115,6 +127,26 @@ class QuotaCheck:
 
     def _is_open(self, queue: QueueState, now: float) -> bool:
         return self.queues.closure(queue, now) is None
+
+
+def _kept_under(capped: QueueState, starving: Subqueue) -> Amounts:
+    """Its quota, less what must come free in any case under the capabilities below `capped`."""
+    kept = starving.gang.quota
+    for queue in starving.queue.chain:
+        if queue is capped:
+            break
+        for name, limit in queue.spec.capability.items():
+            if (left := max(0, limit - queue.committed(name))) < kept.get(name, 0):
+                kept = kept | {name: left}
+    return kept
+
+
+def _next_review(since: float, now: float) -> float:
+    """Each interval is twice the last. A pod in the way may by then have run too long to be waited for."""
+    seconds = FIRST_REVIEW_SECONDS
+    while since + seconds <= now:
+        seconds *= 2
+    return since + seconds
 
 
 def _lacks_quota(capped: QueueState, now: float, subqueue: Subqueue) -> bool:

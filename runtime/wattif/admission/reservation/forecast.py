@@ -11,6 +11,8 @@ from wattif.admission.placement.mirror import Mirror
 from wattif.admission.placement.neighbours import company, obstacles
 from wattif.admission.placement.placer import Placer
 from wattif.admission.placement.strategies import PlacementStrategy
+from wattif.admission.queues.quota import binding_capabilities
+from wattif.admission.queues.state import QueueState
 from wattif.admission.workload.pod_sets import Assignment, Gang, total_requests
 from wattif.admission.workload.workload import Member, Reservation
 from wattif.api.pod import Pod
@@ -50,6 +52,8 @@ class RoomForecast:
         """It has only the pods that are not expected to end."""
         self._lasting_until = math.inf
         """After this time, another pod may have become one of those."""
+        self._lasting_uids: tuple[Hashable, list[str]] = (None, [])
+        """Those pods, and the state of the mirror from which they were read."""
 
     def soonest_nodes(self, gang: Gang, excluded: set[str], now: float) -> Assignment | None:
         """The nodes, outside `excluded`, on which the gang should fit soonest.
@@ -71,6 +75,19 @@ class RoomForecast:
                 if found := self._soonest_on(lasting, gang.copy(), among, open_at, now):
                     return found
         return self._soonest_on(lasting, gang.copy(), among, open_at, now)
+
+    def will_have_quota(self, queue: QueueState, gang: Gang, now: float) -> bool:
+        """Whether the gang is within every capability beside the pods that are not expected to end."""
+        cluster = self._lasting_pods(now).cluster
+        if self._lasting_uids[0] != (state := (cluster, self._lasting.version)):
+            self._lasting_uids = state, [pod.uid for node in cluster.names for pod in cluster.pods_on(node)]
+        members = [each for uid in self._lasting_uids[1] if (each := self._members.get(uid))]
+        for capped, name, limit in binding_capabilities(queue, gang.quota):
+            under = (each.pod for each in members if each.counted_in and capped in each.counted_in.chain)
+            used = sum(1 if name == PODS else pod.shape.requests.get(name, 0) for pod in under)
+            if used + gang.quota[name] > limit:
+                return False
+        return True
 
     def lacks_company(self, gang: Gang) -> bool:
         """Whether a member must be near pods of which there are none, in the gang or on a node."""
