@@ -9,16 +9,16 @@
 7. Recreate the PriorityClasses that a penalty has moved.
 
 Steps 3 to 5 are a *pass*. It begins again when a turn in step 4 or 5 frees room or puts its workload back in
-the pending queue, when an admission may have met a waiting pod's affinity, or when the passes have made an
-eviction needless, which is then taken back. A cycle does a bounded amount of work (`pending/budget.py`), and
-asks for the next one at once if some is left.
+the pending queue, when an admission may have met a waiting pod's affinity or given it a borrower to
+reclaim from, or when the passes have made an eviction needless, which is then taken back (`preempting.py`). A
+cycle does a bounded amount of work (`pending/budget.py`), and asks for the next one at once if some is left.
 """
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from wattif.admission.actions import Actions, Outbox
+from wattif.admission.actions import Actions, NewGroup, Outbox
 from wattif.admission.autoscaling import NodeRequests
 from wattif.admission.cache.evictions import Evictions
 from wattif.admission.cache.placed_shapes import PlacedTolerations
@@ -32,11 +32,12 @@ from wattif.admission.pending.order import PendingOrder
 from wattif.admission.pending.queue import PendingEntry, PendingQueue
 from wattif.admission.queues.class_recreation import ClassRecreation
 from wattif.admission.queues.fair_share import FairShare
+from wattif.admission.queues.state import QueueState
 from wattif.admission.queues.tree import QueueTree
 from wattif.admission.queues.usable_nodes import TolerationList
 from wattif.admission.reservation.backfill import Backfill
 from wattif.admission.reservation.starvation import Starvation
-from wattif.admission.turn import ADMITTED, ROOM_FREED, WAITS, TurnResult, Turns
+from wattif.admission.turn import ADMITTED, REQUEUED, ROOM_FREED, WAITS, TurnResult, Turns
 from wattif.cache.cluster import Cluster
 
 
@@ -64,6 +65,15 @@ class Cycle:
     """When a pass is due even if nothing changes, for example when a queue's window opens."""
     _seen: tuple[int, int] = (-1, -1)
     """The cluster's change counters at the last pass: one for pods, and one for nodes and other objects."""
+    _mid_sweep: tuple[float, int, int, bytes] | None = None
+    """Set at an instant at which a cycle left work undone: that time, and the cluster after the last pass."""
+    _is_put_off: bool = False
+    """Whether the last cycle gave no turns, so that a gang could first get its PodGroup made.
+
+    Otherwise that gang would evict those that came with it. It is never true twice in a row.
+    """
+    _retry_at: float = math.inf
+    """The soonest time that a turn has asked for, in this cycle and in those whose work it continues."""
 
     def run(self, now: float, min_priority: float) -> Actions:
         """Step 4 stops at the first workload below `min_priority`, so that replay can fit plain pods in."""
@@ -78,7 +88,12 @@ class Cycle:
             self.reconciler.reconcile_changed(now)
         self.fair_share.follow_nodes(self._tolerations_in_use)
         # 3 to 6. Schedule, unless nothing that it goes by has changed.
-        if self._note_cluster_changes() or self.pending.changed or now >= self._next_pass_at:
+        self._is_put_off = not self._is_put_off and any(
+            map(self._could_evict, self.outbox.actions.new_groups)
+        )
+        if self._is_put_off:
+            self._next_pass_at = now
+        elif self._note_cluster_changes(now) or self.pending.changed or now >= self._next_pass_at:
             self._schedule(now, min_priority)
         # 7. Recreate classes.
         actions = self.outbox.take()
@@ -91,18 +106,30 @@ class Cycle:
         )
         return actions
 
+    def _could_evict(self, new: NewGroup) -> bool:
+        """Whether its gang might evict a workload that is pending now."""
+        priorities, queue = self.pending.priorities, self.queues.by_name.get(new.queue)
+        deserves = queue is not None and any(each.spec.deserved for each in queue.chain)
+        return bool(priorities) and (deserves or new.priority > min(priorities))
+
     def _schedule(self, now: float, min_priority: float) -> None:
         self._next_pass_at = math.inf
         if self.pending.equivalence_classes or self.states.incomplete or self.reservations.holders:
             self.turns.begin_cycle()
+            self.turns.quota.review_at = math.inf
             while not self._pass(now, min_priority) or self.turns.spare_victims(now):
                 pass
-            self._next_pass_at = min(self._next_pass_at, self.turns.retry_at)
+            self._retry_at = min(self._retry_at, self.turns.retry_at, self.turns.quota.review_at)
             # 6. Ask for nodes, but not if step 4 stopped early.
             if self.node_requests is not None and self._next_pass_at > now:
                 self._next_pass_at = min(self._next_pass_at, self.node_requests.run(now))
-        if self._budget.end_cycle(self.inadmissible.generation):
+        if goes_on := self._budget.end_cycle(self.inadmissible.generation):
             self._next_pass_at = now
+        else:
+            self._next_pass_at = min(self._next_pass_at, max(now, self._retry_at))
+            self._retry_at = math.inf
+        has_swept = goes_on or (self._mid_sweep is not None and self._mid_sweep[0] == now)
+        self._mid_sweep = self._snapshot(now) if has_swept else None
         self.pending.changed = False
         self._seen = self.cluster.changes.position, self.cluster.context
 
@@ -113,34 +140,43 @@ class Cycle:
             self._admit_to_held_room(now)
         # 4. Give turns in order.
         inadmissible, budget, admitted_near_others = self.inadmissible, self._budget, False
-        placer = self.turns.placer
+        placer, borrowed = self.turns.placer, False
         for entry in self._candidates(now):
             subqueue = entry.subqueue
             if min_priority > -math.inf and all(pod.priority < min_priority for pod in subqueue.gang.pods):
-                return self._stop_early(now)
+                budget.pause()
+                return self._stop_early(now, admitted_near_others)
             steps = 1 + VICTIM_SEARCH_STEPS * (subqueue in inadmissible.may_evict) - placer.steps
             result = self.turns.in_order(entry, now)
             steps += placer.steps
             if result is WAITS:
                 budget.note_failure(entry, steps, inadmissible.generation)
             elif budget.note_success(steps):
-                return self._stop_early(now)
+                return self._stop_early(now, retry=True)
             elif self._unsettles_pass(result):
                 return False
             else:
                 admitted_near_others |= self.pending.depending_on_pods > 0
+                borrowed = borrowed or (self.queues.any_deserved and self._invites_reclaim(subqueue.queue))
                 if not inadmissible.hopeful_queues():
                     break
         if admitted_near_others:  # A waiting pod's affinity or spreading may be met by those just admitted.
             inadmissible.retry_all()
-            return False
         # 5. Hold room, and backfill.
+        return not (admitted_near_others or borrowed) and self._hold_and_backfill(now)
+
+    def _hold_and_backfill(self, now: float) -> bool:
+        """False if the pass must begin again."""
         unsettled = False
         if self.pending.equivalence_classes:
             self._next_pass_at = min(self._next_pass_at, self.starvation.reserve_for_starving(now))
             if self.reservations.holders and self.pending.with_estimate:
                 for entry, released in self.backfill.candidates(now):
-                    unsettled |= self._unsettles_pass(self.turns.as_backfill(entry, released, now))
+                    result = self.turns.as_backfill(entry, released, now)
+                    unsettled |= self._unsettles_pass(result)
+                    if result is ADMITTED and self.pending.depending_on_pods:
+                        self.inadmissible.retry_all()
+                        unsettled = True
         return not unsettled
 
     def _candidates(self, now: float) -> Iterator[PendingEntry]:
@@ -154,37 +190,57 @@ class Cycle:
             if pending.entries.get(entry.workload) is entry and inadmissible.wanted(entry.subqueue):
                 yield entry
 
-    def _stop_early(self, now: float) -> bool:
-        self.inadmissible.retry_all()
+    def _invites_reclaim(self, queue: QueueState) -> bool:
+        """Whether it borrows, while a queue waits that has less than it deserves."""
+        return any(
+            each.committed(name) > limit for each in queue.chain for name, limit in each.spec.deserved.items()
+        ) and any(
+            each not in queue.chain and each.committed(name) < limit
+            for waiting in self.pending.by_queue
+            for each in waiting.chain
+            for name, limit in each.spec.deserved.items()
+        )
+
+    def _stop_early(self, now: float, retry: bool) -> bool:
+        if retry:
+            self.inadmissible.retry_all()
         self._next_pass_at = min(self._next_pass_at, now)
         return True
 
     def _admit_to_held_room(self, now: float) -> None:
-        before = self.cluster.changes.position
+        """A try that fails must not count as a change, or a sweep would begin again for ever."""
+        before, admitted = self.reservations.version, False
         for workload in [*self.states.incomplete]:
             if workload.ready:
                 lost_uids = [pod.uid for pod, _ in workload.lost]
-                self.turns.on_held_room(workload, workload.quota_for_lost or {}, lost_uids, now)
+                admitted |= self.turns.on_held_room(workload, workload.quota_for_lost or {}, lost_uids, now)
         for workload in [*self.reservations.holders]:
             if workload.reservation is not None and workload.reservation.preemptor_quota:
                 self.turns.follow_preemptor(workload, workload.reservation.preemptor_quota, now)
         self.starvation.review(now)
-        if self.cluster.changes.position != before:
+        if admitted or self.reservations.version != before:
             self.inadmissible.retry_all()
 
     def _unsettles_pass(self, result: TurnResult) -> bool:
         if result is ADMITTED:
             self.inadmissible.room_was_taken()
             return False
-        if result is ROOM_FREED:
+        if result is ROOM_FREED or (result is REQUEUED and self.pending.depending_on_pods):
             self.inadmissible.retry_all()
         return result is not WAITS
 
-    def _note_cluster_changes(self) -> bool:
+    def _note_cluster_changes(self, now: float) -> bool:
         if self._seen == (self.cluster.changes.position, self.cluster.context):
+            return False
+        # A trial moves the counters too. Replay's scheduler may make one between any two cycles of a sweep.
+        if self._mid_sweep is not None and self._mid_sweep == self._snapshot(now):
             return False
         self.inadmissible.retry_all()
         return True
+
+    def _snapshot(self, now: float) -> tuple[float, int, int, bytes]:
+        cluster, tables = self.cluster, self.cluster.tables
+        return now, cluster.epoch, cluster.revision, tables.requested.tobytes() + tables.held.tobytes()
 
     def _tolerations_in_use(self) -> set[TolerationList]:
         return {*self.pending.tolerations, *self.cluster.index(PlacedTolerations).counts}

@@ -207,7 +207,8 @@ class Turns:
         if not (workload.planned or workload.bound):
             workload.admitted_at = now
         members = workload.ready
-        if workload.gang.has_rules:  # Plans are written in this order, and a leader must be bound first.
+        # Plans are written in this order, and a leader must be bound first.
+        if len(members) > 1 and workload.gang.has_rules:
             members = [workload.waiting[uid] for uid in assignment]
         for member in members:
             self.allocations.admit(member, assignment[member.pod.uid], now)

@@ -37,6 +37,7 @@ class WorkBudget:
     def __init__(self) -> None:
         self._sweeps: dict[QueueState, _Sweep] = {}
         self._admitted_steps = 0
+        self._is_paused = False
 
     def ration(self, queue: QueueState, candidates: Iterator[PendingEntry]) -> Iterator[PendingEntry]:
         """Leaves out those that failed earlier in the sweep, and stops when the queue has used its steps."""
@@ -64,15 +65,25 @@ class WorkBudget:
         self._admitted_steps += steps
         return self._admitted_steps >= MAX_ADMITTED_STEPS
 
+    def pause(self) -> None:
+        """The cycle stops before the end of the order, so the sweeps that are under way aren't over."""
+        self._is_paused = True
+
     def end_cycle(self, generation: int) -> bool:
         """Says whether a sweep is unfinished, or went past workloads that may since have got a chance."""
-        self._admitted_steps = 0
+        self._admitted_steps, is_paused, self._is_paused = 0, self._is_paused, False
         if not self._sweeps:
             return False
         sweeps, self._sweeps, again = self._sweeps, {}, False
         for queue, sweep in sweeps.items():
-            if sweep.is_cut_short:
+            if not (sweep.is_cut_short or sweep.failed_earlier):
+                continue
+            is_unfinished, is_outdated = sweep.is_cut_short or is_paused, sweep.generation != generation
+            again |= is_unfinished or is_outdated
+            # One that is over waits for the others. If it began again, they might never all end together.
+            if is_unfinished or not is_outdated:
                 sweep.failed_earlier |= sweep.failed
                 self._sweeps[queue] = _Sweep(sweep.generation, sweep.failed_earlier)
-            again |= sweep.is_cut_short or (bool(sweep.failed_earlier) and sweep.generation != generation)
+        if not again:
+            self._sweeps.clear()
         return again
