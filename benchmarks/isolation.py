@@ -69,7 +69,7 @@ def main():
         troubles = crowd.troubles()
     print()
     print_table(["During the run", "Count"], troubles.items())
-    print(f"\nThe first pod after an edit of the backlog's Queue took at most {milliseconds(max(after_edits))} ms.")
+    print(f"\nThe first pod after an edit of the Queue took up to {milliseconds(max(after_edits))} ms.")
     missed = [
         f"{title}: {seconds:.2f} s" for (title, _), seconds in worst.items() if seconds > TARGET_SECONDS
     ]
