@@ -48,6 +48,8 @@ class Life(Struct, gc=False):
     """When the last of the members that were admitted with it was bound."""
     replacement: "Life | None" = None
     """The pod that its controller made after the operator had evicted this one."""
+    made_again: bool = False
+    """Whether it ended unfinished, and its controller then made a pod that is a job of its own."""
 
     @property
     def started(self) -> float:

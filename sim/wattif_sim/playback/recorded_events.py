@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from wattif.api.pod import PodShape
 from wattif_sim.control_plane.operator.paced_operator import PacedOperator
-from wattif_sim.core.recording import MAX_LAG_SECONDS, Recording
+from wattif_sim.core.recording import MAX_LAG_SECONDS, Life, Recording
 from wattif_sim.core.run import Run
 from wattif_sim.playback.comparison import Comparison
 from wattif_sim.playback.replacements import Replacements
@@ -93,8 +93,11 @@ class Playback:
         shift = start - life.started
         for at, shape in life.reshaped:
             engine.clock.at(at + shift, partial(self._reshape, run, shape), background=True)
-        # Admission would take a terminating member for a lost one, and here its end counts as success.
-        if life.terminating < life.ended and not (run.queued or life.replacement):
+        is_lost = _is_lost(run, life, early_seconds=self._on_clock(life.started) - start)
+        if is_lost and isinstance(engine.operator, PacedOperator):
+            engine.operator.lost.add(run)
+        # Admission takes a terminating member for a lost one, so it hears of no other.
+        if life.terminating < life.ended and (is_lost or not (run.queued or life.replacement)):
             engine.clock.at(life.terminating + shift, partial(self._terminate, run), background=True)
         if (end := start + life.run_seconds) < math.inf and not run.resident:
             engine.clock.at(round(end, 6), partial(engine.pods.stop, run))
@@ -110,8 +113,10 @@ class Playback:
             engine.cluster.place(pod, run.node)
 
     def _terminate(self, run: Run) -> None:
-        cluster = self._engine.cluster
-        if not run.outcome and (pod := cluster.pod(run.pod.uid)) is not None:
+        cluster, operator = self._engine.cluster, self._engine.operator
+        if run.queued and isinstance(operator, PacedOperator):
+            operator.terminate(run)
+        elif not run.outcome and (pod := cluster.pod(run.pod.uid)) is not None:
             cluster.place(replace(pod, terminating=True), run.node)
 
     def _stopped(self, run: Run) -> None:
@@ -122,3 +127,14 @@ class Playback:
         went_too = self._on_clock(life.ended) <= self._engine.clock.now + SAME_EVICTION_SECONDS
         if run.job.pinned_to or life.how == "evicted" or (went_too and life.how != "succeeded"):
             run.restarts = False
+
+
+def _is_lost(run: Run, life: Life, early_seconds: float) -> bool:
+    """Whether a member's recorded end, such as a drain or a crash, leaves its gang short.
+
+    Its replacement arrives when it really did. A gang that runs early would wait too long for that, and
+    be evicted for a delay that no cluster has.
+    """
+    if not (life.made_again and run.queued and run.pod.group):
+        return False
+    return run.resident or early_seconds <= MAX_LAG_SECONDS

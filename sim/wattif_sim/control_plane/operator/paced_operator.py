@@ -42,6 +42,8 @@ class PacedOperator(SimulatedOperator):
         assert recording is not None and recording.pace is not None
         self.on_evict: RunHooks = []
         """Called at the decision to evict a run, which stops only later."""
+        self.lost: set[Run] = set()
+        """The running members whose recorded end, such as a drain, will leave their gang short."""
         self._life_of = recording.life_of
         self._pace: Pace = recording.pace
         if recording.speedup != 1:  # The arrivals are no longer at the times of the recorded batches.
@@ -143,6 +145,10 @@ class PacedOperator(SimulatedOperator):
         self._unbound.pop(run.pod.uid, None)
         self._taken_back.pop(run.pod.uid, None)
         super().released(run)
+        self.lost.discard(run)
+
+    def _has_succeeded(self, run: Run) -> bool:
+        return run not in self.lost and super()._has_succeeded(run)
 
     def _evict(self, eviction: Eviction) -> None:
         for pod in eviction.pods:
@@ -153,7 +159,7 @@ class PacedOperator(SimulatedOperator):
             if self._finishes_by(run, self._batching.after(notice)):
                 continue
             self._begin_to_evict(run)
-            self._clock.at(self._batching.after(notice), partial(self._terminate, run))
+            self._clock.at(self._batching.after(notice), partial(self.terminate, run))
             self._clock.at(self._batching.after(leaves), partial(self._pods.stop, run, "evicted"))
 
     def _eviction_seconds(self, run: Run) -> tuple[float, float]:
@@ -177,7 +183,9 @@ class PacedOperator(SimulatedOperator):
         for hook in self.on_evict:
             hook(run)
 
-    def _terminate(self, run: Run) -> None:
+    def terminate(self, run: Run) -> None:
+        """The pod's deletion begins now."""
+
         def tell() -> None:
             if (pod := self._cluster.pod(run.pod.uid)) is not None:
                 self.changed = True

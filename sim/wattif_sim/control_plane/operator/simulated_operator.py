@@ -136,11 +136,14 @@ class SimulatedOperator:
         pod, now = run.pod, self._clock.now
         self.changed = True
         self.waiting.remove(pod)
-        if pod.group and (run.outcome == "completed" or run.counts_as_success):
+        if pod.group and self._has_succeeded(run):
             self.admission.put_pod(replace(pod, phase="Succeeded"), now)
         self.admission.delete_pod(pod.uid, now)
         if pod.group and run.job.pod is None and (run.outcome == "completed" or not run.restarts):
             self._gangs.member_finished(pod.group, now)
+
+    def _has_succeeded(self, run: Run) -> bool:
+        return run.outcome == "completed" or run.counts_as_success
 
     # What admission decides
 

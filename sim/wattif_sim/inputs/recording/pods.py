@@ -21,7 +21,7 @@ from wattif.errors import InputError
 from wattif_sim.core.recording import MAX_LAG_SECONDS, Life, RecordedJob, Recording
 from wattif_sim.inputs.draft import Draft, Trace
 from wattif_sim.inputs.recording.operator_log import OperatorLog
-from wattif_sim.inputs.recording.replacements import Kin, link_replacements
+from wattif_sim.inputs.recording.replacements import Kin, link_replacements, mark_made_again
 from wattif_sim.inputs.source import Source
 from wattif_sim.inputs.spool import Spool
 from wattif_sim.recordings.format import Bound, Ended, Put, Terminating
@@ -126,8 +126,10 @@ class Pods:
             last = max(life.bound for life in members)
             for life in members:
                 life.gang_bound = last
-        queued = [(e.life, e.kin) for e in entries if e.kin is not None and e.life.uid not in self._started]
-        delays = link_replacements(sorted(queued, key=lambda each: each[0].arrived))
+        queued = [(entry.life, entry.kin) for entry in entries if entry.kin is not None]
+        queued.sort(key=lambda each: each[0].arrived)
+        delays = link_replacements(each for each in queued if each[0].uid not in self._started)
+        mark_made_again(queued)
         self._recording.pace = self._log.pace(lives, delays)
         return {life.replacement.uid for life in lives if life.replacement is not None}
 
