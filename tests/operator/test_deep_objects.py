@@ -26,4 +26,4 @@ async def test_a_deep_pod_can_be_withdrawn():
         return DEEP_POD
 
     plan = Plan(pod("p"), node="", admitted=False, ungated=False)
-    assert await writes.withdraw(SimpleNamespace(request=request), plan)
+    assert await writes.withdraw(SimpleNamespace(request=request), plan, mark="")

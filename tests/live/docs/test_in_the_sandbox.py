@@ -15,6 +15,7 @@ from tests.docs.terminal import Terminal, ctrl_c
 from tests.kepler import kepler_series
 from tests.rig import wait_for
 from tests.rig.prometheus import start_prometheus  # noqa: F401
+from wattif.admission.actions import Cause
 from wattif.api import keys
 from wattif_extender.proto import extender_pb2, extender_pb2_grpc
 
@@ -84,6 +85,13 @@ def test_queues(terminal):
 def test_gangs(terminal):
     terminal.follow("gangs.md")
     terminal.run("kubectl wait job/train --for jsonpath={.status.ready}=4 --timeout 2m")
+
+
+def test_eviction(terminal):
+    where = {"kind": "Pod", "namespace": "default", "name": "borrower"}
+    event = {"apiVersion": "v1", "kind": "Event", "metadata": {"name": "borrower.1"}, "involvedObject": where}
+    create(terminal, event | {"reason": Cause.RECLAIMED.value})
+    assert "pod/borrower" in terminal.follow("eviction.md")
 
 
 def step(workflow, name, extra):
