@@ -34,9 +34,14 @@ class Preempting:
     """
     _reviewed: tuple[int, int] = (0, 0)
     """At the last `spare_victims`: how many preemptors there were, and how many of them held room."""
+    _evicted_at_version: int = -1
+    """That of `reservations`, just after the last eviction."""
+    retry_at: float = math.inf
+    """When one that was thwarted in this cycle may evict again."""
 
     def begin_cycle(self) -> None:
         self.pacing.forget_finished()
+        self.retry_at = math.inf
         if self.in_cycle:
             self.in_cycle.clear()
             self._reviewed = 0, 0
@@ -65,6 +70,7 @@ class Preempting:
         self.reservations.reserve_for_preemptor(workload, found.assignment, now)
         self.states.enter(workload, PREEMPTING, workload.reconcile_at)
         self.reconciler.reconcile_changed(now)
+        self._evicted_at_version = self.reservations.version
 
     def has_its_quota(self, workload: Workload, more: Amounts) -> bool:
         """Its victims count against a capability until they have left. Other preemptors don't count yet.
@@ -89,15 +95,17 @@ class Preempting:
         """Takes back the evictions that later turns have made needless, and says whether anything changed.
 
         One preemptor may have evicted a gang that leaves room for another too, or taken the room held for
-        another.
+        another. Room that was held for a third may also have been let go.
         """
         waiting = [each for each in self.in_cycle if each.state is PREEMPTING]
         thwarted = [each for each in waiting if self.preemptor.is_thwarted(each)]
         for workload in thwarted:
             self.give_up(workload, now)
             waiting.remove(workload)
+            self.retry_at = now + STARTING_SECONDS
         before, self._reviewed = self._reviewed, (len(self.in_cycle), len(waiting))
-        if self._reviewed in (before, (1, 1)):
+        is_alone = self._reviewed == (1, 1) and self._evicted_at_version == self.reservations.version
+        if self._reviewed == before or is_alone:
             return bool(thwarted)
         holders = [holder for holder, each in self.reservations.holders.items() if each.preemptor_quota]
         if (assignment := self.preemptor.spare(waiting, holders)) is None:

@@ -270,4 +270,5 @@ class Turns:
             return False
         if changed:
             self.inadmissible.retry_all()
+            self.retry_at = min(self.retry_at, self._preempting.retry_at)
         return changed

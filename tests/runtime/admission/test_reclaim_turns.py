@@ -1,7 +1,9 @@
 """When a workload that could evict gets its turn, and when it is spared a search that would fail."""
 
+import pytest
+
 from tests import builders
-from tests.runtime.admission.world import World, gpu_nodes, queue
+from tests.runtime.admission.world import HOUR, World, gpu_nodes, queue
 from wattif.admission.preemption.preemptor import Preemptor
 from wattif.api import keys
 from wattif.api.resources import GPU
@@ -49,3 +51,31 @@ def test_no_one_is_evicted_for_min_resources_from_a_node_that_the_gang_can_do_wi
     world.group("high", 2, minResources={GPU: 6})
     world.submit("high", gpu=2, members=2, group="high", priority=9)
     assert world.evictions == []
+
+
+@pytest.mark.parametrize(("priority", "running"), [(9, ["second", "victim"]), (0, ["first"])])
+def test_a_later_turn_admits_a_pod_that_repels_the_preemptor(priority, running):
+    """The victim stays, unless the preemptor can evict that pod too."""
+    zone = {"topology.kubernetes.io/zone": "a"}
+    world = World(builders.node("n1", gpu=8, labels=zone), builders.node("n2", labels=zone))
+    world.submit("victim", gpu=8)
+    world.wait(10)
+    term = {"topologyKey": "topology.kubernetes.io/zone", "labelSelector": {"matchLabels": {"app": "x"}}}
+    shy = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    world.submit("first", gpu=8, priority=9, labels={"app": "x"}, cycle=False)
+    world.submit("second", gpu=0, priority=priority, affinity=shy)
+    world.wait(10)
+    assert world.running == running
+
+
+def test_a_victim_stays_if_the_preemptors_quota_ends_a_hold_on_room_that_it_can_use():
+    world = World(*gpu_nodes(8, 8), queue("q", capability={GPU: 12}))
+    world.submit("fixed", gpu=4, priority=99, nodeSelector={keys.HOSTNAME: "n2"})
+    for name in ("low-0", "low-1"):
+        world.submit(name, gpu=4, nodeSelector={keys.HOSTNAME: "n1"})
+    world.submit("starving", gpu=8, queue="q", priority=5, nodeSelector={keys.HOSTNAME: "n2"})
+    world.wait(HOUR)
+    assert world.held == {"starving": "n2"}
+    world.submit("gang", gpu=4, members=2, queue="q", priority=5)
+    assert {"gang-0", "gang-1"} <= set(world.running)
+    assert len(world.evictions) == 1

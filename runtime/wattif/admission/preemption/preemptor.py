@@ -173,9 +173,10 @@ class Preemptor:
             forget_loss(victim.workload, victim.members)
 
     def is_thwarted(self, workload: Workload) -> bool:
-        """Whether later admissions have taken what no hold covers: its `minResources`, or its pods' rules."""
+        """Whether later admissions have taken what no hold covers: `minResources`, a port, or a rule."""
         gang, placer = workload.gang, self.placer
-        if not (gang.min_resources or gang.has_rules):
+        clashes = (each.shape.host_ports or placer.is_repelled(each.shape) for each in gang.pod_sets)
+        if not (gang.min_resources or gang.has_rules or any(clashes)):
             return False
         usage, held = self._usage(), {member.pod.uid: member.held_node for member in workload.ready}
         with placer.cluster.trial():
