@@ -34,6 +34,7 @@ from wattif_operator.priority_classes.recreation import ClassRecreator
 from wattif_operator.release import release_mark
 from wattif_operator.settings import ReplicaSettings
 from wattif_operator.tasks import first_to_end, patiently
+from wattif_operator.warm_up import warm_up
 from wattif_operator.webhook.registration import MUTATING, PATHS
 from wattif_operator.webhook_service import WebhookService
 
@@ -136,6 +137,10 @@ class _Replica:
         return await release_mark(self._client, self._settings.namespace) not in ("", self._release_mark)
 
     async def _campaign(self, username: str) -> None:
+        try:
+            await asyncio.to_thread(warm_up, self._profiles.values())
+        except Exception:
+            logger.exception("cannot compile admission's code ahead, so its first cycles will be slow")
         while True:
             pause = _RETRY
             try:
