@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from wattif.api.node import Node
 from wattif.api.pod import Pod
 from wattif_sim.controllers.taint_eviction import TaintEviction, evicts
+from wattif_sim.core.recording import RecordedJob
 from wattif_sim.engine import Engine
 from wattif_sim.playback.node_events import NodeEvents
 
@@ -87,8 +88,13 @@ class Dynamics:
             notes.append(
                 f"{names} would never end, and stopped with the other work. Set an end with --until."
             )
-        if pods["running"]:
-            notes.append(
-                f"Pods that run until they are deleted: {pods['running']:,}. Set an end with --until."
-            )
+        if running := pods["running"] - self._recorded_running():
+            notes.append(f"Pods that run until they are deleted: {running:,}. Set an end with --until.")
         return notes
+
+    def _recorded_running(self) -> int:
+        """These merely outlasted their recording, which has a note of its own."""
+        runs = self._engine.pods.runs.values()
+        return sum(
+            isinstance(run.job, RecordedJob) and run.start is not None and not run.outcome for run in runs
+        )

@@ -184,3 +184,12 @@ def test_until_cuts_it_short(tape):
     tape.pod("q", 60, "a", ended=70)
     summary, runs = tape.replay("--until", 20)
     assert (runs, summary["makespan_seconds"]) == ({"p": [("a", 1, 1, None)]}, 20)
+
+
+def test_a_pod_that_outlasts_the_recording_is_not_called_endless(tape):
+    tape.pod("recorded", 1, "a", bound=1.1)
+    summary, _ = tape.replay()
+    assert noted(summary, "still running when the recording ended: 1")
+    assert not noted(summary, "run until they are deleted")
+    summary, _ = tape.replay("--workload", tape.file("more.json", pod_manifest("endless")))
+    assert noted(summary, "run until they are deleted: 1.")
