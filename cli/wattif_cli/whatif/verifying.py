@@ -53,13 +53,14 @@ def _only_recording(study: Study, files: Mapping[str, Path | None]) -> Path:
         "--cluster": study.cluster,
         "--until": study.until < math.inf,
         "--queue-all": study.queue_all,
-        **files,
     }
     usual = WorkloadOptions()
     for name in ("take_over", "speedup", "scale", "max_pods", "expected_duration", "max_delay"):
         given[f"--{name.replace('_', '-')}"] = getattr(study.options, name) != getattr(usual, name)
     if flags := [flag for flag, value in given.items() if value]:
         raise InputError(f"--verify repeats the recording as it is, so it doesn't take {', '.join(flags)}")
+    if flags := [flag for flag, path in files.items() if path]:
+        raise InputError(f"--verify writes no files, so it doesn't take {', '.join(flags)}; use -o json")
     if len(study.workload) != 1:
         raise InputError("--verify takes one --workload, a file from `wattif record`")
     (path,) = study.workload

@@ -33,6 +33,11 @@ class ConfigChoice:
 def verify(path: Path, choice: ConfigChoice) -> Verdict:
     """It raises InputError if the recording has no decision that can be checked."""
     evidence = Evidence(path)
+    if not (evidence.terms or evidence.complete):
+        raise InputError(
+            f"{path}: the recording is cut short, and has no log of the operator's cycles up to there, so "
+            "there is nothing to verify"
+        )
     if not evidence.terms:
         raise InputError(
             f"{path}: the recording has no log of the operator's cycles, so there is nothing to verify. "

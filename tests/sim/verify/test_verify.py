@@ -410,3 +410,14 @@ def test_a_damaged_object_is_named_by_its_line(reclaimed):
     number = next(at for at, line in enumerate(lines) if isinstance(line, Put) and line.kind == "Pod")
     lines[number].object = msgspec.Raw(bytes(lines[number].object).replace(b'"cpu":"4"', b'"cpu":"four"'))
     assert f"recording.jsonl:{number + 2}: Pod: " in reclaimed.verify(code=2)
+
+
+def test_a_recording_that_is_cut_before_its_log_says_so(reclaimed):
+    path = reclaimed.write()
+    text = path.read_text()
+    path.write_text(text[: text.index('"log"')])
+    assert "is cut short" in verify(path, code=2)
+
+
+def test_a_report_is_refused_for_the_right_reason(reclaimed, tmp_path):
+    assert "writes no files" in reclaimed.verify("--report", tmp_path / "report.html", code=2)
