@@ -43,6 +43,7 @@ class Collector:
         self.gangs = {"started": 0, "largest": 0}
         self._gang: object = None
         self._gang_size = 0
+        self._running_members: dict[tuple[str, str], int] = {}
         self.end = 0.0
         """The last time that a pod of the workload started or ended."""
         self._waiting: list[float] = [0.0, 0]
@@ -52,6 +53,8 @@ class Collector:
 
     def _started(self, run: Run) -> None:
         self.meter.started(run)
+        if run.pod.group:
+            self._count_members(run, 1)
         if run.resident:
             return
         self.end = now = self._clock.now
@@ -74,19 +77,30 @@ class Collector:
         self.end = self._clock.now
 
     def _count_gang(self, run: Run) -> None:
-        """A gang's members start one after the other, in one instant."""
+        """A gang's members start one after the other, in one instant. Later ones only join it."""
         key = run.pod.namespace, run.pod.group, run.start
         self._gang_size = self._gang_size + 1 if key == self._gang else 1
         self._gang = key
+        if self._gang_size < self._running_members[key[:2]]:
+            return
         self.gangs["started"] += self._gang_size == 2
         if self._gang_size > 1:
             self.gangs["largest"] = max(self.gangs["largest"], self._gang_size)
 
+    def _count_members(self, run: Run, change: int) -> None:
+        key = run.pod.namespace, run.pod.group
+        if count := self._running_members.pop(key, 0) + change:
+            self._running_members[key] = count
+
     def _stopped(self, run: Run) -> None:
+        if run.pod.group and run.start is not None:
+            self._count_members(run, -1)
         if run.resident:
             if run.start is not None:
                 self.meter.stopped(run)
             self.outcomes[run.outcome] += run.outcome in ("evicted", "failed")
+            if run.queued and run.outcome == "evicted":
+                self.queues[run.pod.queue].outcomes["evicted"] += 1
             return
         self.outcomes[run.outcome] += 1
         if run.start is not None:

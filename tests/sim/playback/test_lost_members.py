@@ -75,3 +75,25 @@ def test_a_gang_that_runs_early_is_not_evicted_for_want_of_the_recorded_replacem
         tape.cycle(time, admits=admits)
     summary, runs = tape.replay("--cluster", tape.file("more.json", node_manifest("b")))
     assert (runs["stays"], summary["evictions"]) == ([("b", 1, 1.3, 201)], 0)
+
+
+def test_replacements_that_start_together_are_not_another_gang(tape):
+    tape.put(None, node_manifest("b"))
+    member(tape, "stays", 1, 1.3, ended=40)
+    for name in "xy":
+        member(tape, f"goes-{name}", 1, 1.3, ended=10, status=DRAINED)
+        member(tape, f"again-{name}", 20, 20.3, ended=30)
+    tape.cycle(1.1, admits="stays=a goes-x=a goes-y=a")
+    tape.cycle(20.1, admits="again-x=a again-y=a")
+    summary, runs = tape.replay()
+    assert runs["again-x"][0][2] == runs["again-y"][0][2] == 20.3
+    assert summary["gangs"] == {"started": 1, "largest": 3}
+
+
+def test_evictions_of_members_that_ran_before_the_recording_count_for_their_queue(tape):
+    for name in "xy":
+        member(tape, name, None, None, ended=40)
+    tape.pod("urgent", 5, "a", bound=6, **OTHER | {"priority": 100})
+    tape.cycle(5.1)
+    summary, _ = tape.replay()
+    assert summary["evictions"] == summary["queues"]["default"]["evictions"] == 2
