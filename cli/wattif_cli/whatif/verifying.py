@@ -17,7 +17,7 @@ from wattif_cli.printing import printing
 from wattif_sim.inputs import WorkloadOptions
 from wattif_sim.recordings.format import is_recording
 from wattif_sim.results.files import to_json
-from wattif_sim.verify.verdict import Difference, Verdict
+from wattif_sim.verify.verdict import Difference, VerifyResult
 from wattif_sim.verify.verification import ConfigChoice, verify
 from wattif_sim.whatif.study import Study
 
@@ -69,7 +69,7 @@ def _only_recording(study: Study, files: Mapping[str, Path | None]) -> Path:
     return path
 
 
-def _lines(verdict: Verdict) -> Iterator[str]:
+def _lines(verdict: VerifyResult) -> Iterator[str]:
     checked = _counted(verdict.matched + verdict.different, "decision")
     found = _counted(verdict.different, "difference") if verdict.different else "No difference"
     unchecked = sum(each.decisions for each in verdict.not_checked)

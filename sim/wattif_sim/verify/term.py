@@ -17,7 +17,7 @@ from wattif.marks.cycles import checksum_of_decisions, classes_of, victims_of
 from wattif_sim.recordings.cycles import RecordedCycle
 from wattif_sim.verify.comparison import Mismatch, mismatches
 from wattif_sim.verify.evidence import Evidence, RecordedTerm
-from wattif_sim.verify.verdict import DecisionKind, Difference, NotChecked, Verdict
+from wattif_sim.verify.verdict import DecisionKind, Difference, NotChecked, VerifyResult
 
 BEGAN_EARLIER = (
     "the operator's term began before the recording did, and admission's state depends on all of a term"
@@ -45,7 +45,7 @@ def rest_of(term: RecordedTerm, first: int, reason: str) -> NotChecked:
 
 
 class TermReplay:
-    def __init__(self, term: RecordedTerm, config: Config, evidence: Evidence, verdict: Verdict) -> None:
+    def __init__(self, term: RecordedTerm, config: Config, evidence: Evidence, verdict: VerifyResult) -> None:
         self._term = term
         self._evidence = evidence
         self._verdict = verdict

@@ -1,4 +1,4 @@
-"""The result of a verification. `to_builtins` of a `Verdict` is what `-o json` prints."""
+"""The result of a verification. `to_builtins` of a `VerifyResult` is what `-o json` prints."""
 
 from typing import Literal, get_args
 
@@ -29,7 +29,7 @@ class NotChecked(Struct):
     from_seconds: float | None = None
 
 
-class Verdict(Struct):
+class VerifyResult(Struct):
     version: int = 1
     terms: int = 0
     cycles: int = 0

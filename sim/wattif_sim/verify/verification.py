@@ -11,7 +11,7 @@ from wattif.marks.cycles import TermMark, checksum_of_profiles
 from wattif_sim.playback.config import parse_installed
 from wattif_sim.verify.evidence import Evidence, RecordedTerm
 from wattif_sim.verify.term import BEGAN_EARLIER, LOG_HAS_HOLE, TermReplay, rest_of
-from wattif_sim.verify.verdict import NotChecked, Verdict
+from wattif_sim.verify.verdict import NotChecked, VerifyResult
 
 _UNKNOWN_TERM = (
     "their marks name a term that the log doesn't have: its operator stopped first, or they are copies"
@@ -30,7 +30,7 @@ class ConfigChoice:
     kube_version: str | None = None
 
 
-def verify(path: Path, choice: ConfigChoice) -> Verdict:
+def verify(path: Path, choice: ConfigChoice) -> VerifyResult:
     """It raises InputError if the recording has no decision that can be checked."""
     evidence = Evidence(path)
     if not (evidence.terms or evidence.complete):
@@ -44,7 +44,7 @@ def verify(path: Path, choice: ConfigChoice) -> Verdict:
             "Either wattif's operator was not running, it or the recorder was too old to keep one, or the "
             "recorder was not allowed to read the Lease wattif-cycles"
         )
-    verdict = Verdict()
+    verdict = VerifyResult()
     rests = [_verify_term(term, evidence, choice, verdict) for term in evidence.terms.values()]
     rests.append(NotChecked(evidence.strays["unknown_term"], _UNKNOWN_TERM))
     rests.append(NotChecked(evidence.strays["unmarked"], _UNMARKED))
@@ -66,7 +66,7 @@ def verify(path: Path, choice: ConfigChoice) -> Verdict:
 
 
 def _verify_term(
-    term: RecordedTerm, evidence: Evidence, choice: ConfigChoice, verdict: Verdict
+    term: RecordedTerm, evidence: Evidence, choice: ConfigChoice, verdict: VerifyResult
 ) -> NotChecked:
     if 1 not in term.cycles:
         return rest_of(term, 1, BEGAN_EARLIER)
