@@ -29,7 +29,7 @@ from wattif_sim.recordings.format import Bound, Ended, Put, Terminating
 _POD = msgspec.json.Decoder(ApiPod)
 
 
-class _Entry(Struct, gc=False):
+class _PodEntry(Struct, gc=False):
     life: Life
     offset: int = 0
     length: int = 0
@@ -49,15 +49,17 @@ class Pods:
         self._classes = classes
         """Those of the cluster files, whose values replace the priorities that were recorded."""
         self._spool = Spool()
-        self._entries: list[_Entry] = []
-        self._alive: dict[str, _Entry] = {}
+        self._entries: list[_PodEntry] = []
+        self._alive: dict[str, _PodEntry] = {}
         self._started: dict[str, float | None] = {}
         """The residents, by UID."""
 
     def put(self, line: Put, pod: Pod) -> None:
         entry = self._alive.get(pod.uid)
         if entry is None:
-            entry = self._alive[pod.uid] = _Entry(Life(pod.uid, line.at, name=pod.name, created=pod.created))
+            entry = self._alive[pod.uid] = _PodEntry(
+                Life(pod.uid, line.at, name=pod.name, created=pod.created)
+            )
             self._entries.append(entry)
         life = entry.life
         if not life.node and is_queued(pod):
@@ -114,7 +116,7 @@ class Pods:
         if source.is_workload:
             draft.traces.append(Trace(source, len(self._entries), self._jobs))
 
-    def _follow_log(self, entries: list[_Entry]) -> set[str]:
+    def _follow_log(self, entries: list[_PodEntry]) -> set[str]:
         """Measures the control plane's pace. Returns the UIDs of the pods that replaced evicted ones."""
         lives = self._recording.lives
         self._log.settle(lives, queued=(entry.life for entry in entries if entry.kin is not None))
@@ -133,7 +135,7 @@ class Pods:
         self._recording.pace = self._log.pace(lives, delays)
         return {life.replacement.uid for life in lives if life.replacement is not None}
 
-    def _house(self, entry: _Entry, draft: Draft) -> None:
+    def _house(self, entry: _PodEntry, draft: Draft) -> None:
         life, pod, start = entry.life, self._pod(entry), self._recording.start
         started = self._started[life.uid]
         pod.node_name, pod.created = life.node, min(pod.created - start, 0)
@@ -160,7 +162,7 @@ class Pods:
                 life=life,
             )
 
-    def _pod(self, entry: _Entry) -> Pod:
+    def _pod(self, entry: _PodEntry) -> Pod:
         return self._reprioritised(convert_pod(_POD.decode(self._spool.read(entry.offset, entry.length))))
 
     def _reprioritised(self, pod: Pod) -> Pod:
