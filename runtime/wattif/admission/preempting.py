@@ -97,11 +97,12 @@ class Preempting:
         One preemptor may have evicted a gang that leaves room for another too, or taken the room held for
         another. Room that was held for a third may also have been let go.
         """
-        waiting = [each for each in self.in_cycle if each.state is PREEMPTING]
-        thwarted = [each for each in waiting if self.preemptor.is_thwarted(each)]
+        waiting, thwarted = list[Workload](), list[Workload]()
+        for workload in self.in_cycle:
+            if workload.state is PREEMPTING:
+                (thwarted if self.preemptor.is_thwarted(workload, waiting) else waiting).append(workload)
         for workload in thwarted:
             self.give_up(workload, now)
-            waiting.remove(workload)
             self.retry_at = now + STARTING_SECONDS
         before, self._reviewed = self._reviewed, (len(self.in_cycle), len(waiting))
         is_alone = self._reviewed == (1, 1) and self._evicted_at_version == self.reservations.version

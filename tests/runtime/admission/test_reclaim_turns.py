@@ -79,3 +79,17 @@ def test_a_victim_stays_if_the_preemptors_quota_ends_a_hold_on_room_that_it_can_
     world.submit("gang", gpu=4, members=2, queue="q", priority=5)
     assert {"gang-0", "gang-1"} <= set(world.running)
     assert len(world.evictions) == 1
+
+
+def test_two_preemptors_that_repel_each_other_do_not_both_clear_one_node():
+    world = World(*gpu_nodes(8))
+    world.submit("low-0", gpu=4)
+    world.submit("low-1", gpu=4)
+    world.wait(10)
+    term = {"topologyKey": keys.HOSTNAME, "labelSelector": {"matchLabels": {"app": "x"}}}
+    apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    for name in "ab":
+        world.submit(name, gpu=4, priority=9, labels={"app": "x"}, affinity=apart, cycle=False)
+    world.cycle()
+    world.wait(10)
+    assert (world.running[0], len(world.running), len(world.evictions)) == ("a", 2, 1)

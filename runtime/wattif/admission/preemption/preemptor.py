@@ -172,15 +172,20 @@ class Preemptor:
         if victim.workload is not None and not (victim.outranked or eviction.pods):
             forget_loss(victim.workload, victim.members)
 
-    def is_thwarted(self, workload: Workload) -> bool:
-        """Whether later admissions have taken what no hold covers: `minResources`, a port, or a rule."""
+    def is_thwarted(self, workload: Workload, earlier: list[Workload]) -> bool:
+        """Whether later admissions have taken what no hold covers: `minResources`, a port, or a rule.
+
+        The `earlier` preemptors will start before it.
+        """
         gang, placer = workload.gang, self.placer
         clashes = (each.shape.host_ports or placer.is_repelled(each.shape) for each in gang.pod_sets)
         if not (gang.min_resources or gang.has_rules or any(clashes)):
             return False
         usage, held = self._usage(), {member.pod.uid: member.held_node for member in workload.ready}
         with placer.cluster.trial():
-            self._suppose_gone(usage, [workload])
+            self._suppose_gone(usage, [*earlier, workload])
+            for member in (member for each in earlier for member in each.ready):
+                placer.cluster.place(member.pod, member.held_node)
             return placer.place_as_held(gang, held) is None and placer.place(gang) is None
 
     def _suppose_gone(self, usage: UsageByPriority, preemptors: list[Workload]) -> None:
