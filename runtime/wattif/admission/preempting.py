@@ -11,7 +11,7 @@ from wattif.admission.lifecycle.reconciler import Reconciler
 from wattif.admission.lifecycle.state_machine import StateMachine
 from wattif.admission.preemption.pacing import STARTING_SECONDS, Pacing
 from wattif.admission.preemption.preemptor import Preemptor
-from wattif.admission.preemption.victim_search import Preemption
+from wattif.admission.preemption.victim_search import VictimChoice
 from wattif.admission.queues.quota import binding_capabilities
 from wattif.admission.workload.state import PREEMPTING
 from wattif.admission.workload.workload import Workload
@@ -47,7 +47,7 @@ class Preempting:
             self._reviewed = 0, 0
             self.preemptor.begin_cycle()
 
-    def find(self, workload: Workload, released: list[str], now: float) -> Preemption | float:
+    def find(self, workload: Workload, released: list[str], now: float) -> VictimChoice | float:
         """Its victims, or else the soonest time at which it could find some with no event."""
         if (until := self.pacing.backs_off_until(workload)) > now:
             return until
@@ -61,7 +61,7 @@ class Preempting:
             found = None if waits else self.preemptor.find(workload, released, now, spare_starting=True)
         return now + STARTING_SECONDS if found is None else found
 
-    def evict(self, workload: Workload, found: Preemption, now: float) -> None:
+    def evict(self, workload: Workload, found: VictimChoice, now: float) -> None:
         """Evicts for the workload, and holds the room until its victims have left."""
         self.in_cycle[workload] = self.preemptor.evict(found.victims, workload, now)
         if self.in_cycle[workload]:

@@ -19,7 +19,7 @@ from wattif.admission.placement.rest import note_failure
 from wattif.admission.preempting import Preempting
 from wattif.admission.preemption.loop_guard import note_loss
 from wattif.admission.preemption.preemptor import Preemptor
-from wattif.admission.preemption.victim_search import Preemption
+from wattif.admission.preemption.victim_search import VictimChoice
 from wattif.admission.queues.quota import within_capabilities
 from wattif.admission.queues.tree import QueueTree
 from wattif.admission.workload.pod_sets import Assignment
@@ -254,7 +254,7 @@ class Turns:
             return WAITS
         released = [uid for each in (workload, *yielding) for uid in each.held_uids]
         found = self._preempting.find(workload, released, now)
-        if not isinstance(found, Preemption):
+        if not isinstance(found, VictimChoice):
             self.retry_at = min(self.retry_at, found)
             return WAITS
         self._displace(yielding, workload, found.assignment, now)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wattif.admission.placement.capacity import MAX_NEEDS, Capacity
-from wattif.admission.placement.rules import Rules, RuleType, Tie, rules_of
+from wattif.admission.placement.rules import GangRules, RuleType, Tie, rules_of
 from wattif.admission.workload.pod_sets import Gang, PodSet, node_constraints
 from wattif.api.pod import Pod
 from wattif.cache.cluster import Cluster
@@ -149,7 +149,7 @@ def most_apart(cluster: Cluster, key: str, slots: Ints) -> int:
     return int(np.count_nonzero(np.bincount(ids, slots * present)) + slots[~present].sum())
 
 
-def _kept_apart(rules: Rules) -> list[tuple[list[PodSet], str | None]]:
+def _kept_apart(rules: GangRules) -> list[tuple[list[PodSet], str | None]]:
     apart = [rule for rule in rules.all if rules.complete and rule.type is RuleType.ANTI_AFFINITY]
     groups = (([each for each in rule.holders if each in rule.selected], rule.keys[0]) for rule in apart)
     return [(pod_sets, key) for pod_sets, key in groups if pod_sets]

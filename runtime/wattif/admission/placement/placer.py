@@ -43,7 +43,7 @@ GROWTH_STEPS = 1000
 """After this many, a gang takes the best domain so far for its members above `minMember`."""
 
 
-class Outcome(NamedTuple):
+class PlacementResult(NamedTuple):
     assignment: Assignment | None
     """It lists the pods in an order in which they pass the filters."""
     impossible: bool = False
@@ -99,24 +99,24 @@ class Placer:
                 assignment[pod.uid] = node
         return assignment
 
-    def find(self, gang: Gang, search_steps: int = SEARCH_STEPS) -> Outcome:
+    def find(self, gang: Gang, search_steps: int = SEARCH_STEPS) -> PlacementResult:
         """All that the placer can do for a gang, on the cluster as it is.
 
         `search_steps` bounds the search, and also the attempts in one domain after another.
         """
         is_large = len(gang.pods) > LARGE_GANG
         if is_large and self.bounds.shortage(gang):
-            return Outcome(None, impossible=True)
+            return PlacementResult(None, impossible=True)
         attempts = self.attempts(gang)
         attempts.domain_steps = min(attempts.domain_steps, search_steps)
         sizes_differ = len(self.capacity.needs(gang)) > 1
         for attempt in attempts:
             for strategy in (_BEST_SCORE, _FIRST_FIT) if sizes_differ else (_BEST_SCORE,):
                 if assignment := self.assign(gang, strategy, attempt):
-                    return Outcome(assignment)
+                    return PlacementResult(assignment)
         search = Search(gang, self.cluster, self.capacity, self.bounds, self.framework)
         if (search.is_needless() and not attempts.cut_short) or (not is_large and self.bounds.shortage(gang)):
-            return Outcome(None, impossible=True)
+            return PlacementResult(None, impossible=True)
         return self._run(search, gang, search_steps, None)
 
     def search(self, gang: Gang, among: Mask | None = None) -> Assignment | None:
@@ -124,12 +124,12 @@ class Placer:
         search = Search(gang, self.cluster, self.capacity, self.bounds, self.framework)
         return self._run(search, gang, SEARCH_STEPS, among).assignment
 
-    def _run(self, search: Search, gang: Gang, steps: int, among: Mask | None) -> Outcome:
+    def _run(self, search: Search, gang: Gang, steps: int, among: Mask | None) -> PlacementResult:
         found = search.run(steps, among)
         self.steps += search.steps
         if found is None:  # A plugin may refuse an empty node, and yet accept it once other pods are there.
-            return Outcome(None, search.exhaustive and search.understood)
-        return Outcome(self._in_order_of(gang, found))
+            return PlacementResult(None, search.exhaustive and search.understood)
+        return PlacementResult(self._in_order_of(gang, found))
 
     def _in_order_of(self, gang: Gang, nodes: Assignment) -> Assignment | None:
         pods = {pod.uid: pod for pod in gang.pods}

@@ -97,7 +97,7 @@ class Tie:
         return [Gang(pods) for pods in parts.values()] if len(parts) > 1 else []
 
 
-class Rules:
+class GangRules:
     """The rules of one gang. They depend on the cluster only through the labels of its namespace."""
 
     def __init__(self, gang: Gang, cluster: Cluster) -> None:
@@ -212,11 +212,11 @@ class Rules:
                 yield key, joined, found
 
 
-def rules_of(gang: Gang, cluster: Cluster) -> Rules:
+def rules_of(gang: Gang, cluster: Cluster) -> GangRules:
     labels = namespace_labels(cluster, gang.pods[0].namespace)
     if gang.rules is None or gang.rules[0] != labels:
-        gang.rules = labels, Rules(gang, cluster)
-    rules: Rules = gang.rules[1]
+        gang.rules = labels, GangRules(gang, cluster)
+    rules: GangRules = gang.rules[1]
     return rules
 
 

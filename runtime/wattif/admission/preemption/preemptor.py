@@ -16,7 +16,7 @@ from wattif.admission.preemption.policy import Grounds, Short, highest_plain_vic
 from wattif.admission.preemption.reach import Reach, deserving_queues, might_displace
 from wattif.admission.preemption.reprieve import Reprieve
 from wattif.admission.preemption.selection import Selection
-from wattif.admission.preemption.victim_search import GangVictimSearch, Preemption
+from wattif.admission.preemption.victim_search import GangVictimSearch, VictimChoice
 from wattif.admission.queues.class_recreation import ClassRecreation
 from wattif.admission.queues.quota import binding_capabilities
 from wattif.admission.queues.state import QueueState
@@ -79,7 +79,7 @@ class Preemptor:
 
     def find(
         self, workload: Workload, released: list[str], now: float, spare_starting: bool
-    ) -> Preemption | None:
+    ) -> VictimChoice | None:
         """The nodes on which the workload would fit, and who must leave first. It changes nothing.
 
         The workload may also use the room held for the pods in `released`. Quick bounds come first, as most

@@ -31,7 +31,7 @@ MAX_SUPPOSED_GONE = 512
 """The last resort takes every pod within reach off its node, so it needs them to be as few as this."""
 
 
-class Preemption(NamedTuple):
+class VictimChoice(NamedTuple):
     assignment: Assignment
     victims: list[Victim]
     """Without the pods that are leaving anyway."""
@@ -61,7 +61,7 @@ class GangVictimSearch:
         self._new_selection = new_selection
         self._last_step = placer.steps + RETRY_STEPS
 
-    def run(self, released: list[str]) -> Preemption | None:
+    def run(self, released: list[str]) -> VictimChoice | None:
         """The gang may also use the room held for the pods in `released`."""
         requested = self._reach.requested if self._gang.has_rules else None
         with self._cluster.trial():
@@ -81,7 +81,7 @@ class GangVictimSearch:
         """A victim that is taken for its quota may free the wrong node, and the other way round."""
         return (True,) if within_capabilities(self._queue, self._gang.quota) else (True, False)
 
-    def _last_resort(self) -> Preemption | None:
+    def _last_resort(self) -> VictimChoice | None:
         """Asks the placer where the gang would go if all within reach were gone, and clears just that.
 
         That finds what pods miss that choose one by one, and victims that repel a pod from another node.
@@ -112,7 +112,7 @@ class GangVictimSearch:
         shortages = [frozenset[str](), *(frozenset([name]) for name in wanted)]
         return any(selection.permits(victim, short) for short in shortages)
 
-    def _try_around(self, attempt: Attempt, quota_first: bool) -> Preemption | None:
+    def _try_around(self, attempt: Attempt, quota_first: bool) -> VictimChoice | None:
         """A cheap victim may use up the budget or the borrowed quota that a larger one needed.
 
         So after such a failure it tries again without the first victim, and so on.
@@ -132,7 +132,7 @@ class GangVictimSearch:
 
     def _try(
         self, selection: Selection, attempt: Attempt, quota_first: bool, nodes: Assignment | None = None
-    ) -> Preemption | None:
+    ) -> VictimChoice | None:
         placer, gang = self._placer, self._gang
         with self._cluster.trial():
             if quota_first and not self._free_quota(selection):
@@ -188,7 +188,7 @@ class GangVictimSearch:
 
     # Sparing
 
-    def _reprieve(self, selection: Selection, assignment: Assignment) -> Preemption | None:
+    def _reprieve(self, selection: Selection, assignment: Assignment) -> VictimChoice | None:
         """The dearest victims are spared first. None if one is left that would restart at once."""
         whole = {each.workload for each in selection.victims if not each.alone}
         for victim in [each for each in selection.victims if each.is_surplus and each.workload in whole]:
@@ -204,4 +204,4 @@ class GangVictimSearch:
         level = max(map(self._candidates.level, victims), default=LEAVING)
         age = max((-victim.started for victim in victims), default=0)
         cost = level, sum(victim.size for victim in victims), age
-        return Preemption(reprieve.assignments[self._gang], victims[::-1], cost)
+        return VictimChoice(reprieve.assignments[self._gang], victims[::-1], cost)

@@ -43,7 +43,7 @@ class Gang:
     total_need: Ints | None = None
     """Kept here by `Capacity.needs`, if the pods differ in size."""
     rules: tuple[Mapping[str, str], Any] | None = None
-    """Kept here by `rules_of`: the labels of its namespace, and its `Rules` under those."""
+    """Kept here by `rules_of`: the labels of its namespace, and its `GangRules` under those."""
     fits_empty: tuple[Hashable, bool] = (None, False)
     """Kept here by `Placer.could_ever_fit`: what the answer rests on, and the answer."""
     is_dear = False
