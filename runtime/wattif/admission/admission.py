@@ -26,6 +26,7 @@ from wattif.admission.lifecycle.reconciler import Reconciler
 from wattif.admission.lifecycle.replan import Replanner
 from wattif.admission.lifecycle.state_machine import StateMachine
 from wattif.admission.lifecycle.timeouts import GangTimeouts
+from wattif.admission.pending.failed_preemptors import FailedPreemptors
 from wattif.admission.pending.inadmissible import Inadmissible
 from wattif.admission.pending.order import PendingOrder
 from wattif.admission.pending.plugins import PolicyPlugins
@@ -93,8 +94,9 @@ class Admission:
         search = PendingSearch(pending, placer)
         self._forecast = forecast = RoomForecast(placer, workloads.members)
         quota = QuotaCheck(queues, pending, order, placer, search, reservations, forecast.will_have_quota)
+        failed = FailedPreemptors(placer, queues)
         inadmissible = Inadmissible(
-            placer, queues, workloads, reservations, pending, search, quota, preemptor
+            placer, queues, workloads, reservations, pending, search, quota, preemptor, failed
         )
 
         self._queue_tracker = QueueTracker(cluster, queues, classes, workloads, pending)

@@ -13,6 +13,8 @@ from wattif.admission.preemption.pacing import STARTING_SECONDS, Pacing
 from wattif.admission.preemption.preemptor import Preemptor
 from wattif.admission.preemption.victim_search import VictimChoice
 from wattif.admission.queues.quota import binding_capabilities
+from wattif.admission.queues.state import QueueState
+from wattif.admission.workload.pod_sets import Gang, node_constraints
 from wattif.admission.workload.state import PREEMPTING
 from wattif.admission.workload.workload import Workload
 from wattif.api.resources import Amounts
@@ -36,12 +38,15 @@ class Preempting:
     """At the last `spare_victims`: how many preemptors there were, and how many of them held room."""
     _evicted_at_version: int = -1
     """That of `reservations`, just after the last eviction."""
+    _put_off: dict[tuple[QueueState, int], Workload] = field(default_factory=dict)
+    """By queue and priority, the last that had to wait in this cycle for a victim that is just starting."""
     retry_at: float = math.inf
     """When one that was thwarted in this cycle may evict again."""
 
     def begin_cycle(self) -> None:
         self.pacing.forget_finished()
         self.retry_at = math.inf
+        self._put_off.clear()
         if self.in_cycle:
             self.in_cycle.clear()
             self._reviewed = 0, 0
@@ -51,6 +56,9 @@ class Preempting:
         """Its victims, or else the soonest time at which it could find some with no event."""
         if (until := self.pacing.backs_off_until(workload)) > now:
             return until
+        first = self._put_off.get((workload.queue, workload.priority))
+        if first is not None and first is not workload and _is_like_but_no_smaller(workload.gang, first.gang):
+            return now + STARTING_SECONDS  # It would want the same victim, and a backlog has hundreds such.
         found = None if workload in self.in_cycle else self.preemptor.find(workload, released, now, False)
         if found is None:
             penalty = workload.queue.penalty  # If it is wearing off, it may come to outrank someone.
@@ -58,8 +66,14 @@ class Preempting:
             return now + RECOVERY_POLL_SECONDS if is_recovering else math.inf
         if any(victim.is_starting(now) for victim in found.victims):
             waits = self.pacing.waits_for_starting(workload, now)
+            if waits:
+                self._put_off[workload.queue, workload.priority] = workload
             found = None if waits else self.preemptor.find(workload, released, now, spare_starting=True)
         return now + STARTING_SECONDS if found is None else found
+
+    def is_restrained(self, workload: Workload) -> bool:
+        """Whether its own past limits it, so that its failure to find victims says nothing of others."""
+        return workload in self.in_cycle or self.preemptor.is_guarded(workload)
 
     def evict(self, workload: Workload, found: VictimChoice, now: float) -> None:
         """Evicts for the workload, and holds the room until its victims have left."""
@@ -117,3 +131,12 @@ class Preempting:
             self.in_cycle[workload] = False  # It may have been moved to room that is free already.
         self.reconciler.reconcile_changed(now)
         return True
+
+
+def _is_like_but_no_smaller(gang: Gang, other: Gang) -> bool:
+    """For two lone pods that may use the same nodes."""
+    return (
+        len(gang.pods) == len(other.pods) == 1
+        and node_constraints(gang.pods[0].shape) == node_constraints(other.pods[0].shape)
+        and gang.covers(other)
+    )

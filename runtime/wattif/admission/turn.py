@@ -256,6 +256,8 @@ class Turns:
         found = self._preempting.find(workload, released, now)
         if not isinstance(found, VictimChoice):
             self.retry_at = min(self.retry_at, found)
+            if found == math.inf and not self._preempting.is_restrained(workload):
+                self.inadmissible.failed_preemptors.note(entry.subqueue)
             return WAITS
         self._displace(yielding, workload, found.assignment, now)
         self._preempting.evict(workload, found, now)

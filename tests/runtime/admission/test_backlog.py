@@ -188,3 +188,20 @@ def test_an_admission_under_a_parent_does_not_rank_all_its_children_again(calls)
     assert "outsider" in world.started[:2]
     assert Counter(world.pods[name].queue for name in world.started[:101]).most_common(1)[0][1] == 2
     assert calls["keys"] < 3 * 200
+
+
+def test_one_failed_search_for_victims_speaks_for_larger_pods(calls):
+    """The borrower's two pods would make room together, but it only borrows one of them."""
+    owner, borrower = queue("owner", deserved={GPU: 2}), queue("borrower", deserved={GPU: 1})
+    world = World(*gpu_nodes(2), owner, borrower, request_nodes=False)
+    for name in "ab":
+        world.submit(name, queue="borrower")
+    world.wait(10)
+    for index in range(500):
+        world.submit(f"p{index:03}", gpu=2, queue="owner", memory=f"{1000 + index}Mi", cycle=False)
+    world.submit("smaller", gpu=1, queue="owner", memory="9Gi", cycle=False)
+    calls.clear()
+    world.cycle()
+    assert "smaller" in world.running
+    assert len(world.evictions) == 1
+    assert calls["turns"] < 10

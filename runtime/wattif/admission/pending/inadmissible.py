@@ -6,7 +6,7 @@ the same questions are first asked of whole ranges of sizes (`search.py`).
 """
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -14,6 +14,7 @@ from itertools import islice
 from wattif.admission.cache.placed_shapes import PlacedShapes
 from wattif.admission.cache.reservations import Reservations
 from wattif.admission.cache.workloads import WorkloadCache
+from wattif.admission.pending.failed_preemptors import FailedPreemptors
 from wattif.admission.pending.queue import EquivalenceClass, PendingEntry, PendingQueue, Subqueue
 from wattif.admission.pending.quota_check import Excess, QuotaCheck
 from wattif.admission.pending.search import PendingSearch
@@ -21,11 +22,10 @@ from wattif.admission.pending.size_tree import Sizes
 from wattif.admission.placement.capacity import HeldMask
 from wattif.admission.placement.placer import Placer
 from wattif.admission.preemption.preemptor import Preemptor
-from wattif.admission.preemption.reach import deserving_queues, might_displace
+from wattif.admission.preemption.reach import Reach, deserving_queues, might_displace
 from wattif.admission.queues.quota import within_capabilities
 from wattif.admission.queues.state import QueueState
 from wattif.admission.queues.tree import QueueTree
-from wattif.api.resources import Amounts
 
 
 @dataclass(eq=False)
@@ -38,6 +38,7 @@ class Inadmissible:
     search: PendingSearch
     quota: QuotaCheck
     preemptor: Preemptor
+    failed_preemptors: FailedPreemptors
     generation: int = 0
     """Grows whenever room may have come free."""
     moment: int = 0
@@ -54,6 +55,8 @@ class Inadmissible:
     _evictions_possible: bool = False
     _fitting: list[EquivalenceClass] | None = None
     """At the last look in this pass. Within a pass, room is only taken."""
+    _reaches: dict[Hashable, Reach | None] = field(default_factory=dict)
+    """For this `moment`. Sizes that have the same claims on `deserved` can evict the same pods."""
 
     def retry_all(self) -> None:
         """Room may have come free, which gives every class a new chance."""
@@ -61,9 +64,13 @@ class Inadmissible:
 
     def room_was_taken(self) -> None:
         self.moment += 1
+        self._reaches.clear()
+        self.failed_preemptors.clear()
 
     def begin_pass(self) -> None:
         self.moment += 1
+        self._reaches.clear()
+        self.failed_preemptors.clear()
         self._fitting = None
         self.may_evict.clear()
         self.may_use_held.clear()
@@ -94,7 +101,7 @@ class Inadmissible:
 
     def wanted(self, subqueue: Subqueue) -> bool:
         fits = self._might_fit(subqueue.equivalents)
-        if self._evictions_possible and self._has_grounds(subqueue, subqueue.gang.requests):
+        if self._evictions_possible and self._has_grounds(subqueue):
             self.may_evict.add(subqueue)
             return True
         return fits
@@ -130,10 +137,11 @@ class Inadmissible:
         entries = self.pending.entries
         return [entries[holder] for holder in self.reservations.holders if holder in entries]
 
-    def _has_grounds(self, subqueue: Subqueue, requests: Amounts) -> bool:
+    def _has_grounds(self, subqueue: Subqueue) -> bool:
         """Whether it outranks the lowest priority that takes or holds room, or may reclaim."""
         return subqueue.preempts and (
-            subqueue.priority > self._lowest_priority or bool(deserving_queues(subqueue.queue, requests))
+            subqueue.priority > self._lowest_priority
+            or bool(deserving_queues(subqueue.queue, subqueue.gang.requests))
         )
 
     def _find_lowest_priority(self) -> float:
@@ -156,14 +164,21 @@ class Inadmissible:
 
     def _could_evict(self, sizes: Sizes, subqueue: Subqueue, excess: Excess | None) -> bool:
         queue, priority, least = subqueue.queue, subqueue.priority, sizes.least
-        if not self._has_grounds(subqueue, least):
+        deserving = deserving_queues(queue, least)
+        if not (subqueue.preempts and (deserving or priority > self._lowest_priority)):
+            return False
+        if self.failed_preemptors.rule_out(sizes, subqueue, self._pending_holders()):
             return False
         holders = [*self.reservations.holders, *([excess.kept_for] if excess and excess.kept_for else [])]
         displaces = any(might_displace(queue, priority, least, holder) for holder in holders)
-        reach = self.preemptor.reach(queue, priority, least)
+        claims = tuple([(each, *names) for each, names in deserving.items()])
+        key = queue, priority, claims, tuple([name for name, amount in least.items() if amount])
+        if key not in self._reaches:
+            self._reaches[key] = self.preemptor.reach(queue, priority, least)
+        reach = self._reaches[key]
         if not (displaces or (reach is not None and reach.within_capabilities(least))):
             return False
-        capacity, rows = self.placer.capacity, self.placer.allowed_rows(sizes.pod)
+        capacity, rows = self.placer.capacity, self.search.allowed_rows(sizes)
         takes_held = displaces or any(sizes.may_cover(each.subqueue.gang) for each in self._pending_holders())
         held = capacity.none_held() if takes_held else capacity.all_held()
         if (
@@ -176,7 +191,7 @@ class Inadmissible:
         return capacity.has_slots(sizes.need, sizes.count, rows, held, reach.requested if reach else None)
 
     def _has_room(self, sizes: Sizes) -> bool:
-        capacity, rows = self.placer.capacity, self.placer.allowed_rows(sizes.pod)
+        capacity, rows = self.placer.capacity, self.search.allowed_rows(sizes)
         if capacity.has_slots(sizes.need, sizes.count, rows, capacity.all_held()):
             return True
         return (

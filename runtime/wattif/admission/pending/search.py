@@ -14,6 +14,7 @@ from wattif.admission.queues.state import QueueState
 from wattif.admission.workload.pod_sets import Gang, node_constraints
 from wattif.api.pod import Pod
 from wattif.api.resources import CPU
+from wattif.cache.tables import Ints
 
 FEW_CLASSES = 32
 FEW_PRIORITIES = 16
@@ -34,6 +35,7 @@ class PendingSearch:
         self._roots: dict[QueueState, dict[Hashable, Sizes]] = {}
         self._leaves: dict[Subqueue, tuple[Sizes, _TreeKey]] = {}
         self._layout = -1
+        self._last_rows: tuple[Pod | None, int, Ints | None] = None, -1, None
 
     @property
     def has_few(self) -> bool:
@@ -72,9 +74,17 @@ class PendingSearch:
             if entries and entries[0] is not entry:
                 heappush(heap, (rank, entries[0], sizes))
 
+    def allowed_rows(self, sizes: Sizes) -> Ints | None:
+        """`Placer.allowed_rows`. A search goes through one tree at a time, so the last answer is kept."""
+        pod, epoch, rows = self._last_rows
+        if pod is not sizes.pod or epoch != self._placer.cluster.epoch:
+            rows = self._placer.allowed_rows(sizes.pod)
+            self._last_rows = sizes.pod, self._placer.cluster.epoch, rows
+        return rows
+
     def fits_when_empty(self, sizes: Sizes) -> bool:
         """Whether the least of these gangs might fit if every node were empty."""
-        capacity, rows = self._placer.capacity, self._placer.allowed_rows(sizes.pod)
+        capacity, rows = self._placer.capacity, self.allowed_rows(sizes)
         return capacity.has_slots(sizes.need, sizes.count, rows, capacity.none_held(), when_empty=True)
 
     def _catch_up(self) -> None:

@@ -11,7 +11,7 @@ from wattif.admission.cache.usage_by_priority import UsageByPriority
 from wattif.admission.cache.workloads import WorkloadCache
 from wattif.admission.placement.placer import Placer
 from wattif.admission.preemption.candidates import Candidates, Victim
-from wattif.admission.preemption.loop_guard import Defeats, forget_loss, note_loss
+from wattif.admission.preemption.loop_guard import Defeats, forget_loss, is_looping, note_loss
 from wattif.admission.preemption.policy import Grounds, Short, highest_plain_victim
 from wattif.admission.preemption.reach import Reach, deserving_queues, might_displace
 from wattif.admission.preemption.reprieve import Reprieve
@@ -55,6 +55,11 @@ class Preemptor:
             return None
         reach = Reach(cluster, self._usage(), queue, priority, requests)
         return reach if reach.running else None
+
+    def is_guarded(self, workload: Workload) -> bool:
+        """Whether a rule against loops of evictions may apply to it."""
+        queues = self.queues.by_name.values()
+        return is_looping(workload) or any(self._defeats.has_lost(workload, each) for each in queues)
 
     def may_displace(self, workload: Workload, holder: Workload, now: float, quota_of: str = "") -> bool:
         """Whether it may take the room held for `holder`, or else the quota of one resource kept for that."""
