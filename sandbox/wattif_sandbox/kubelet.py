@@ -36,6 +36,7 @@ from wattif_sandbox.node_room import DEFAULT_MAX_PODS, Rejection, rejection
 from wattif_sandbox.pod_status import TERMINAL_PHASES
 
 _BACKOFF = Backoff.fixed(0.5)
+_RESEND_SECONDS = 10
 _OBJECT_GONE = (404, 409)
 _INVALID = (400, 422)
 
@@ -59,6 +60,8 @@ class Kubelet:
         self._stopping: dict[str, float] = {}
         self._exits: list[tuple[float, str, int]] = []
         """When, which pod, and with which exit code. Only a pod's first counts."""
+        self._exited: dict[str, tuple[Manifest, int, float]] = {}
+        """The pods whose end the API server has yet to show: the exit code, and when to send it again."""
 
     def run(self) -> None:
         for kind in ("Node", "Pod"):
@@ -67,7 +70,9 @@ class Kubelet:
             while self._exits and self._exits[0][0] <= time.time():
                 _, uid, exit_code = heappop(self._exits)
                 if pod := self._running.pop(uid, None):
-                    self._write(self._report, pod, exit_code)
+                    self._exited[uid] = pod, exit_code, 0
+                if uid in self._exited:
+                    self._report_exit(uid)
             try:
                 timeout = min(60, max(0, self._exits[0][0] - time.time())) if self._exits else None
                 kind, change, item = self._events.get(timeout=timeout)
@@ -77,6 +82,15 @@ class Kubelet:
                 self._on_node(change, item)
             elif not runs_on_host(item):
                 self._on_pod(change, item)
+
+    def _report_exit(self, uid: str) -> None:
+        """A real kubelet, too, sends a status again until the API server shows it."""
+        pod, exit_code, due = self._exited[uid]
+        if time.time() >= due:
+            due = time.time() + _RESEND_SECONDS
+            self._exited[uid] = pod, exit_code, due
+            heappush(self._exits, (due, uid, exit_code))
+            self._write(self._report, pod, exit_code)
 
     def _follow(self, kind: str) -> None:
         for change, item in self._api.watch(kind):
@@ -109,7 +123,7 @@ class Kubelet:
         uid, deleting = metadata["uid"], "deletionTimestamp" in metadata
         self._without_node[node].pop(uid, None)
         if change == "DELETED" or phase in TERMINAL_PHASES:
-            for table in (self._accepted[node], self._running, self._starting, self._stopping):
+            for table in (self._accepted[node], self._running, self._starting, self._stopping, self._exited):
                 table.pop(uid, None)
             # A pod that has ended and has no grace left waits only for its finalizers.
             if change != "DELETED" and metadata.get("deletionGracePeriodSeconds"):

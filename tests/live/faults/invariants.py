@@ -36,9 +36,10 @@ def missing_classes(view):
 
 def unfinished_jobs(view, names):
     gangs = view.gangs()
-    return (
-        f"the Job {name} is not complete" for name in names if not (name in gangs and gangs[name].complete)
-    )
+    for name in names:
+        if not (name in gangs and gangs[name].complete):
+            phases = [pod["status"]["phase"] for pod in gangs[name].pods] if name in gangs else []
+            yield f"the Job {name} is not complete; its pods are {phases}"
 
 
 def wrong_charges(view, class_value):
