@@ -108,8 +108,8 @@ def test_a_job_that_failed_or_vanished_has_not_finished(view):
     for name in ("Complete", "Failed"):
         add_gang(view, name, conditions=[{"type": name, "status": "True"}])
     assert list(unfinished_jobs(view, ["Complete", "Failed", "gone"])) == [
-        "the Job Failed is not complete",
-        "the Job gone is not complete",
+        "the Job Failed is not complete; its pods are []",
+        "the Job gone is not complete; its pods are []",
     ]
 
 
