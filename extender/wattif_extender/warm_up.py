@@ -1,7 +1,5 @@
 """Runs the plugins on a made-up pod at start-up, so that no real pod waits seconds for Numba to compile."""
 
-from dataclasses import replace
-
 from wattif.api import keys
 from wattif.api.frozen import FrozenMap
 from wattif.api.node import Node
@@ -9,7 +7,7 @@ from wattif.api.pod import Pod, container_shape
 from wattif.api.resources import CPU, MEMORY, PODS
 from wattif.cache.cluster import Cluster
 from wattif.config import Config
-from wattif.framework.interface import Plugin
+from wattif.config.built_in import built_in_part
 from wattif.framework.runtime import Framework
 
 
@@ -18,18 +16,9 @@ def warm_up(config: Config) -> None:
     room = FrozenMap({CPU: 4000, MEMORY: 2**32, PODS: 10})
     shape = container_shape({CPU: 1000})
     for profile in (profile.out_of_tree() for profile in config.profiles.values()):
-        own = replace(
-            profile,
-            filters=tuple(plugin for plugin in profile.filters if _is_built_in(plugin)),
-            scorers=tuple(pair for pair in profile.scorers if _is_built_in(pair[0])),
-        )
         cluster = Cluster([Node("node", room, annotations=FrozenMap({keys.CPU_WATTS: "1,2"}))])
-        framework = Framework(cluster, own)
+        framework = Framework(cluster, built_in_part(profile))
         pod = Pod("pod", "pod", shape)
         for uid in ("first", "second"):  # The second round compiles the code that updates cached results.
             cluster.hold(Pod(uid, uid, shape), "node")
             framework.totals(pod, framework.feasible(pod))
-
-
-def _is_built_in(plugin: Plugin) -> bool:
-    return type(plugin).__module__.startswith("wattif.plugins.")

@@ -4,7 +4,6 @@ Such a stop would also hold up the writes that are under way, until they time ou
 """
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 from wattif.admission.admission import Admission
@@ -15,7 +14,7 @@ from wattif.api.queue import Queue
 from wattif.api.types.kinds import parse_object, parse_pod
 from wattif.api.types.pod_groups import made_group_manifest
 from wattif.cache.cluster import Cluster
-from wattif.framework.interface import Plugin
+from wattif.config.built_in import built_in_part
 from wattif.framework.profile import Profile
 from wattif.framework.runtime import Framework
 
@@ -39,7 +38,7 @@ _GANGS: tuple[tuple[int, dict[str, Any]], ...] = (
 
 def warm_up(profiles: Iterable[Profile]) -> None:
     for profile in profiles:
-        admission = Admission([Framework(Cluster([_node("a"), _node("b")]), _built_in_part(profile))])
+        admission = Admission([Framework(Cluster([_node("a"), _node("b")]), built_in_part(profile))])
         admission.put(Queue(name=keys.DEFAULT_QUEUE), 0)
         for number, (cores, spec) in enumerate(_GANGS):
             group, now = f"gang-{number}", 10.0 * number
@@ -48,20 +47,6 @@ def warm_up(profiles: Iterable[Profile]) -> None:
                 admission.put_pod(_pod(f"{group}-{member}", group, cores, profile.name, spec), now)
             admission.cycle(now)
             admission.group_reports(now)
-
-
-def _built_in_part(profile: Profile) -> Profile:
-    """A user's plugin may have side effects, such as a remote call."""
-
-    def is_built_in(plugin: Plugin) -> bool:
-        return type(plugin).__module__.startswith("wattif.plugins.")
-
-    return replace(
-        profile,
-        filters=tuple(filter(is_built_in, profile.filters)),
-        scorers=tuple(pair for pair in profile.scorers if is_built_in(pair[0])),
-        policies=(),
-    )
 
 
 def _node(name: str) -> Node:

@@ -27,7 +27,7 @@ from wattif.admission.queues.tree import QueueTree
 from wattif.admission.workload.pod_sets import Gang
 from wattif.admission.workload.workload import Workload
 from wattif.api.limits import MAX_RESOURCES
-from wattif.api.resources import add_amounts
+from wattif.api.resources import add_amounts, covers
 from wattif.errors import PluginError
 
 MIN_SHOWN, MAX_SHOWN = 5, 64
@@ -166,8 +166,7 @@ def _needs_such_nodes(gang: Gang, other: Gang) -> bool:
     mine = {(each.shape.node_requirements, each.shape.requests) for each in gang.pod_sets}
     return all(
         any(
-            selector == shape.node_requirements
-            and all(requests.get(name, 0) >= amount for name, amount in shape.requests.items())
+            selector == shape.node_requirements and covers(requests, shape.requests)
             for selector, requests in mine
         )
         for shape in {each.shape for each in other.pod_sets}

@@ -12,7 +12,7 @@ from wattif.admission.placement.diagnosis import Diagnoser
 from wattif.admission.placement.placer import Placer
 from wattif.admission.queues.class_recreation import ClassRecreation
 from wattif.admission.queues.fair_share import FairShare
-from wattif.admission.queues.state import QueueState
+from wattif.admission.queues.quota import too_small_capability
 from wattif.admission.queues.tree import Closure, QueueTree
 from wattif.admission.queues.validation import queue_problem, queue_warning
 from wattif.admission.reason import Reason, Why
@@ -128,8 +128,8 @@ class StatusReporter:
         if never := self._diagnoser.why_never(gang, workload.gang, self._name_pods):
             return never
         if workload.queue.limited:
-            if (excess := _beyond_capability(workload.queue, gang)) is not None:
-                return Reason.QUOTA, f"{_excess_message(excess, gang)}, so it can never start"
+            if (limit := too_small_capability(workload.queue, gang.quota)) is not None:
+                return Reason.QUOTA, f"{_excess_message(Excess(*limit), gang)}, so it can never start"
             if (closure := self.queues.closure(workload.queue, now)) is not None:
                 return closure.reason, _closure_message(closure, self.queues.start_timestamp)
             if (excess := self.quota.excess(entry, now)) is not None:
@@ -140,15 +140,6 @@ class StatusReporter:
             more = f" and {len(nodes) - 3} more" if len(nodes) > 3 else ""
             return Reason.HOLDING, f"room is held for it on {', '.join(nodes[:3])}{more}; {message}"
         return Reason.NO_ROOM, message
-
-
-def _beyond_capability(queue: QueueState, gang: Gang) -> Excess | None:
-    """A capability that the gang would pass even if nothing else ran under it."""
-    for each in queue.chain:
-        for resource, limit in each.spec.capability.items():
-            if gang.quota.get(resource, 0) > limit:
-                return Excess(each, resource)
-    return None
 
 
 def _closure_message(closure: Closure, start_timestamp: float) -> str:

@@ -23,3 +23,16 @@ DEFAULT_MEMORY_BYTES = 200 * 2**20
 def add_amounts(total: dict[str, int], amounts: Amounts, times: int = 1) -> None:
     for resource, amount in amounts.items():
         total[resource] = total.get(resource, 0) + times * amount
+
+
+def covers(amounts: Amounts, other: Amounts) -> bool:
+    """Whether `amounts` has at least as much of every resource as `other`."""
+    return all(amounts.get(name, 0) >= amount for name, amount in other.items())
+
+
+def is_device(resource: str) -> bool:
+    return "/" in resource
+
+
+def count_devices(amounts: Amounts) -> int:
+    return sum(amount for name, amount in amounts.items() if is_device(name))

@@ -14,7 +14,7 @@ from wattif.admission.pending.size_tree import Sizes
 from wattif.admission.placement.placer import Placer
 from wattif.admission.queues.tree import QueueTree
 from wattif.admission.workload.pod_sets import Gang, node_constraints
-from wattif.api.resources import PODS
+from wattif.api.resources import PODS, covers
 
 
 class FailedPreemptors:
@@ -50,7 +50,7 @@ class FailedPreemptors:
         least = sizes.least
         covered = [each.subqueue.gang for each in holders if sizes.may_cover(each.subqueue.gang)]
         return any(
-            all(least.get(name, 0) >= amount for name, amount in gang.requests.items())
+            covers(least, gang.requests)
             and all(most.get(name, 0) == gang.requests.get(name, 0) for name in self._deserved)
             and all(map(gang.covers, covered))
             for gang in failed

@@ -68,9 +68,7 @@ class Inadmissible:
         self.failed_preemptors.clear()
 
     def begin_pass(self) -> None:
-        self.moment += 1
-        self._reaches.clear()
-        self.failed_preemptors.clear()
+        self.room_was_taken()  # Or may have been, since the last pass.
         self._fitting = None
         self.may_evict.clear()
         self.may_use_held.clear()

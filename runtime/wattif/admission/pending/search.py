@@ -13,7 +13,7 @@ from wattif.admission.placement.placer import Placer
 from wattif.admission.queues.state import QueueState
 from wattif.admission.workload.pod_sets import Gang, node_constraints
 from wattif.api.pod import Pod
-from wattif.api.resources import CPU
+from wattif.api.resources import CPU, count_devices
 from wattif.cache.tables import Ints
 
 FEW_CLASSES = 32
@@ -140,8 +140,7 @@ def _main_pods(gang: Gang) -> tuple[Pod, int]:
 
     def bulk(pods: list[Pod]) -> tuple[int, int]:
         requests = pods[0].shape.requests
-        devices = sum(amount for name, amount in requests.items() if "/" in name)
-        return len(pods) * devices, len(pods) * requests.get(CPU, 0)
+        return len(pods) * count_devices(requests), len(pods) * requests.get(CPU, 0)
 
     pods = max(like.values(), key=bulk)
     return pods[0], len(pods)

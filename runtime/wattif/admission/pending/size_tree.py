@@ -15,6 +15,7 @@ import numpy as np
 from wattif.admission.pending.queue import ENTRIES_SEARCHED, PendingEntry, Subqueue
 from wattif.admission.workload.pod_sets import Gang
 from wattif.api.pod import Pod
+from wattif.api.resources import covers
 from wattif.cache.tables import Ints
 
 _FAN_OUT = 4
@@ -79,8 +80,7 @@ class Sizes:
 
     def may_cover(self, gang: Gang) -> bool:
         """Whether one of these gangs may be at least as large as `gang` in every resource."""
-        most = self.most
-        return all(most.get(name, 0) >= amount for name, amount in gang.requests.items())
+        return covers(self.most, gang.requests)
 
     # Changes
 

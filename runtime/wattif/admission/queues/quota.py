@@ -8,7 +8,7 @@ from collections.abc import Collection, Container
 from enum import IntEnum
 
 from wattif.admission.queues.state import QueueState
-from wattif.api.resources import PODS, Amounts
+from wattif.api.resources import PODS, Amounts, is_device
 
 
 def over_capability(queue: QueueState, wanted: Amounts, beside: Amounts | None = None) -> str | None:
@@ -28,8 +28,16 @@ def within_capabilities(queue: QueueState, wanted: Amounts) -> bool:
 
 def ever_within_capabilities(queue: QueueState, wanted: Amounts) -> bool:
     """The same, if they ran nothing else."""
-    limits = (entry for each in queue.chain for entry in each.spec.capability.items())
-    return all(wanted.get(resource, 0) <= limit for resource, limit in limits)
+    return too_small_capability(queue, wanted) is None
+
+
+def too_small_capability(queue: QueueState, wanted: Amounts) -> tuple[QueueState, str] | None:
+    """A limit that `wanted` would pass even if nothing else ran under it: whose, and of what."""
+    for each in queue.chain:
+        for resource, limit in each.spec.capability.items():
+            if wanted.get(resource, 0) > limit:
+                return each, resource
+    return None
 
 
 def binding_capabilities(queue: QueueState, wanted: Amounts) -> list[tuple[QueueState, str, int]]:
@@ -70,10 +78,6 @@ def claim(queue: QueueState, resources: Container[str], short: Collection[str], 
     decisive = [name for name in named if name in short]
     if not within_deserved(queue, decisive or named, change):
         return Claim.NONE
-    if any(map(_is_device, short)) and not any(name == PODS or _is_device(name) for name in named):
+    if any(map(is_device, short)) and not any(name == PODS or is_device(name) for name in named):
         return Claim.TO_STAY
     return Claim.DIRECT if decisive else Claim.INDIRECT
-
-
-def _is_device(resource: str) -> bool:
-    return "/" in resource

@@ -24,6 +24,7 @@ from wattif.admission.queues.tree import QueueTree
 from wattif.admission.reservation.forecast import RoomForecast
 from wattif.admission.workload.pod_sets import NO_GANG
 from wattif.admission.workload.workload import Reservation, Workload
+from wattif.api.resources import covers
 from wattif.errors import PluginError
 
 MAX_RESERVATIONS = 4
@@ -149,17 +150,14 @@ class Starvation:
             return False
 
         def any_smaller(sizes: Sizes, _: PendingEntry) -> bool:
-            least = sizes.least
-            return any(least.get(name, 0) < amount for name, amount in gang.requests.items())
+            return not covers(sizes.least, gang.requests)
 
         for queue in self.pending.by_queue:
             if next(self.search.heads(queue, any_smaller, lambda each: not each.gang.covers(gang)), None):
                 return False
         placed = self.placer.cluster.index(PlacedShapes)
         return all(
-            shape.requests.get(name, 0) >= amount
-            for shape in (*placed.labelled, *placed.plain)
-            for name, amount in gang.pods[0].requests.items()
+            covers(shape.requests, gang.pods[0].requests) for shape in (*placed.labelled, *placed.plain)
         )
 
     def _reserve(self, workload: Workload, now: float) -> bool:

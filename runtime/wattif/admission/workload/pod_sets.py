@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from wattif.api.frozen import EMPTY
 from wattif.api.pod import Pod, PodShape
-from wattif.api.resources import CPU, MEMORY, PODS, Resources, add_amounts
+from wattif.api.resources import CPU, MEMORY, PODS, Resources, add_amounts, count_devices, covers
 from wattif.cache.tables import Ints
 
 Assignment = dict[str, str]
@@ -103,8 +103,7 @@ class Gang:
 
     def covers(self, other: "Gang") -> bool:
         """Whether it is at least as large in every resource."""
-        mine = self.requests
-        return self is other or all(mine.get(name, 0) >= amount for name, amount in other.requests.items())
+        return self is other or covers(self.requests, other.requests)
 
 
 NO_GANG = Gang(())
@@ -121,7 +120,7 @@ def total_requests(pods: Iterable[Pod]) -> dict[str, int]:
 def hardest_first(pod_set: PodSet) -> tuple[bool, int, int, int]:
     """Pods that are tied to certain nodes come first, and then the largest: by devices, CPU and memory."""
     shape = pod_set.shape
-    devices = sum(amount for name, amount in shape.requests.items() if "/" in name)
+    devices = count_devices(shape.requests)
     return (
         shape.node_requirements is None,
         -devices,
