@@ -23,7 +23,9 @@ def wait_cached(sandbox, *kinds, components=("operator", "scheduler")):
         operators = caches("operator")
         if operators and not any(stored.items() <= each.items() for each in operators):
             return False
-        return all(each.get(kind, n) == n for each in caches("scheduler") for kind, n in stored.items())
+        return all(
+            each and each.get(kind, n) == n for each in caches("scheduler") for kind, n in stored.items()
+        )
 
     if kinds:
         wait_for(has_caught_up, f"wattif to see each {', '.join(kinds)}")

@@ -158,24 +158,24 @@ class OperatorLog:
             return None
         return round(times[index] - self.skew_seconds, 6)
 
-    def unread_until(self, kind: str, version: int) -> float:
-        """Just after the last logged cycle that had not read a change, where the one that did is missing.
+    def after_unread(self, kind: str, version: int, at: float) -> float:
+        """`at`, or later so as to follow each logged cycle that had not read a change.
 
         The log ends with the last cycle that decided something, which may have come just too early for it.
         """
         versions, times = self._read[kind]
         if not version or not versions:
-            return 0.0
+            return max(0.0, at)
         index, cycles = bisect_left(versions, version), self._batches.cycles
         next_logged = times[index] - self.skew_seconds if index < len(versions) else math.inf
         earlier = bisect_left(cycles, next_logged - _TICK_SECONDS)
-        return max(0.0, round(cycles[earlier - 1] + _TICK_SECONDS, 6)) if earlier else 0.0
+        return max(0.0, at, round(cycles[earlier - 1] + _TICK_SECONDS, 6) if earlier else 0.0)
 
     def in_its_batch(self, kind: str, version: int, at: float) -> float:
         """The time nearest to `at` at which a replay's admission reads a change in its real cycle."""
         batches, read_at = self._batches, self.read_at(kind, version)
         if read_at is None or at == math.inf:
-            return max(at, self.unread_until(kind, version))
+            return self.after_unread(kind, version, at)
         index = bisect_left(batches.read_at, read_at - _TICK_SECONDS)
         if index == len(batches.read_at) or batches.read_at[index] > read_at + _TICK_SECONDS:
             return max(0.0, min(at, read_at))
