@@ -198,7 +198,9 @@ class Objects:
         if not isinstance(change.item, Queue | PodGroup | PowerPolicy | ResourceQuota | Topology):
             return change
         kind, log = type(change.item).__name__, self._log
-        return change._replace(time=log.read_at(kind, version) or log.after_unread(kind, version, change.time))
+        return change._replace(
+            time=log.read_at(kind, version) or log.after_unread(kind, version, change.time)
+        )
 
     def _on_clock(self, origin: float) -> Iterator[ObjectChange]:
         changes = (self._as_read(change, version) for change, version in self._changes)
