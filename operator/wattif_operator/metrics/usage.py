@@ -24,6 +24,7 @@ class UsageMetrics(Collector):
         self._admission = admission
         self._carbon = carbon
         self._meter = UsageMeter(admission.cluster, self._account_of)
+        admission.report_binds(self._meter.note_bind)
         self._last_used: dict[Account, float] = {}
         self._now = 0.0
 

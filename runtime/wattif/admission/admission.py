@@ -5,7 +5,7 @@ parts, and gives each what it needs. `cycle` has the steps.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from wattif.admission.actions import Actions, Outbox
 from wattif.admission.autoscaling import NodeRequests
@@ -316,6 +316,10 @@ class Admission:
     def never_ends(self, uid: str) -> None:
         """Says that a placed pod will stay, so that no room is held in the hope that it will go."""
         self._forecast.never_ending.add(uid)
+
+    def report_binds(self, to: Callable[[str], object]) -> None:
+        """It gets the node of each queued pod that is bound. Its room in `cluster` was taken already."""
+        self._cycle.turns.allocations.on_bind = to
 
     def take_over(self, unsaved: Unsaved, now: float) -> None:
         """Call it after the pods and before the first cycle, to carry on where another admission is."""

@@ -84,8 +84,11 @@ class UsageMeter:
         self._nodes: dict[str, _NodeRates] = {}
         self._classes: dict[str, WorkloadClass] = {}
         self._epoch = self._position = -1
-        self._unbound: dict[str, list[Pod]] = {}
-        """By node. Their binds are no change to the cluster, where they have their room already."""
+        self._with_binds: set[str] = set()
+
+    def note_bind(self, node: str) -> None:
+        """For `follow`, since the bind of a pod that has its room already is no change to the cluster."""
+        self._with_binds.add(node)
 
     def follow(self, now: float) -> None:
         """Finds the nodes that have changed, for a caller that doesn't know which they are."""
@@ -96,8 +99,8 @@ class UsageMeter:
         else:
             rows = np.empty(len(cluster.nodes) + 1, np.int64)
             changed = rows[: cluster.changes.since(self._position, rows)].tolist()
-            with_binds = {name for name, pods in self._unbound.items() if any(map(self._account_of, pods))}
-            names = sorted(with_binds.union(cluster.names[row] for row in changed))
+            names = sorted(self._with_binds.union(cluster.names[row] for row in changed))
+        self._with_binds.clear()
         self._epoch, self._position = cluster.epoch, cluster.changes.position
         for name in names:
             self.update(name, now)
@@ -105,7 +108,6 @@ class UsageMeter:
     def update(self, name: str, now: float) -> None:
         """The node, its power state or its pods have changed. A late change may give an earlier time."""
         cluster, known = self._cluster, self._nodes.get(name)
-        self._unbound.pop(name, None)
         if (node := cluster.node(name)) is None:
             if known is not None:
                 self._settle(self._nodes.pop(name), now)
@@ -114,10 +116,8 @@ class UsageMeter:
             self._classes = dict(classes)
             for each in self._nodes.values():
                 each.basis, each.card_watts = None, {}
-        pods = [(self._account_of(pod), pod) for pod in cluster.pods_on(name)]
-        bound = [(account, pod.shape) for account, pod in pods if account is not None]
-        if len(bound) < len(pods):
-            self._unbound[name] = [pod for account, pod in pods if account is None]
+        pods = ((self._account_of(pod), pod.shape) for pod in cluster.pods_on(name))
+        bound = [(account, shape) for account, shape in pods if account is not None]
         asleep_watts = watts_asleep(cluster, node) if cluster.power.get(name) is PowerState.ASLEEP else None
         if known is not None and known.node is node and known.basis == (bound, asleep_watts):
             return

@@ -1,7 +1,7 @@
 """The one place where a member takes room on a node and quota in its queue, or gives them up."""
 
 from collections import deque
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 
 from wattif.admission.actions import Outbox, Plan
@@ -29,6 +29,7 @@ class Allocations:
     outbox: Outbox
     recent_binds: deque[tuple[float, float]] = field(default_factory=lambda: deque(maxlen=256))
     """For each of the latest pods to be bound, when it was planned and when it was bound."""
+    on_bind: Callable[[str], object] | None = None
     min_run_times: MinRunTimes = field(init=False)
 
     def __post_init__(self) -> None:
@@ -57,6 +58,8 @@ class Allocations:
         if member.state is PLANNED:
             self.recent_binds.append((member.planned_at, now))
         self.workloads.move(member, BOUND)
+        if self.on_bind is not None:
+            self.on_bind(member.node)
         if member.workload.queue.flavors is not None:
             self.follow_flavor(member)
         if member.workload.queue.min_run_seconds:
