@@ -531,6 +531,23 @@ apiVersion: v1
 kind: Service
 metadata:
   namespace: "wattif-system"
+  name: wattif-advisor
+  labels:
+    app.kubernetes.io/name: wattif
+    app.kubernetes.io/component: advisor
+    app.kubernetes.io/instance: "wattif"
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  selector:
+    app.kubernetes.io/name: wattif
+    app.kubernetes.io/component: advisor
+  ports:
+    - {name: metrics, port: 8080, targetPort: metrics}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  namespace: "wattif-system"
   name: wattif-operator
   labels:
     app.kubernetes.io/name: wattif

@@ -230,14 +230,13 @@ def test_without_the_operator_nothing_of_it_is_left(render):
     assert "--gangs" not in containers(objects, "scheduler")["render"]["args"]
 
 
-@pytest.mark.parametrize("component", ["scheduler", "operator"])
+@pytest.mark.parametrize("component", ["scheduler", "operator", "advisor"])
 def test_monitors_policies_and_budgets_select_real_pods_and_ports(render, component):
     peer = {"namespaceSelector": {"matchLabels": {"team": "monitoring"}}}
     monitor = {"enabled": True, "labels": {"release": "prometheus"}}
     objects = render({"serviceMonitor": monitor, "networkPolicy": {"enabled": True, "metricsFrom": [peer]}})
-    service, monitor, policy, budget = (
-        objects[f"{kind}/wattif-{component}"]
-        for kind in ("Service", "ServiceMonitor", "NetworkPolicy", "PodDisruptionBudget")
+    service, monitor, policy = (
+        objects[f"{kind}/wattif-{component}"] for kind in ("Service", "ServiceMonitor", "NetworkPolicy")
     )
     labels = template(objects, component)["metadata"]["labels"].items()
     ports = {
@@ -252,7 +251,9 @@ def test_monitors_policies_and_budgets_select_real_pods_and_ports(render, compon
     assert policy["spec"]["podSelector"]["matchLabels"].items() <= labels
     open_to = {port["port"]: rule.get("from") for rule in policy["spec"]["ingress"] for port in rule["ports"]}
     assert open_to == {port: None if port == "webhook" else [peer] for port in ports}
-    assert budget["spec"]["selector"]["matchLabels"].items() <= labels
+    if component != "advisor":
+        budget = objects[f"PodDisruptionBudget/wattif-{component}"]
+        assert budget["spec"]["selector"]["matchLabels"].items() <= labels
 
 
 @pytest.mark.parametrize(("value", "granted"), [(True, True), (None, True), (False, False)])

@@ -59,3 +59,8 @@ subjects:
 {{- define "wattif.components" -}}
 {{ .Values.operator.enabled | ternary (list "scheduler" "operator") (list "scheduler") | toJson }}
 {{- end }}
+
+{{/* Those and the advisor, which has one replica and so no disruption budget. */}}
+{{- define "wattif.scraped" -}}
+{{ concat (include "wattif.components" . | fromJsonArray) (include "wattif.hasAdvisor" . | empty | ternary list (list "advisor")) | toJson }}
+{{- end }}

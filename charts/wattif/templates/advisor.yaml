@@ -42,4 +42,14 @@ spec:
             {{- $advisor.resources | default (dict "requests" (dict "cpu" "100m" "memory" "256Mi")) | toYaml | nindent 12 }}
       volumes:
         {{- include "wattif.volumes" . | nindent 8 }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "wattif.metadata" (list . "advisor") | nindent 2 }}
+spec:
+  selector:
+    {{- include "wattif.selector" "advisor" | nindent 4 }}
+  ports:
+    - {name: metrics, port: 8080, targetPort: metrics}
 {{- end }}

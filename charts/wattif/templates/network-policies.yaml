@@ -1,6 +1,5 @@
 {{- if .Values.networkPolicy.enabled }}
-{{- $advisor := include "wattif.hasAdvisor" . | empty | ternary list (list "advisor") }}
-{{- range concat (include "wattif.components" . | fromJsonArray) $advisor }}
+{{- range include "wattif.scraped" . | fromJsonArray }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

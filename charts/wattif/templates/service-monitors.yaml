@@ -1,5 +1,5 @@
 {{- if .Values.serviceMonitor.enabled }}
-{{- range include "wattif.components" . | fromJsonArray }}
+{{- range include "wattif.scraped" . | fromJsonArray }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
