@@ -91,6 +91,8 @@ class NodeSwitch:
         """The Node's last heartbeat when the machine was seen to be off, or 0 if it wasn't Ready then."""
         self._devices: set[str] | None = None
         """What the Node had before it was switched on, if we saw it then."""
+        self._spared_for: str | None = None
+        """Why it stays on if it is found `stopping`. Set only while no shutdown can be under way."""
         self._begin(PowerState.AWAKE)
 
     def sleep(self) -> None:
@@ -124,8 +126,8 @@ class NodeSwitch:
         self._polls = self._failures = 0
         self._is_booting = False
         self._asked_at = self._ready_since = -math.inf
-        self._spared_for: str | None = None
-        """Set while it is `stopping`, if no shutdown can be under way: why it stays on."""
+        if state is not PowerState.STOPPING:
+            self._spared_for = None
 
     async def _step(self) -> float | None:
         """Returns the pause before the next."""
@@ -188,8 +190,10 @@ class NodeSwitch:
 
     async def _shut_down(self, node: LiveNode, machine: Machine, is_first: bool) -> float | None:
         """Only the first request can be given up at once. After it, an earlier one may yet be obeyed."""
+        self._spared_for = "a request to the API server failed" if is_first else None
         await self._move(node, PowerState.STOPPING)
         why = await self._reason_to_stay_on()
+        self._spared_for = None
         if not self._owner.may_act():
             return _AT_ONCE
         self._asked_at = time.time()

@@ -12,7 +12,7 @@ from tests.loops import on_loop, running, until
 from tests.rig.redfish import LocalServer
 from wattif.api import keys
 from wattif.api.power_policy import SleepRules
-from wattif_kube import Client
+from wattif_kube import ApiError, Client
 from wattif_kube.retry import Backoff
 from wattif_operator.power import drivers, sequence
 from wattif_operator.power.waking_all import WokenNodes, wake_all
@@ -26,7 +26,7 @@ class KilledError(BaseException):
 
 
 class Bench:
-    """A node, its machine behind a webhook, and its switch's owner. `before` runs ahead of each request."""
+    """A node, its machine behind a webhook, and its switch's owner. Hooks run around each request."""
 
     def __init__(self, rig):
         self.rig, self.api, self.name = rig, rig.api, f"node-{next(_serials)}"
@@ -35,7 +35,7 @@ class Bench:
         self.is_busy = self.lacks_slices = False
         self.asked, self.states, self.faults = [], [], []
         self.sleep = SleepRules(driver="webhook")
-        self.before = lambda: None
+        self.before = self.after = lambda: None
         self.leads, self.binding, self.was_killed = True, False, False
         self._beats = itertools.count(1)
         self.beat()
@@ -79,7 +79,9 @@ class Bench:
 
             async def request(*arguments, **keywords):
                 self.before()
-                return await send(*arguments, **keywords)
+                answer = await send(*arguments, **keywords)
+                self.after()
+                return answer
 
             client.request = request
             self.switch = sequence.NodeSwitch(client, drivers.Drivers(client, NAMESPACE), self, self.name)
@@ -91,9 +93,9 @@ class Bench:
             except KilledError:
                 self.was_killed = True
 
-    def at_request(self, number, act):
+    def at_request(self, number, act, hook="before"):
         calls = itertools.count(1)
-        self.before = lambda: next(calls) == number and act()
+        setattr(self, hook, lambda: next(calls) == number and act())
 
     def may_act(self):
         return self.leads
@@ -197,6 +199,25 @@ async def test_a_pod_that_is_bound_before_any_request_ahead_of_the_shutdown_keep
         bound_in.add(seen[0][0])
         assert (bench.state, bench.asked) == ("awake", []), number
     assert bound_in == {"awake", "draining", "stopping"}
+
+
+@pytest.mark.parametrize("hook", ["before", "after"], ids=["refused", "answer lost"])
+@on_loop
+async def test_a_node_that_is_wanted_as_any_request_fails_waits_for_no_shutdown_timeout(new_bench, hook):
+    def fail():
+        failed_in.append(bench.state)
+        bench.switch.wake()
+        raise ApiError("a request", 503, "the API server is down")
+
+    failed_in = []
+    for number in itertools.count(1):
+        bench = new_bench(shutdown_timeout="20s")
+        bench.at_request(number, fail, hook)
+        await bench.run("sleep")
+        if len(failed_in) < number:
+            break
+        assert (bench.faults, bench.state, bench.is_on, bench.pending) == ([], "awake", True, None)
+    assert {"draining", "stopping"} <= set(failed_in)
 
 
 @on_loop
